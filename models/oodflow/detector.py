@@ -1,0 +1,164 @@
+"""A fitted detector: images in, results out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import safetensors.torch
+from torch import nn
+
+from oodflow.devices import choose_device
+from oodflow.errors import InputError
+from oodflow.fitting import pipeline, probes
+from oodflow.images.data import Data, Images
+from oodflow.images.decode import Frame
+from oodflow.progress import Progress, silent
+from oodflow.results import Heatmap, Result, SpaceResult
+from oodflow.scoring import reasons
+from oodflow.scoring.signals import LIKELIHOOD, PATCHES, Values, key_of
+from oodflow.spaces.base import Reading, Space
+from oodflow.spaces.names import check_spaces
+from oodflow.spaces.readings import read_spaces, values_of
+from oodflow.spaces.registry import open_space
+from oodflow.storage.record import Record
+
+Scored = tuple[Result, dict[str, float]]
+"""A result, with the raw signals and measurements behind it."""
+
+
+class Detector:
+    """Get one from `Detector.fit` or `Store.load`.
+
+    Wherever images are taken, they may be a path (to an image, folder, archive or array file), a file's bytes, a PIL
+    image, an array or tensor, or an iterable of any of these.
+    """
+
+    def __init__(self, spaces: list[Space], record: Record) -> None:
+        self._spaces = spaces
+        self._record = record
+        self.name: str | None = None
+        self.version: int | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        images: Images,
+        *,
+        spaces: Sequence[str] | None = None,
+        epochs: int | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        progress: Progress = silent,
+    ) -> Self:
+        """Learn what is normal from at least 50 unlabelled images. `epochs` caps the autoencoder's training."""
+        if epochs is not None and epochs < 1:
+            raise InputError(f"epochs must be at least 1, not {epochs}")
+        names, chosen = check_spaces(spaces), choose_device(device)
+        return cls(*pipeline.fit(Data.of(images), names, epochs, _check_seed(seed), chosen, progress))
+
+    def calibrate(self, images: Images, *, seed: int = 0, progress: Progress = silent) -> Self:
+        """A detector with the same models, and reference statistics from these normal images."""
+        record = pipeline.calibrate(self._spaces, self._record, Data.of(images), _check_seed(seed), progress)
+        return type(self)(self._spaces, record)
+
+    def score(self, images: Images, *, alpha: float | None = None, explain: bool = False) -> list[Result]:
+        """One result for each image, in order. An unreadable image gets a result with `error` set."""
+        return [result for result, _ in self._scored(images, alpha, explain)]
+
+    @property
+    def spaces(self) -> list[str]:
+        return self._record.manifest.space_names
+
+    @property
+    def alpha(self) -> float:
+        """The default false-alarm rate: 0.01, or the smallest that the calibration set allows."""
+        return self._record.manifest.alpha()
+
+    @property
+    def false_alarm_interval(self) -> tuple[float, float]:
+        """Where this detector's true false-alarm rate at `alpha` lies, with 95% probability."""
+        return self._record.manifest.false_alarm_interval
+
+    def _scored(
+        self, images: Images, alpha: float | None = None, explain: bool = False, progress: Progress = silent
+    ) -> Iterator[Scored]:
+        """Stream results, holding one batch of frames at a time."""
+        alpha, data = self._record.manifest.alpha(alpha), Data.of(images)
+        batch_size = min(space.batch_size for space in self._spaces)
+        batch: list[tuple[str, Frame | InputError]] = []
+        for item in data:
+            try:
+                batch.append((item.name, item.frame(data.limits)))
+            except InputError as error:
+                batch.append((item.name, error))
+            progress("decode", len(batch), 0)
+            if len(batch) == batch_size:
+                yield from self._score_batch(batch, alpha, explain, progress)
+                batch = []
+        yield from self._score_batch(batch, alpha, explain, progress)
+
+    def _score_batch(
+        self, batch: list[tuple[str, Frame | InputError]], alpha: float, explain: bool, progress: Progress
+    ) -> Iterator[Scored]:
+        readable = [(name, frame) for name, frame in batch if not isinstance(frame, InputError)]
+        scored = self._score_frames(readable, alpha, explain, progress)
+        for name, frame in batch:
+            yield (Result(filename=name, error=str(frame)), {}) if isinstance(frame, InputError) else next(scored)
+
+    def _score_frames(
+        self, named: list[tuple[str, Frame]], alpha: float, explain: bool, progress: Progress
+    ) -> Iterator[Scored]:
+        reference = self._record.reference
+        readings = read_spaces(self._spaces, [frame for _, frame in named], progress, "score")
+        values = values_of(self._spaces, readings)
+        scores = reference.scores(values)
+        p_values, spaces = reference.p_values(scores).tolist(), self._space_results(values)
+        for row, (name, _) in enumerate(named):
+            own = {key: float(column[row]) for key, column in values.items()}
+            result = Result(
+                filename=name,
+                ood=p_values[row] <= alpha,
+                p_value=p_values[row],
+                score=scores[row],
+                spaces={space: results[row] for space, results in spaces.items()},
+                reasons=reasons.explain(reference, own) if explain else None,
+                heatmap=self._heatmap(readings, row) if explain else None,
+            )
+            yield result, own
+
+    def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
+        results = {}
+        for space in self.spaces:
+            key = key_of(space, LIKELIHOOD)
+            normal, found = self._record.manifest.signals[key], values[key]
+            results[space] = [
+                SpaceResult(log_likelihood=likelihood, percentile=percentile, z_score=z_score)
+                for likelihood, percentile, z_score in zip(
+                    found, normal.percentile(found), normal.z_score(found), strict=True
+                )
+            ]
+        return results
+
+    def _heatmap(self, readings: list[Reading], row: int) -> Heatmap:
+        index = next((index for index, space in enumerate(self._spaces) if space.heat_signal == PATCHES), 0)
+        space, cells = self._spaces[index], readings[index].heat[row].double()
+        scaled = cells / self._record.manifest.spaces[index].heat_scale
+        return Heatmap(signal=key_of(space.name, space.heat_signal), values=scaled.round(decimals=2).tolist())
+
+    def _weights(self) -> bytes:
+        state = nn.ModuleList(self._spaces).state_dict()
+        return safetensors.torch.save({key: tensor.cpu().contiguous() for key, tensor in state.items()})
+
+    @classmethod
+    def _restore(cls, record: Record, weights: bytes, device: str) -> Self:
+        chosen, manifest = choose_device(device), record.manifest
+        spaces = [open_space(space.name, chosen, space.settings) for space in manifest.spaces]
+        nn.ModuleList(spaces).load_state_dict(safetensors.torch.load(weights))
+        found = values_of(spaces, read_spaces(spaces, probes.frames(), silent, "probes"))
+        probes.verify(manifest.probes, found, manifest.signals)
+        return cls(spaces, record)
+
+
+def _check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
+    return seed

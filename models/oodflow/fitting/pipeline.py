@@ -1,0 +1,112 @@
+"""Fitting and recalibrating, step by step."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import torch
+
+from oodflow.devices import exact_arithmetic, seeded
+from oodflow.fitting import probes, sample
+from oodflow.fitting.sample import Example
+from oodflow.fitting.split import Split, split_for_calibration, split_for_fit
+from oodflow.fitting.strangest import strangest
+from oodflow.images.data import Data
+from oodflow.progress import Progress, silent
+from oodflow.scoring.reference import Reference
+from oodflow.scoring.signals import LIKELIHOOD, Values
+from oodflow.scoring.statistics import Histogram
+from oodflow.spaces.base import Reading, Space
+from oodflow.spaces.readings import keyed, read_spaces, values_of
+from oodflow.spaces.registry import open_space
+from oodflow.storage.manifest import FORMAT_VERSION, Intake, Manifest, SpaceRecord
+from oodflow.storage.record import Record
+
+
+def fit(
+    data: Data,
+    names: list[str],
+    epochs: int | None,
+    seed: int,
+    device: torch.device,
+    progress: Progress,
+) -> tuple[list[Space], Record]:
+    examples, intake = sample.draw(data, seed, progress)
+    sample.require_enough(len(examples), intake, "add more normal images")
+    split = split_for_fit(_without_repeats(examples, intake), seed)
+    with seeded(seed, device):
+        spaces = [open_space(name, device) for name in names]  # all before any training, so that a bad one fails early
+    own: Values = {}
+    validation = []
+    for space in spaces:
+        with seeded(seed, device), exact_arithmetic():
+            training = _frames(split.training[: space.training_limit])
+            fitted = space.fit(training, _frames(split.validation), epochs, progress)
+        own |= keyed(space, fitted.training)
+        validation.append(fitted.validation)
+    intake.training = len(split.training)
+    known = [value for example in split.training + split.validation for value in example.hashes]
+    return spaces, _record(spaces, split, validation, own, intake, np.sort(np.array(known, np.int64)), seed, progress)
+
+
+def calibrate(spaces: list[Space], old: Record, data: Data, seed: int, progress: Progress) -> Record:
+    examples, intake = sample.draw(data, seed, progress)
+    known = np.isin(np.array([example.hashes[0] for example in examples], np.int64), old.known_hashes)
+    fresh = [example for example, is_known in zip(examples, known, strict=True) if not is_known]
+    intake.known, intake.training = int(known.sum()), old.manifest.images.training
+    sample.require_enough(len(fresh), intake, "calibrate on normal images that the fit has not seen")
+    split = split_for_calibration(_without_repeats(fresh, intake), seed)
+    validation = read_spaces(spaces, _frames(split.validation), progress, "validation")
+    return _record(spaces, split, validation, {}, intake, old.known_hashes, seed, progress)
+
+
+def _without_repeats(examples: list[Example], intake: Intake) -> list[Example]:
+    kept = sample.without_repeats(examples)
+    intake.repeats = len(examples) - len(kept)
+    return kept
+
+
+def _record(
+    spaces: list[Space],
+    split: Split,
+    validation: list[Reading],
+    own: Values,
+    intake: Intake,
+    known_hashes: np.ndarray,
+    seed: int,
+    progress: Progress,
+) -> Record:
+    calibration = read_spaces(spaces, _frames(split.calibration), progress, "calibration")
+    validation_values, calibration_values = values_of(spaces, validation), values_of(spaces, calibration)
+    reference = Reference.of(validation_values, calibration_values)
+    held_out = {key: np.concatenate([validation_values[key], calibration_values[key]]) for key in reference.statistics}
+    groups = [(split.validation + split.calibration, held_out), *([(split.training, own)] if own else [])]
+    probed = values_of(spaces, read_spaces(spaces, probes.frames(), silent, "probes"))
+    intake.validation, intake.calibration = len(split.validation), len(split.calibration)
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        created=datetime.now(UTC),
+        seed=seed,
+        images=intake,
+        spaces=[_describe(space, reading) for space, reading in zip(spaces, calibration, strict=True)],
+        signals=reference.statistics,
+        weights=reference.weights,
+        score_histogram=Histogram.of(reference.calibration_scores),
+        strangest=strangest(groups, reference.weights),
+        probes={key: probed[key].tolist() for key in reference.statistics},
+    )
+    return Record(manifest, calibration_values, known_hashes)
+
+
+def _describe(space: Space, held_out: Reading) -> SpaceRecord:
+    gain = held_out.values[LIKELIHOOD] - space.density.gaussian_log_density(held_out.features)
+    return SpaceRecord(
+        name=space.name,
+        settings=space.settings,
+        solver_steps=int(space.density.steps),
+        flow_gain=float(gain.mean()),
+        heat_scale=max(float(held_out.heat.amax((1, 2)).quantile(0.95)), 1e-6),
+    )
+
+
+def _frames(examples: list[Example]) -> list[np.ndarray]:
+    return [example.frame for example in examples]

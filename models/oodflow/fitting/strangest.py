@@ -1,0 +1,24 @@
+"""The strangest of the images that a fit was given: "normal" folders are never clean."""
+
+import numpy as np
+
+from oodflow.fitting.sample import Example
+from oodflow.scoring.reference import describe, weighted_surprises
+from oodflow.scoring.signals import Values
+from oodflow.storage.manifest import StrangeFile
+
+_LISTED = 10
+
+
+def strangest(groups: list[tuple[list[Example], Values]], weights: dict[str, float]) -> list[StrangeFile]:
+    """Models flatter their training images, so each image is ranked against its own group.
+
+    A signal may cover only the start of a group.
+    """
+    found = []
+    for examples, values in groups:
+        scores = np.full(len(examples), -np.inf)
+        for surprise in weighted_surprises(values, describe(values), weights).values():
+            scores[: len(surprise)] = np.logaddexp(scores[: len(surprise)], surprise)
+        found += [StrangeFile(filename=examples[i].name, score=scores[i]) for i in np.argsort(-scores)[:_LISTED]]
+    return sorted(found, key=lambda file: -file.score)[:_LISTED]

@@ -1,0 +1,1 @@
+"""Densities of feature vectors, by conditional flow matching."""

@@ -1,0 +1,1 @@
+"""Decoding images, and reading them from folders, archives and arrays."""

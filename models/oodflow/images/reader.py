@@ -1,0 +1,201 @@
+"""Files, folders and archives as a stream of named items."""
+
+import gzip
+import io
+import math
+import os
+import struct
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from tokenize import TokenError
+from typing import IO, Any
+from zipfile import BadZipFile
+
+from oodflow.errors import InputError, LimitError
+from oodflow.images import clutter, stacks, zips
+from oodflow.images.items import Item
+from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_TAR_BLOCK = 512
+_DAMAGE = (OSError, EOFError, ValueError, BadZipFile, tarfile.TarError, zlib.error, struct.error, TokenError)
+
+
+class Reader:
+    """Streams items, counts the clutter that it skips, and holds what it expands to a budget of bytes."""
+
+    def __init__(self, limits: ImageLimits = DEFAULT_LIMITS, budget: float = math.inf, over_budget: str = "") -> None:
+        self.limits = limits
+        self.skipped = 0
+        self._budget = budget
+        self._over_budget = over_budget
+
+    def from_stream(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
+        """Read a seekable file of any kind, judged by its bytes."""
+        with _naming(name):
+            head = _peek(stream, _TAR_BLOCK)
+            if head.startswith(zips.ZIP_MAGIC):
+                yield from self._from_zip(name, stream)
+            elif head.startswith(_GZIP_MAGIC):
+                yield from self._from_gzip(name, stream)
+            elif rows := self._from_tar_or_stack(name, stream, head):
+                yield from rows
+            else:
+                self._spend(size := stream.seek(0, os.SEEK_END))
+                yield Item(name, partial(self._read, size, partial(_rewound, stream)))
+
+    def from_path(self, path: str) -> Iterator[Item]:
+        if os.path.isdir(path):
+            yield from self._from_folder(path, ancestors=())
+        elif not os.path.exists(path):
+            raise InputError(f"{_printable(path)}: no such file or folder")
+        else:
+            with _naming(_printable(path)):
+                stream = open(path, "rb")  # noqa: SIM115
+            with stream:
+                yield from self.from_stream(_printable(path), stream)
+
+    def _from_folder(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Item]:
+        if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
+            return
+        with _naming(_printable(folder)):
+            names = sorted(os.listdir(folder))
+        for name in names:
+            path = os.path.join(folder, name)
+            if clutter.is_hidden(name):
+                self.skipped += 1
+            elif os.path.isdir(path):
+                yield from self._from_folder(path, (*ancestors, real))
+            else:
+                yield from self._member(_printable(path), partial(_size, path), partial(_open_regular, path))
+
+    def _from_zip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
+        arrays, others, size = [], 0, 0
+        for info in zips.members(stream):
+            size += info.file_size
+            self._check(size)
+            if not info.filename.endswith(".npy"):
+                others += 1
+            elif len(arrays) < 100:
+                arrays.append(info)
+        if arrays and not others:  # an .npz
+            if not (found := [info for info in arrays if info.filename == "images.npy"]):
+                keys = ", ".join(info.filename.removesuffix(".npy") for info in arrays)
+                raise InputError(f"no array is called 'images' (found: {keys}): use numpy.savez(file, images=...)")
+            yield from stacks.read_npy(name, zips.open_member(stream, found[0]), self.limits, self._spend)
+            return
+        self._spend(size)
+        for info in zips.members(stream):
+            yield from self._archived(name, info.filename, info.file_size, partial(zips.open_member, stream, info))
+
+    def _from_gzip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
+        plain: Any = gzip.GzipFile(fileobj=stream, mode="rb")
+        if not (rows := self._from_tar_or_stack(name, plain, _peek(plain, _TAR_BLOCK))):
+            raise InputError("a gzip file must hold a tar archive, an .npy array or IDX images")
+        yield from rows
+
+    def _from_tar_or_stack(self, name: str, stream: IO[bytes], head: bytes) -> Iterator[Item] | None:
+        if head.startswith(stacks.NPY_MAGIC):
+            return stacks.read_npy(name, stream, self.limits, self._spend)
+        if head.startswith(stacks.IDX_IMAGES_MAGIC):
+            return stacks.read_idx(name, stream, self.limits, self._spend)
+        return self._from_tar(name, stream) if head.startswith(b"ustar", 257) else None
+
+    def _from_tar(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
+        with tarfile.open(fileobj=stream, mode="r|", errors="backslashreplace") as archive:
+            while info := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
+                self._spend(info.size + _TAR_BLOCK)
+                if info.isfile():
+                    # A tar stream cannot go back, and a member may be opened twice: to judge it and to read it.
+                    member: Any = archive.extractfile(info)
+                    data = member.read(info.size if info.size <= self.limits.max_bytes else clutter.HEAD_BYTES)
+                    yield from self._archived(name, info.name, info.size, partial(io.BytesIO, data))
+                elif not info.isdir():
+                    yield from self._archived(name, info.name, 0, _refuse_link)
+
+    def _archived(self, archive: str, path: str, size: int, opener: Callable[[], IO[bytes]]) -> Iterator[Item]:
+        if clutter.is_hidden(path):
+            self.skipped += 1
+        else:
+            yield from self._member(f"{archive}/{path.removeprefix('./')}", lambda: size, opener)
+
+    def _member(self, name: str, size: Callable[[], int], opener: Callable[[], IO[bytes]]) -> Iterator[Item]:
+        if clutter.is_named_as_picture(name) or _starts_as_picture(opener):
+            yield Item(name, lambda: self._read(size(), opener))
+        else:
+            self.skipped += 1
+
+    def _read(self, size: int, opener: Callable[[], IO[bytes]]) -> bytes:
+        self.limits.check_bytes(size)
+        try:
+            with opener() as stream:
+                return stream.read(size)
+        except _DAMAGE as error:
+            raise InputError(f"cannot be read: {_cause(error)}") from error
+
+    def _check(self, size: int) -> None:
+        if size > self._budget:
+            raise LimitError(self._over_budget)
+
+    def _spend(self, size: int) -> None:
+        self._check(size)
+        self._budget -= size
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Put the file's name before an error that spoils all of it."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{name}: {error}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{name}: cannot be read, or is truncated or damaged: {_cause(error)}") from error
+
+
+@contextmanager
+def _rewound(stream: IO[bytes]) -> Any:
+    stream.seek(0)
+    yield stream
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _peek(stream: IO[bytes], size: int) -> bytes:
+    stream.seek(0)
+    head = stream.read(size)
+    stream.seek(0)
+    return head
+
+
+def _printable(path: str) -> str:
+    """A name that is not UTF-8 would break JSON and terminals."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def _open_regular(path: str) -> IO[bytes]:
+    if not os.path.isfile(path):  # opening a pipe would block for ever
+        raise InputError("cannot be read: a broken link, or not a regular file")
+    return open(path, "rb")
+
+
+def _refuse_link() -> IO[bytes]:
+    raise InputError("a link inside an archive is not followed: pack with tar --dereference --hard-dereference")
+
+
+def _starts_as_picture(opener: Callable[[], IO[bytes]]) -> bool:
+    try:
+        with opener() as stream:
+            return clutter.starts_as_picture(stream.read(clutter.HEAD_BYTES))
+    except (InputError, *_DAMAGE):
+        return False

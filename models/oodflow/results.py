@@ -1,0 +1,43 @@
+"""What scoring one image gives: the same fields in Python, over HTTP and in JSON Lines."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+
+class SpaceResult(BaseModel):
+    log_likelihood: float = Field(description="Of the image's features under the space's flow, in nats.")
+    percentile: float = Field(description="The percentage of normal images with a lower likelihood.")
+    z_score: float = Field(description="Deviations from the normal images' mean likelihood.")
+
+
+class Reason(BaseModel):
+    signal: str
+    surprise: float = Field(description="-log of the share of normal images that this signal finds stranger.")
+    measurement: str = Field(description="What the text quotes: a measurement such as `detail`, or the signal itself.")
+    direction: Literal["lower", "higher"]
+    text: str
+
+
+class Heatmap(BaseModel):
+    signal: str
+    values: list[list[float]] = Field(
+        description="Rows of cells over the whole upright image. One normal image in twenty has a cell above 1."
+    )
+
+
+class Result(BaseModel):
+    """An image that could not be read has only `filename` and `error`."""
+
+    filename: str
+    ood: bool | None = Field(None, description="Whether `p_value` is at most alpha.")
+    p_value: float | None = Field(None, description="The share of normal images that are at least as strange.")
+    score: float | None = Field(None, description="Rises with strangeness, also after `p_value` has hit its floor.")
+    spaces: dict[str, SpaceResult] | None = None
+    reasons: list[Reason] | None = None
+    heatmap: Heatmap | None = None
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as it travels in JSON: fields without a value are left out."""
+        return self.model_dump(exclude_none=True)

@@ -1,0 +1,49 @@
+"""Conformal p-values, and what a calibration set of a given size can promise."""
+
+import math
+
+import numpy as np
+from scipy.special import betaincinv
+
+from oodflow.errors import InputError
+
+USUAL_ALPHA = 0.01
+_ROUNDING = 1e-9
+
+
+def p_values(scores: np.ndarray, sorted_calibration: np.ndarray) -> np.ndarray:
+    """(1 + the calibration scores at least as high) / (1 + n)."""
+    count = len(sorted_calibration)
+    return (1 + count - np.searchsorted(sorted_calibration, scores, side="left")) / (1 + count)
+
+
+def smallest_alpha(count: int) -> float:
+    """The floor of the p-value, rounded up to three figures so that it can be typed back."""
+    scale = 10 ** (2 + math.ceil(math.log10(count + 1)))
+    return -(-scale // (count + 1)) / scale
+
+
+def default_alpha(count: int) -> float:
+    return max(USUAL_ALPHA, smallest_alpha(count))
+
+
+def calibration_needed(alpha: float) -> int:
+    return math.ceil(1 / max(alpha, 1e-15) - 1 - _ROUNDING)
+
+
+def check_alpha(alpha: float, count: int) -> float:
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha is a false-alarm rate, and must lie between 0 and 1, not {alpha:g}")
+    if alpha < 1 / (count + 1):
+        raise InputError(
+            f"alpha {alpha:g} needs {calibration_needed(alpha)} calibration images, and this detector has {count}: "
+            f"use alpha {smallest_alpha(count):g} or more, or run oodflow calibrate on more normal images"
+        )
+    return alpha
+
+
+def false_alarm_interval(alpha: float, count: int) -> tuple[float, float]:
+    """The central 95% of the Beta law that one detector's true false-alarm rate follows."""
+    rank = math.floor(alpha * (count + 1) + _ROUNDING)
+    low, high = betaincinv(rank, count + 1 - rank, [0.025, 0.975])
+    return float(low), float(high)

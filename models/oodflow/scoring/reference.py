@@ -1,0 +1,54 @@
+"""All that a detector knows of normal images' signals: enough to score, explain and watch for drift."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from oodflow.scoring import conformal, signals
+from oodflow.scoring.signals import Values
+from oodflow.scoring.statistics import Statistics
+
+_TIE = 1e-4
+"""Scores this close count as equal, so that rounding cannot carry a calibration image's twin across it."""
+
+
+def describe(values: Values) -> dict[str, Statistics]:
+    """The statistics of each signal among `values`."""
+    kinds = {key: signals.kind_of(key) for key in values}
+    return {
+        key: Statistics.of(values[key], low_is_strange=kind in signals.LOW_IS_STRANGE)
+        for key, kind in kinds.items()
+        if kind in signals.SIGNALS
+    }
+
+
+def weighted_surprises(values: Values, statistics: dict[str, Statistics], weights: dict[str, float]) -> Values:
+    return {key: each.surprise(values[key]) + np.log(weights[key]) for key, each in statistics.items()}
+
+
+@dataclass(frozen=True)
+class Reference:
+    statistics: dict[str, Statistics]
+    weights: dict[str, float]
+    calibration: Values
+    """Every signal and measurement of the calibration images."""
+
+    @classmethod
+    def of(cls, validation: Values, calibration: Values) -> Self:
+        return cls(describe(validation), signals.weights(list(validation)), calibration)
+
+    @cached_property
+    def calibration_scores(self) -> np.ndarray:
+        return np.sort(self.scores(self.calibration))
+
+    def surprises(self, values: Values) -> Values:
+        return weighted_surprises(values, self.statistics, self.weights)
+
+    def scores(self, values: Values) -> np.ndarray:
+        """The log of the weighted sum of 1 / tail probability: near the largest surprise, and higher if others agree."""
+        return np.logaddexp.reduce(list(self.surprises(values).values()), axis=0)
+
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        return conformal.p_values(scores - _TIE, self.calibration_scores)

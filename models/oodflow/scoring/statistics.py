@@ -1,0 +1,77 @@
+"""One signal's distribution over normal images, and the surprise of a new value."""
+
+import math
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+_LEVELS = np.linspace(0, 1, 101)
+_TAIL = 5
+"""Percent of normal images in the tail."""
+_EMPIRICAL_FROM = 200
+_NORMAL = NormalDist()
+_NORMAL_MEAN_EXCESS = 0.418
+"""How far, in deviations, a normal variable lies on average beyond its 95th percentile when it exceeds it."""
+
+
+class Histogram(BaseModel):
+    edges: list[float]
+    counts: list[int]
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        """The outermost 0.5% on each side fall into the end bins, so that one outlier cannot flatten the picture."""
+        low, high = np.quantile(values, [0.005, 0.995])
+        bins = min(40, math.ceil(2 * math.sqrt(len(values))))
+        counts, edges = np.histogram(values.clip(low, high), bins, (low, max(high, low + 1e-6)))
+        return cls(edges=edges.tolist(), counts=counts.tolist())
+
+
+class Statistics(BaseModel):
+    count: int
+    mean: float
+    deviation: float
+    quantiles: list[float] = Field(description="The 0th to the 100th percentile.")
+    histogram: Histogram
+    low_is_strange: bool
+    parametric: bool = Field(description="Whether the quantiles are a fitted normal's, for want of images.")
+    tail_scale: float = Field(description="Beyond the strangest 5%, surprise rises by one over this distance.")
+
+    @classmethod
+    def of(cls, values: np.ndarray, low_is_strange: bool) -> Self:
+        mean = float(values.mean())
+        deviation = max(float(values.std(ddof=1)), 1e-6 * abs(mean), 1e-9)
+        if parametric := len(values) < _EMPIRICAL_FROM:
+            quantiles = mean + deviation * np.array([_NORMAL.inv_cdf(level) for level in _LEVELS.clip(0.001, 0.999)])
+            tail_scale = _NORMAL_MEAN_EXCESS * deviation
+        else:
+            quantiles = np.quantile(values, _LEVELS)
+            strange = np.sort(-values if low_is_strange else values)[-(len(values) * _TAIL // 100) - 1 :]
+            # The median excess, unlike the mean, survives the few strays in any "normal" folder.
+            tail_scale = max(float(np.median(strange[1:] - strange[0])) / math.log(2), 0.01 * deviation)
+        return cls(
+            count=len(values),
+            mean=mean,
+            deviation=deviation,
+            quantiles=quantiles.tolist(),
+            histogram=Histogram.of(values),
+            low_is_strange=low_is_strange,
+            parametric=parametric,
+            tail_scale=tail_scale,
+        )
+
+    def percentile(self, values: np.ndarray) -> np.ndarray:
+        return np.interp(values, self.quantiles, 100 * _LEVELS)
+
+    def z_score(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean) / self.deviation
+
+    def surprise(self, values: np.ndarray) -> np.ndarray:
+        """-log of the share of normal images that are stranger, continued by an exponential tail."""
+        knots = np.array(self.quantiles)
+        if self.low_is_strange:
+            values, knots = -values, -knots[::-1]
+        body = np.interp(values, knots[:-_TAIL], -np.log1p(-_LEVELS[:-_TAIL]))
+        return body + (values - knots[-_TAIL - 1]).clip(min=0) / self.tail_scale

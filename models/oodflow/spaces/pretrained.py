@@ -1,0 +1,109 @@
+"""The `dinov2` and `hf:` spaces: a pretrained backbone sees what an image shows, and its patches see small defects."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from oodflow.errors import UnavailableError
+from oodflow.flows.cfm import CfmDensity
+from oodflow.images.decode import Frame
+from oodflow.linear import linear
+from oodflow.progress import Progress
+from oodflow.scoring.signals import LIKELIHOOD, NEIGHBOURS, PATCHES
+from oodflow.spaces import names
+from oodflow.spaces.backbone import Backbone
+from oodflow.spaces.base import Fitted, Reading, Settings, Space
+
+_DINOV2 = "facebook/dinov2-small"
+_NEIGHBOUR_RANK = 5
+_STORED_PATCHES = 8000
+_WORST_SHARE = 0.01
+
+
+class PretrainedSpace(Space):
+    batch_size = 16
+    training_limit = 8000
+    heat_signal = PATCHES
+
+    neighbours: Tensor
+    patches: Tensor
+
+    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
+        super().__init__(name, device)
+        if stored is None:
+            source = _DINOV2 if name == names.DINOV2 else name.removeprefix(names.HUB_PREFIX)
+            self.backbone = Backbone(source, None, device)
+            return
+        self.backbone = Backbone(stored["source"], stored["revision"], device)
+        if self.backbone.weights_sha256 != stored["weights_sha256"]:
+            raise UnavailableError(
+                f"the weights of {stored['source']} are not those that this detector was fitted with: "
+                "restore them, or fit again"
+            )
+        self._build(stored)
+
+    def fit(self, training: list[Frame], validation: list[Frame], epochs: int | None, progress: Progress) -> Fitted:
+        kept_an_image = math.ceil(_STORED_PATCHES / len(training))
+
+        def embed_and_sample(frames: list[Frame]) -> tuple[Tensor, Tensor]:
+            whole, patches = self.backbone.embed(frames)
+            return whole, torch.cat([grid[torch.randperm(len(grid))[:kept_an_image]] for grid in patches.flatten(1, 2)])
+
+        def embed_and_compare(frames: list[Frame]) -> tuple[Tensor, Tensor]:
+            whole, patches = self.backbone.embed(frames)
+            return whole, self._patch_distances(patches)
+
+        seen, patches = self.in_batches(embed_and_sample, training, self.stage(progress, "features"))
+        patches = patches[torch.randperm(len(patches))[:_STORED_PATCHES]]
+        self._build(
+            {
+                "source": self.backbone.source,
+                "revision": self.backbone.revision,
+                "weights_sha256": self.backbone.weights_sha256,
+                "features": seen.shape[1],
+                "hidden": min(512, max(64, len(seen) // 2)),
+                "neighbours": len(seen),
+                "patches": len(patches),
+            }
+        )
+        self.neighbours.copy_(seen)
+        self.patches.copy_(patches)
+        unseen, heat = self.in_batches(embed_and_compare, validation, self.stage(progress, "validation"))
+        self.density.fit(seen, unseen, self.stage(progress, "flow"))
+        # A training image is its own nearest neighbour.
+        own = {NEIGHBOURS: self._neighbour_distance(seen, _NEIGHBOUR_RANK + 1)}
+        return Fitted(own, self._reading(unseen, heat))
+
+    def read(self, frames: list[Frame]) -> Reading:
+        whole, patches = self.backbone.embed(frames)
+        return self._reading(whole, self._patch_distances(patches))
+
+    def _build(self, settings: Settings) -> None:
+        self.settings = settings
+        self.density = CfmDensity(settings["features"], settings["hidden"])
+        self.register_buffer("neighbours", torch.zeros(settings["neighbours"], settings["features"]))
+        self.register_buffer("patches", torch.zeros(settings["patches"], settings["features"]))
+        self.to(self.device)
+
+    def _reading(self, whole: Tensor, heat: Tensor) -> Reading:
+        cells = heat.flatten(1)
+        signals = {
+            LIKELIHOOD: self.density.log_density(whole),
+            NEIGHBOURS: self._neighbour_distance(whole, _NEIGHBOUR_RANK),
+            PATCHES: cells.topk(math.ceil(_WORST_SHARE * cells.shape[1])).values.mean(1),
+        }
+        return Reading(whole, signals, heat)
+
+    def _neighbour_distance(self, whole: Tensor, rank: int) -> Tensor:
+        """Cosine distance, taken from differences: a fixed camera's are too small for 1 - a.b in float32."""
+        distances = []
+        for batch in whole.split(256):
+            nearest = self.neighbours[linear(batch, self.neighbours).topk(min(2 * rank, len(self.neighbours))).indices]
+            distances.append(((nearest - batch[:, None]).square().sum(-1) / 2).kthvalue(rank).values)
+        return torch.cat(distances)
+
+    def _patch_distances(self, patches: Tensor) -> Tensor:
+        """N x rows x columns x D to each patch's cosine distance from the nearest stored one."""
+        nearest = torch.stack([linear(grid, self.patches).argmax(-1) for grid in patches])
+        return (patches - self.patches[nearest]).square().sum(-1) / 2

@@ -1,0 +1,1 @@
+"""What a store is made of: files, names and manifests."""

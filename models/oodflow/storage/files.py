@@ -1,0 +1,80 @@
+"""Whole files under a folder or an object-store URL. A reader never sees half of one."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from oodflow.errors import InputError
+
+_PARTIAL = ".partial-"
+
+
+class Files:
+    def __init__(self, url: str) -> None:
+        try:
+            # Other machines write here too, so a remembered listing would be wrong.
+            self._system, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except ImportError as error:
+            raise InputError(f"the store {url} needs another package; for s3://, pip install s3fs ({error})") from error
+        except ValueError as error:
+            raise InputError(f"the store {url} is neither a folder nor an s3:// URL") from error
+        self._root = root.rstrip("/")
+        self._local = isinstance(self._system, LocalFileSystem)
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            data: bytes = self._system.cat_file(self._full(path))
+        except FileNotFoundError:
+            return None
+        return data
+
+    def exists(self, path: str) -> bool:
+        return bool(self._system.isfile(self._full(path)))
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            paths = os.listdir(self._full(folder)) if self._local else self._system.ls(self._full(folder), detail=False)
+        except FileNotFoundError:
+            return []
+        names = (path.rstrip("/").rpartition("/")[2] for path in paths)
+        return sorted(name for name in names if not name.startswith(_PARTIAL))
+
+    def write(self, path: str, data: bytes) -> None:
+        self._put(path, data, exclusive=False)
+
+    def create(self, path: str, data: bytes) -> bool:
+        """Write unless the file exists. Of several writers, exactly one gets True."""
+        try:
+            self._put(path, data, exclusive=True)
+        except FileExistsError:
+            return False
+        return True
+
+    def remove(self, path: str) -> None:
+        """Remove a file or a whole folder, if it is there."""
+        with suppress(FileNotFoundError):
+            self._system.rm(self._full(path), recursive=True)
+
+    def _full(self, path: str) -> str:
+        return f"{self._root}/{path}"
+
+    def _put(self, path: str, data: bytes, exclusive: bool) -> None:
+        if not self._local:
+            self._system.pipe_file(self._full(path), data, mode="create" if exclusive else "overwrite")
+            return
+        target = Path(self._full(path))
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(_PARTIAL + uuid.uuid4().hex)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            (os.link if exclusive else os.replace)(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
