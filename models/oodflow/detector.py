@@ -1,7 +1,7 @@
 """A fitted detector: images in, results out."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import safetensors.torch
 from torch import nn
@@ -21,8 +21,13 @@ from oodflow.spaces.readings import read_spaces, values_of
 from oodflow.spaces.registry import open_space
 from oodflow.storage.record import Record
 
-Scored = tuple[Result, dict[str, float]]
-"""A result, with the raw signals and measurements behind it."""
+
+class Scored(NamedTuple):
+    """A result and what lies behind it: the frame with its raw signals and measurements, or the error."""
+
+    result: Result
+    source: Frame | InputError
+    values: dict[str, float]
 
 
 class Detector:
@@ -62,7 +67,7 @@ class Detector:
 
     def score(self, images: Images, *, alpha: float | None = None, explain: bool = False) -> list[Result]:
         """One result for each image, in order. An unreadable image gets a result with `error` set."""
-        return [result for result, _ in self._scored(images, alpha, explain)]
+        return [scored.result for scored in self._scored(images, alpha, explain)]
 
     @property
     def spaces(self) -> list[str]:
@@ -102,7 +107,8 @@ class Detector:
         readable = [(name, frame) for name, frame in batch if not isinstance(frame, InputError)]
         scored = self._score_frames(readable, alpha, explain, progress)
         for name, frame in batch:
-            yield (Result(filename=name, error=str(frame)), {}) if isinstance(frame, InputError) else next(scored)
+            failed = isinstance(frame, InputError)
+            yield Scored(Result(filename=name, error=str(frame)), frame, {}) if failed else next(scored)
 
     def _score_frames(
         self, named: list[tuple[str, Frame]], alpha: float, explain: bool, progress: Progress
@@ -112,7 +118,7 @@ class Detector:
         values = values_of(self._spaces, readings)
         scores = reference.scores(values)
         p_values, spaces = reference.p_values(scores).tolist(), self._space_results(values)
-        for row, (name, _) in enumerate(named):
+        for row, (name, frame) in enumerate(named):
             own = {key: float(column[row]) for key, column in values.items()}
             result = Result(
                 filename=name,
@@ -123,7 +129,7 @@ class Detector:
                 reasons=reasons.explain(reference, own) if explain else None,
                 heatmap=self._heatmap(readings, row) if explain else None,
             )
-            yield result, own
+            yield Scored(result, frame, own)
 
     def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
         results = {}

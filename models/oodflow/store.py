@@ -4,7 +4,7 @@ import json
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from safetensors import SafetensorError
 
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 DEFAULT_STORE = "~/.local/share/oodflow"
 PACKAGED = Path(__file__).parent / "demo"
 _MANIFEST, _REFERENCE, _WEIGHTS = "manifest.json", "reference.safetensors", "weights.safetensors"
+
+
+class Opened(NamedTuple):
+    name: str
+    version: int
+    record: Record
 
 
 class Store:
@@ -57,9 +63,9 @@ class Store:
         """Load a detector, and check that this machine reproduces its stored test scores."""
         from oodflow.detector import Detector  # torch loads here, and not in a process that only lists detectors
 
-        name, version = self.resolve(detector)
+        name, version, record = self._open(detector)
         try:
-            loaded = Detector._restore(self._record(name, version), self._read(name, version, _WEIGHTS), device)
+            loaded = Detector._restore(record, self._read(name, version, _WEIGHTS), device)
         except SafetensorError as error:
             raise _damaged(name, version, error) from error
         loaded.name, loaded.version = name, version
@@ -107,6 +113,11 @@ class Store:
             self._files.remove(_folder(name, version))
         if doomed == versions:
             self._files.remove(_pointer(name))
+
+    def _open(self, detector: str) -> Opened:
+        """All but the weights, without loading torch."""
+        name, version = self.resolve(detector)
+        return Opened(name, version, self._record(name, version))
 
     def _resolve_own(self, detector: str) -> tuple[str, int]:
         name, version = self.resolve(detector)

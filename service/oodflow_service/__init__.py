@@ -1,0 +1,1 @@
+"""The HTTP front end. It holds no model and never loads torch."""

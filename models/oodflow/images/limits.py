@@ -16,9 +16,13 @@ class ImageLimits:
     def max_bytes(self) -> int:
         return int(self.megabytes * MEGABYTE)
 
+    @property
+    def too_many_bytes(self) -> str:
+        return f"the file is over the limit of {self.megabytes:g} MB an image (OODFLOW_MAX_IMAGE_MB)"
+
     def check_bytes(self, size: int) -> None:
         if size > self.max_bytes:
-            raise LimitError(f"the file is over the limit of {self.megabytes:g} MB an image (OODFLOW_MAX_IMAGE_MB)")
+            raise LimitError(self.too_many_bytes)
 
     def check_pixels(self, width: int, height: int) -> None:
         if width * height > self.megapixels * 1e6:

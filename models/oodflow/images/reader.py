@@ -47,6 +47,16 @@ class Reader:
                 self._spend(size := stream.seek(0, os.SEEK_END))
                 yield Item(name, partial(self._read, size, partial(_rewound, stream)))
 
+    def from_upload(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
+        """Browsers name the files of a dropped folder by their paths. Those follow a folder's rules."""
+        if "/" not in name:
+            yield from self.from_stream(name, stream)
+        elif clutter.is_hidden(name):
+            self.skipped += 1
+        else:
+            self._spend(size := stream.seek(0, os.SEEK_END))
+            yield from self._member(name, lambda: size, partial(_rewound, stream))
+
     def from_path(self, path: str) -> Iterator[Item]:
         if os.path.isdir(path):
             yield from self._from_folder(path, ancestors=())

@@ -42,8 +42,13 @@ def check_alpha(alpha: float, count: int) -> float:
     return alpha
 
 
+def flagged_ranks(alpha: float, count: int) -> int:
+    """Of the n + 1 places that a new score can take among the calibration scores, how many are flagged."""
+    return math.floor(alpha * (count + 1) + _ROUNDING)
+
+
 def false_alarm_interval(alpha: float, count: int) -> tuple[float, float]:
     """The central 95% of the Beta law that one detector's true false-alarm rate follows."""
-    rank = math.floor(alpha * (count + 1) + _ROUNDING)
+    rank = flagged_ranks(alpha, count)
     low, high = betaincinv(rank, count + 1 - rank, [0.025, 0.975])
     return float(low), float(high)

@@ -50,5 +50,9 @@ class Reference:
         """The log of the weighted sum of 1 / tail probability: near the largest surprise, and higher if others agree."""
         return np.logaddexp.reduce(list(self.surprises(values).values()), axis=0)
 
+    def threshold(self, alpha: float) -> float:
+        """Scores above this have a p-value of at most alpha."""
+        return float(self.calibration_scores[-conformal.flagged_ranks(alpha, len(self.calibration_scores))]) + _TIE
+
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         return conformal.p_values(scores - _TIE, self.calibration_scores)

@@ -30,8 +30,10 @@ def kind_of(key: str) -> str:
 def weights(keys: list[str]) -> dict[str, float]:
     """Shares of the false-alarm budget, summing to one.
 
-    They are equal but for the `pixel-ae` likelihood: it prefers simple images to normal ones, and the profile already
-    holds the code's energy.
+    They are equal, except that the `pixel-ae` likelihood steps back beside a pretrained space. Both judge what an image
+    shows, and the likelihood of pixels prefers any simple image to a normal one.
     """
-    says = {key: _MINOR_SAY if key == key_of(PIXEL_AE, LIKELIHOOD) else 1.0 for key in keys if kind_of(key) in SIGNALS}
+    says = {key: 1.0 for key in keys if kind_of(key) in SIGNALS}
+    if (pixels := key_of(PIXEL_AE, LIKELIHOOD)) in says and any(space_of(key) != PIXEL_AE for key in says):
+        says[pixels] = _MINOR_SAY
     return {key: say / sum(says.values()) for key, say in says.items()}

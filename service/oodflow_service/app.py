@@ -1,0 +1,85 @@
+"""Putting the front end together, and running it."""
+
+import asyncio
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+
+from oodflow.errors import InputError
+from oodflow_service import problems
+from oodflow_service.access import AccessMiddleware
+from oodflow_service.routes import detectors, jobs, monitoring, page, score, submit
+from oodflow_service.settings import ServiceSettings
+from oodflow_service.state import Parts
+from oodflow_service.tracing import TracingMiddleware
+from oodflow_worker import logs
+
+_KEEP_ALIVE_SECONDS = 75
+"""Longer than the idle time of common clients and load balancers, so that they close first and no request is cut."""
+
+log = logging.getLogger(__name__)
+
+
+def create_app(parts: Parts) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        parts.scheduler.start()
+        following = asyncio.create_task(parts.live.follow_workers())
+        yield
+        following.cancel()
+        parts.scheduler.stop()
+        await asyncio.to_thread(parts.queue.close)
+
+    app = FastAPIOffline(
+        title="oodflow",
+        summary="Tells whether an image is out of distribution.",
+        version=version("oodflow"),
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.parts = parts
+    app.include_router(monitoring.health)
+    # The dependency only puts the key into the API's description. The middleware checks it.
+    keyed = [Depends(HTTPBearer(auto_error=False, description="Needed if the server has OODFLOW_API_KEY."))]
+    for router in (score.router, submit.router, jobs.router, detectors.router, monitoring.router):
+        app.include_router(router, dependencies=keyed, responses=problems.documented(401, 403, 422, 503))
+    page.install(app)
+    problems.install(app)
+    app.add_middleware(AccessMiddleware, settings=parts.settings)
+    app.add_middleware(TracingMiddleware)
+    return app
+
+
+def run(settings: ServiceSettings) -> None:
+    settings.check_access()
+    listener = _listen(settings.host, settings.port)
+    logs.configure(settings.log_format)
+    config = uvicorn.Config(
+        create_app(Parts(settings)),
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=round(settings.drain_seconds),
+    )
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has drained
+        signal.signal(number, lambda *_: None)
+    log.info("serving on http://%s:%d", settings.host, settings.port)
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port} ({error.strerror}): choose another --host or --port") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,72 @@
+"""Errors of a whole request, as RFC 9457 problem documents."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from oodflow.errors import ConflictError, InputError, LimitError, NotFoundError, OodflowError
+
+MEDIA_TYPE = "application/problem+json"
+_RETRY_SECONDS = "5"
+
+log = logging.getLogger(__name__)
+
+
+class BusyError(OodflowError):
+    """The backlog is full."""
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+_STATUSES = ((LimitError, 413), (InputError, 422), (NotFoundError, 404), (ConflictError, 409), (BusyError, 429))
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    retry = {"Retry-After": _RETRY_SECONDS} if status in (429, 503) else {}
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return JSONResponse(body.model_dump(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(OodflowError)
+    async def known(_: Request, error: OodflowError) -> JSONResponse:
+        return problem(next((status for kind, status in _STATUSES if isinstance(error, kind)), 503), str(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        return problem(422, "; ".join(f"{' '.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> JSONResponse:
+        return problem(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def gone(_: Request, error: ClientDisconnect) -> JSONResponse:
+        return problem(400, "the upload ended early")
+
+    @app.exception_handler(OSError)
+    async def storage(_: Request, error: OSError) -> JSONResponse:
+        log.error("storage failed: %r", error)
+        return problem(503, f"the server cannot use its storage: {error.strerror or type(error).__name__}")
+
+    @app.exception_handler(Exception)
+    async def unforeseen(_: Request, error: Exception) -> JSONResponse:
+        return problem(500, "an error in oodflow itself; the server's log has the cause")

@@ -1,0 +1,74 @@
+"""Listing, describing, promoting and deleting detectors."""
+
+import logging
+
+from fastapi import APIRouter
+
+from oodflow.errors import OodflowError
+from oodflow.scoring.conformal import smallest_alpha
+from oodflow.store import Store
+from oodflow_service.problems import documented
+from oodflow_service.schemas import DetectorDetail, DetectorList, DetectorSummary
+from oodflow_service.state import ADMIN, DetectorPath, Service
+
+router = APIRouter(tags=["detectors"])
+log = logging.getLogger(__name__)
+
+
+@router.get("/v1/detectors")
+def list_detectors(parts: Service) -> DetectorList:
+    """The current version of each detector."""
+    found = []
+    for name in parts.store.names():
+        try:
+            found.append(_summary(parts.store, name))
+        except OodflowError as error:  # one damaged detector must not hide the others
+            log.warning("%s", error)
+    return DetectorList(detectors=found)
+
+
+@router.get("/v1/detectors/{detector}", responses=documented(404))
+def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
+    """A detector's versions, spaces, and stored histograms and statistics."""
+    name, version, record = parts.store._open(detector)
+    manifest = record.manifest
+    return DetectorDetail(
+        **dict(_summary(parts.store, f"{name}@{version}")),
+        images=manifest.images,
+        space_details=manifest.spaces,
+        signals=manifest.signals,
+        weights=manifest.weights,
+        score_histogram=manifest.score_histogram,
+        threshold=record.reference.threshold(manifest.alpha()),
+        strangest=manifest.strangest,
+    )
+
+
+@router.post("/v1/detectors/{detector}/promote", dependencies=ADMIN, responses=documented(404, 409))
+def promote_detector(detector: DetectorPath, parts: Service) -> DetectorSummary:
+    """Make `name@3` the current version. Takes the admin key."""
+    parts.store.promote(detector)
+    return _summary(parts.store, detector)
+
+
+@router.delete("/v1/detectors/{detector}", status_code=204, dependencies=ADMIN, responses=documented(404, 409))
+def delete_detector(detector: DetectorPath, parts: Service) -> None:
+    """Delete the version `name@3`, or every version of `name`. Takes the admin key."""
+    parts.jobs.require_unused(detector)
+    parts.store.delete(detector)
+
+
+def _summary(store: Store, detector: str) -> DetectorSummary:
+    name, version, record = store._open(detector)
+    manifest = record.manifest
+    return DetectorSummary(
+        name=name,
+        version=version,
+        current_version=store.resolve(name)[1],
+        versions=store.versions(name),
+        created=manifest.created,
+        spaces=manifest.space_names,
+        alpha=manifest.alpha(),
+        smallest_alpha=smallest_alpha(manifest.images.calibration),
+        false_alarm_interval=manifest.false_alarm_interval,
+    )

@@ -1,0 +1,74 @@
+"""Following, cancelling and collecting jobs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
+
+from oodflow.errors import ConflictError, NotFoundError
+from oodflow.result_formats import csv_lines, jsonl_lines
+from oodflow_service.access import require_admin
+from oodflow_service.job_views import view
+from oodflow_service.problems import documented
+from oodflow_service.schemas import Job, JobList
+from oodflow_service.state import Service
+from oodflow_worker.jobs.records import Outcome
+
+router = APIRouter(tags=["jobs"])
+
+_MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
+_LINES_A_WRITE = 500
+
+
+@router.get("/v1/jobs", response_model_exclude_none=True)
+def list_jobs(
+    parts: Service,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    before: Annotated[str | None, Query(description="A job's id: list only older ones.")] = None,
+) -> JobList:
+    found: list[Job] = []
+    for job in reversed(parts.jobs.ids()):
+        if len(found) < limit and (not before or job < before):
+            with suppress(NotFoundError):  # still uploading
+                found.append(view(parts, job).model_copy(update={"summary": None}))
+    return JobList(jobs=found)
+
+
+@router.get("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
+def describe_job(id: str, parts: Service) -> Job:
+    return view(parts, id)
+
+
+@router.delete("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
+def cancel_job(id: str, request: Request, parts: Service) -> Job:
+    """A job that has ended stays as it is. Cancelling a fit takes the admin key."""
+    if parts.jobs.submission(id).fit:
+        require_admin(request, parts.settings)
+    parts.jobs.finish(id, Outcome(status="cancelled"))
+    return view(parts, id)
+
+
+@router.get(
+    "/v1/jobs/{id}/results",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}, **documented(404, 409)},
+)
+def job_results(id: str, parts: Service, format: Literal["jsonl", "csv"] = "jsonl") -> StreamingResponse:
+    """One result for each image, in input order. A cancelled or failed batch gives those that it finished."""
+    job = parts.jobs.submission(id)
+    if job.fit:
+        raise ConflictError(f"job {id} is a fit, which has a summary and no results: see /v1/jobs/{id}")
+    if not parts.jobs.is_finished(id):
+        raise ConflictError(f"job {id} has not ended: follow it at /v1/jobs/{id}")
+    rows = (entry.result for entries in parts.jobs.results(id) for entry in entries)
+    lines = csv_lines(rows, job.spaces) if format == "csv" else jsonl_lines(rows)
+    headers = {"Content-Disposition": f'attachment; filename="{id}.{format}"'}
+    return StreamingResponse(_in_blocks(lines), media_type=_MEDIA_TYPES[format], headers=headers)
+
+
+def _in_blocks(lines: Iterator[str]) -> Iterator[str]:
+    while block := "".join(islice(lines, _LINES_A_WRITE)):
+        yield block

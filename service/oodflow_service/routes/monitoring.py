@@ -1,0 +1,44 @@
+"""Health, metrics, drift and the gallery."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
+
+from oodflow.errors import UnavailableError
+from oodflow_service.gauges import ServiceGauges
+from oodflow_service.problems import documented
+from oodflow_service.schemas import DriftReport, Gallery, Health
+from oodflow_service.state import DetectorPath, Service, SourceQuery
+
+health = APIRouter(tags=["monitoring"])
+router = APIRouter(tags=["monitoring"])
+
+
+@health.get("/healthz")
+async def alive() -> Health:
+    return Health()
+
+
+@health.get("/readyz", responses=documented(503))
+def ready(parts: Service) -> Health:
+    """Whether a worker is able to score."""
+    if not parts.queue.workers("live"):
+        raise UnavailableError("no worker is ready to score")
+    return Health()
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(parts: Service) -> Response:
+    return Response(generate_latest(REGISTRY) + generate_latest(ServiceGauges(parts)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/v1/detectors/{detector}/drift", responses=documented(404))
+def drift(detector: DetectorPath, parts: Service, source: SourceQuery = None) -> DriftReport:
+    """Recent score requests against the calibration images. Batch jobs are not counted."""
+    return parts.traffic.report(*parts.store.resolve(detector), source)
+
+
+@router.get("/v1/detectors/{detector}/flagged", responses=documented(404))
+def flagged(detector: DetectorPath, parts: Service) -> Gallery:
+    """Small pictures of recently flagged live images. None is kept unless `OODFLOW_GALLERY_SIZE` is set."""
+    name, version = parts.store.resolve(detector)
+    return Gallery(enabled=parts.settings.gallery_size > 0, images=parts.traffic.gallery(f"{name}@{version}"))

@@ -1,0 +1,104 @@
+"""Submitting a batch or a fit."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from oodflow.images.reader import Reader
+from oodflow.spaces.names import BUILT_IN
+from oodflow.storage.names import NAME_PATTERN, check_new_name
+from oodflow_service import uploads
+from oodflow_service.job_views import view
+from oodflow_service.problems import BusyError, documented
+from oodflow_service.schemas import Job
+from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, Parts, Service
+from oodflow_worker import logs
+from oodflow_worker.jobs.intake import JobWriter
+from oodflow_worker.jobs.records import FitOptions, Submission
+from oodflow_worker.jobs.store import new_id
+
+router = APIRouter(tags=["jobs"])
+
+_ACCEPTED: dict[str, Any] = {
+    "status_code": 202,
+    "response_model_exclude_none": True,
+    "responses": documented(404, 413, 429),
+    "openapi_extra": uploads.REQUEST_BODY,
+}
+_Key = Annotated[
+    str | None, Header(max_length=255, description="A repeat of a key returns the first job, and its body is ignored.")
+]
+_BuiltInSpace = Literal[*BUILT_IN]  # type: ignore[valid-type]
+
+
+@router.post("/v1/detectors/{detector}/jobs", **_ACCEPTED)
+async def submit_batch(
+    detector: DetectorPath,
+    request: Request,
+    response: Response,
+    parts: Service,
+    alpha: AlphaQuery = None,
+    idempotency_key: _Key = None,
+) -> Job:
+    """Score images, archives and arrays in the background. The batch is stored before the answer is sent."""
+    name, version, record = await asyncio.to_thread(parts.store._open, detector)
+    submission = Submission(
+        id=new_id(),
+        request_id=logs.request_id.get(),
+        detector=name,
+        version=version,
+        alpha=record.manifest.alpha(alpha),
+        spaces=record.manifest.space_names,
+    )
+    return await _accept(request, response, parts, submission, idempotency_key)
+
+
+@router.post("/v1/detectors", dependencies=ADMIN, **_ACCEPTED)
+async def submit_fit(
+    request: Request,
+    response: Response,
+    parts: Service,
+    name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
+    space: Annotated[list[_BuiltInSpace] | None, Query(description="May be repeated.")] = None,
+    epochs: Annotated[int | None, Query(ge=1, le=100_000)] = None,
+    seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
+    promote: bool = True,
+    idempotency_key: _Key = None,
+) -> Job:
+    """Fit a detector on uploaded normal images, as a job. Takes the admin key."""
+    options = FitOptions(spaces=space, epochs=epochs, seed=seed, promote=promote)
+    submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
+    return await _accept(request, response, parts, submission, idempotency_key)
+
+
+async def _accept(request: Request, response: Response, parts: Parts, submission: Submission, key: str | None) -> Job:
+    job = await asyncio.to_thread(parts.jobs.for_key, key) if key else None
+    if job is None:
+        backlog = len(await asyncio.to_thread(parts.jobs.unfinished)) + parts.uploading_jobs
+        if backlog >= parts.settings.max_unfinished_jobs:
+            raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
+        parts.uploading_jobs += 1
+        try:
+            job = await _store(request, parts, submission, key)
+        finally:
+            parts.uploading_jobs -= 1
+        parts.scheduler.wake()
+    response.headers["Location"] = f"/v1/jobs/{job}"
+    return await asyncio.to_thread(view, parts, job)
+
+
+async def _store(request: Request, parts: Parts, submission: Submission, key: str | None) -> str:
+    settings = parts.settings
+    most = settings.max_batch_gb * 2**30
+    too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
+    writer = JobWriter(parts.jobs, submission, Reader(settings.image_limits, most, too_large), settings.max_batch_images)
+    try:
+        async with aclosing(uploads.files(request, most, too_large)) as files:
+            async for name, stream in files:
+                await asyncio.to_thread(writer.add, name, stream)
+        return await asyncio.to_thread(writer.submit, key)
+    except Exception:
+        await asyncio.to_thread(writer.abandon)
+        raise

@@ -1,0 +1,116 @@
+"""The bodies of answers. Public: add fields, and remove none."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from oodflow.results import Result
+from oodflow.scoring.drift import Drift
+from oodflow.scoring.statistics import Histogram, Statistics
+from oodflow.storage.manifest import Intake, SpaceRecord, StrangeFile
+from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobStatus, Notable
+
+
+class ScoreResponse(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "detector": "demo",
+                    "version": 1,
+                    "alpha": 0.01,
+                    "results": [
+                        {
+                            "filename": "a.png",
+                            "ood": True,
+                            "p_value": 0.0004,
+                            "score": 41.7,
+                            "spaces": {"pixel-ae": {"log_likelihood": -812.4, "percentile": 0.0, "z_score": -5.4}},
+                        },
+                        {"filename": "b.png", "error": "the file is empty"},
+                    ],
+                }
+            ]
+        }
+    )
+
+    detector: str
+    version: int
+    alpha: float
+    results: list[Result]
+
+
+class DetectorSummary(BaseModel):
+    name: str
+    version: int = Field(description="The version described here.")
+    current_version: int
+    versions: list[int]
+    created: datetime
+    spaces: list[str]
+    alpha: float = Field(description="The default false-alarm rate.")
+    smallest_alpha: float
+    false_alarm_interval: tuple[float, float] = Field(description="Holds the true rate at `alpha` with 95% probability.")
+
+
+class DetectorList(BaseModel):
+    detectors: list[DetectorSummary]
+
+
+class DetectorDetail(DetectorSummary):
+    images: Intake
+    space_details: list[SpaceRecord]
+    signals: dict[str, Statistics]
+    weights: dict[str, float]
+    score_histogram: Histogram = Field(description="Of the calibration images.")
+    threshold: float = Field(description="Scores above this are flagged at `alpha`.")
+    strangest: list[StrangeFile] = Field(description="Of the images that the fit was given.")
+
+
+class JobProgress(BaseModel):
+    done: int
+    total: int = Field(description="Images in a batch; the most steps of a fit's stage, or 0 if that is unknown.")
+    stage: str | None = None
+
+
+class Job(BaseModel):
+    id: str
+    kind: Literal["score", "fit"]
+    status: JobStatus
+    detector: str
+    version: int | None = None
+    alpha: float | None = None
+    created: datetime
+    finished: datetime | None = None
+    expires: datetime | None = None
+    progress: JobProgress
+    skipped: int = Field(description="Files in archives and folders that are not images.")
+    error: str | None = None
+    summary: BatchSummary | FitSummary | None = None
+
+
+class JobList(BaseModel):
+    jobs: list[Job] = Field(description="Newest first, without their summaries.")
+
+
+class DriftReport(Drift):
+    """Without `?source=`, the figures are those of the source that moved most, and `count` is the sum."""
+
+    detector: str
+    version: int
+    drifting_sources: list[str]
+    sources: dict[str, Drift]
+
+
+class Flagged(Notable):
+    source: str
+    time: datetime
+
+
+class Gallery(BaseModel):
+    enabled: bool
+    images: list[Flagged]
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"

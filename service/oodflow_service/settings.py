@@ -1,0 +1,43 @@
+"""What a front end can be told. Each field is a flag and an `OODFLOW_` variable."""
+
+import ipaddress
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from oodflow.errors import InputError
+from oodflow_worker.settings import TaskSettings
+
+
+class ServiceSettings(TaskSettings):
+    host: str = Field(default="127.0.0.1", description="The address to listen on.")
+    port: int = Field(default=8000, ge=1, le=65535, description="The port to listen on.")
+    api_key: str | None = Field(default=None, repr=False, description="Require this bearer token.")
+    admin_key: str | None = Field(default=None, repr=False, description="The token for fitting, promoting and deleting.")
+    allow_no_key: bool = Field(default=False, description="Serve any address and host name without an API key.")
+    max_request_images: PositiveInt = Field(default=256, description="The most images in a score request.")
+    max_request_mb: PositiveFloat = Field(default=1024, description="The largest score request.")
+    max_batch_gb: PositiveFloat = Field(default=10, description="The largest batch, with archives expanded.")
+    max_batch_images: PositiveInt = Field(default=5_000_000, description="The most images in a batch.")
+    max_waiting_requests: PositiveInt = Field(default=512, description="The most score requests in progress.")
+    max_unfinished_jobs: PositiveInt = Field(default=100, description="The most jobs queued or running.")
+    request_seconds: PositiveFloat = Field(default=120, description="How long a score request waits for a worker.")
+    retention_hours: PositiveFloat = Field(default=168, description="How long a job is kept after it ends.")
+    max_sources: PositiveInt = Field(default=64, description="Sources with a drift window, for each detector version.")
+    drift_hours: PositiveFloat = Field(default=24, description="A source that is silent this long is forgotten.")
+    gallery_size: int = Field(default=0, ge=0, le=1000, description="Keep pictures of this many flagged live images.")
+
+    def check_access(self) -> None:
+        if not (self.api_key or self.allow_no_key or is_loopback(self.host)):
+            raise InputError(
+                f"anyone who can reach {self.host} could use and change this service: "
+                "set OODFLOW_API_KEY, or pass --allow-no-key"
+            )
+        if self.admin_key and self.admin_key == self.api_key:
+            raise InputError("OODFLOW_ADMIN_KEY must differ from OODFLOW_API_KEY")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,54 @@
+"""The parts that routes work with, made once from the settings."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+
+from oodflow.store import Store
+from oodflow_service.access import require_admin
+from oodflow_service.live import LiveScorer
+from oodflow_service.rings import MemoryRings, RedisRings
+from oodflow_service.settings import ServiceSettings
+from oodflow_service.traffic import Traffic
+from oodflow_worker.jobs.scheduler import Scheduler
+from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.queues.base import TaskQueue
+from oodflow_worker.queues.embedded import EmbeddedQueue
+from oodflow_worker.queues.redis_queue import RedisQueue
+
+_HOUR = 3600
+
+
+class Parts:
+    def __init__(self, settings: ServiceSettings) -> None:
+        url, idle = settings.redis_url, settings.drift_hours * _HOUR
+        self.settings = settings
+        self.store = Store(settings.store)
+        self.jobs = JobStore(settings.store)
+        self.traffic = Traffic(self.store, RedisRings(url, idle) if url else MemoryRings(idle), settings)
+        self.queue: TaskQueue = RedisQueue(url) if url else EmbeddedQueue(settings)
+        self.live = LiveScorer(self.queue, settings)
+        self.scheduler = Scheduler(self.jobs, self.queue, settings.retention_hours * _HOUR)
+        self.uploading_jobs = 0
+
+
+async def _parts(request: Request) -> Parts:
+    parts: Parts = request.app.state.parts
+    return parts
+
+
+Service = Annotated[Parts, Depends(_parts)]
+
+
+async def _admin(request: Request, parts: Service) -> None:
+    require_admin(request, parts.settings)
+
+
+ADMIN = [Depends(_admin)]
+DetectorPath = Annotated[str, Path(description="`name` for the current version, or `name@3`.", examples=["demo"])]
+AlphaQuery = Annotated[
+    float | None, Query(gt=0, lt=1, description="The false-alarm rate. The default is the detector's, usually 0.01.")
+]
+SourceQuery = Annotated[
+    str | None, Query(max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$", description="A camera's name, for drift.")
+]

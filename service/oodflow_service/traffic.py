@@ -1,0 +1,68 @@
+"""What the service remembers of recent score requests: drift windows and, if asked, flagged pictures."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import numpy as np
+
+from oodflow.scoring import drift
+from oodflow.scoring.drift import Drift, DriftTest
+from oodflow.store import Store
+from oodflow_service.rings import Rings
+from oodflow_service.schemas import DriftReport, Flagged
+from oodflow_service.settings import ServiceSettings
+from oodflow_worker.messages import Entry
+
+UNNAMED, OVERFLOW = "(unnamed)", "(other)"
+
+
+class Traffic:
+    """Detectors are given as `name@version`."""
+
+    def __init__(self, store: Store, rings: Rings, settings: ServiceSettings) -> None:
+        self._rings = rings
+        self._settings = settings
+        self._test = lru_cache(maxsize=64)(lambda detector: DriftTest(store._open(detector).record.reference))
+
+    def record(self, detector: str, source: str | None, entries: list[Entry]) -> None:
+        source, known = source or UNNAMED, self._rings.names(f"drift:{detector}")
+        if source not in known and len(known) >= self._settings.max_sources:
+            source = OVERFLOW
+        rows = self._test(detector).rows([entry.values for entry in entries if entry.values])
+        self._rings.add(f"drift:{detector}", source, [row.tobytes() for row in rows], drift.HISTORY)
+        flagged = [
+            Flagged(**entry.result, thumbnail=entry.thumbnail, source=source, time=datetime.now(UTC))
+            for entry in entries
+            if entry.thumbnail
+        ]
+        if flagged:
+            records = [each.model_dump_json().encode() for each in flagged]
+            self._rings.add("gallery", detector, records, self._settings.gallery_size)
+
+    def gallery(self, detector: str) -> list[Flagged]:
+        """Newest first."""
+        records = self._rings.read("gallery", detector)[::-1][: self._settings.gallery_size]
+        return [Flagged.model_validate_json(record) for record in records]
+
+    def by_source(self, detector: str) -> dict[str, Drift]:
+        return {source: self._assess(detector, source) for source in self._rings.names(f"drift:{detector}")}
+
+    def report(self, name: str, version: int, source: str | None) -> DriftReport:
+        """Sources are tested apart, since one broken camera among twenty would vanish in their mixture."""
+        detector = f"{name}@{version}"
+        sources = {source: self._assess(detector, source)} if source else self.by_source(detector)
+        each = list(sources.values()) or [self._assess(detector, UNNAMED)]
+        worst = min(each, key=lambda found: (not found.drift, found.p_value, -found.count))
+        overall = {"p_value": min(1, worst.p_value * len(each)), "count": sum(found.count for found in each)}
+        return DriftReport(
+            **(worst.model_dump() | overall),
+            detector=name,
+            version=version,
+            drifting_sources=[source for source, found in sources.items() if found.drift],
+            sources=sources,
+        )
+
+    def _assess(self, detector: str, source: str) -> Drift:
+        test = self._test(detector)
+        rows = np.frombuffer(b"".join(self._rings.read(f"drift:{detector}", source)), np.float32)
+        return test.assess(rows.reshape(-1, len(test.keys)))

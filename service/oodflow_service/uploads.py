@@ -1,0 +1,98 @@
+"""A request's files, one at a time: a raw body, or the parts of a form."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+from fastapi import Request
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+
+from oodflow.errors import InputError, LimitError
+from oodflow.images.limits import MEGABYTE
+
+_FIELD = "files"
+_RAW_NAME = "upload"
+_BINARY = {"type": "string", "format": "binary"}
+
+REQUEST_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "multipart/form-data": {
+                "schema": {
+                    "type": "object",
+                    "required": [_FIELD],
+                    "properties": {_FIELD: {"type": "array", "items": _BINARY}},
+                }
+            },
+            "application/octet-stream": {"schema": _BINARY},
+        },
+    }
+}
+
+
+def is_form(request: Request) -> bool:
+    """Anything else is one file, whatever its type: `curl --data-binary` calls an image a URL-encoded form."""
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
+async def files(
+    request: Request, most_bytes: float, too_large: str, on_bytes: Callable[[int], None] = lambda _: None
+) -> AsyncGenerator[tuple[str, IO[bytes]], None]:
+    """Each stream is valid until the next is asked for."""
+    body = _bounded(request, most_bytes, too_large, on_bytes)
+    with SpooledTemporaryFile(8 * MEGABYTE) as spool:
+        async for event in _form_events(request, body) if is_form(request) else _raw_events(body):
+            if isinstance(event, str):
+                spool.seek(0)
+                yield event, spool
+                spool.seek(0)
+                spool.truncate()
+            else:
+                spool.write(event)
+
+
+async def _bounded(
+    request: Request, most_bytes: float, too_large: str, on_bytes: Callable[[int], None]
+) -> AsyncIterator[bytes]:
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        raise LimitError(too_large)
+    size = 0
+    async for piece in request.stream():
+        if (size := size + len(piece)) > most_bytes:
+            raise LimitError(too_large)
+        if piece:
+            on_bytes(len(piece))
+            yield piece
+
+
+async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | str]:
+    """A file's pieces, and then its name."""
+    empty = True
+    async for piece in body:
+        empty = False
+        yield piece
+    if empty:
+        raise InputError(f"the request is empty: send a file as the body, or as form fields called '{_FIELD}'")
+    yield _RAW_NAME
+
+
+async def _form_events(request: Request, body: AsyncIterator[bytes]) -> AsyncIterator[bytes | str]:
+    """Each file's pieces, and then its name."""
+    name = None
+    try:
+        with PushMultipartParser(parse_options_header(request.headers["content-type"])[1].get("boundary", "")) as parser:
+            async for piece in body:
+                for event in parser.parse(piece):
+                    if not isinstance(event, MultipartSegment):
+                        yield bytes(event) if event else name or _RAW_NAME
+                    elif event.name == _FIELD:
+                        name = event.filename or _RAW_NAME
+                    else:
+                        raise InputError(
+                            f"unknown form field {event.name[:64]!r}: files go in '{_FIELD}', and options in the URL"
+                        )
+    except MultipartError as error:
+        raise InputError(f"the multipart form is malformed: {error}") from error
+    if name is None:
+        raise InputError(f"the form has no field called '{_FIELD}'")

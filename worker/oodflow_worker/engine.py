@@ -1,0 +1,120 @@
+"""Inside a child process: scoring and fitting, with detectors kept loaded."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from multiprocessing.connection import Connection
+
+import torch
+
+from oodflow.detector import Detector, Scored
+from oodflow.devices import choose_device
+from oodflow.errors import InputError, LimitError, OodflowError, UnavailableError
+from oodflow.images.data import Data
+from oodflow.images.items import Item
+from oodflow.images.thumbnails import thumbnail_url
+from oodflow.store import Store
+from oodflow_worker.jobs.records import FitOptions
+from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.messages import Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, unpack
+from oodflow_worker.settings import TaskSettings
+from oodflow_worker.supervisor import LOADING
+
+_LOADED_DETECTORS = 8
+_TICK_SECONDS = 0.25
+
+
+class Engine:
+    def __init__(self, settings: TaskSettings, connection: Connection) -> None:
+        self._settings = settings
+        self._connection = connection
+        self._store = Store(settings.store)
+        self._jobs = JobStore(settings.store)
+        self._detector = lru_cache(maxsize=_LOADED_DETECTORS)(self._load)
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._last_report = self._last_tick = 0.0
+
+    def serve(self) -> None:
+        """Say whether we can work, then answer until the parent goes. An unforeseen exception is a crash."""
+        with suppress(EOFError, ConnectionError):
+            self._answer(None)
+            while True:
+                self._answer(self._connection.recv_bytes())
+
+    def _answer(self, message: bytes | None) -> None:
+        self._seconds.clear()
+        self._last_report = self._last_tick = time.monotonic()
+        try:
+            device = choose_device(self._settings.device)
+            reply = Reply() if message is None else self._run(message)
+            reply.gpu_bytes = torch.cuda.memory_reserved(device) if device.type == "cuda" else None
+        except OodflowError as error:
+            reply = Reply(problem=Problem.of(error))
+        self._send(reply)
+
+    def _run(self, message: bytes) -> Reply:
+        try:
+            if unpack(Kind, message)[0].kind == "fit":
+                return self._fit(unpack(Fitting, message)[0])
+            return self._score(*Scoring.unpacked(message))
+        except OSError as error:
+            raise UnavailableError(f"the worker cannot use the store: {error.strerror or error}") from error
+
+    def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
+        detector = self._detector(task.detector)
+        scored = detector._scored(self._data(uploads), task.alpha, task.explain, self._progress)
+        return Reply(entries=[_entry(each, task.thumbnails) for each in scored], stage_seconds=self._seconds)
+
+    def _fit(self, task: Fitting) -> Reply:
+        job = self._jobs.submission(task.job)
+        options = job.fit or FitOptions()
+        uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job.id, index))
+        detector = Detector.fit(
+            self._data(uploads),
+            spaces=options.spaces,
+            epochs=options.epochs,
+            seed=options.seed,
+            device=self._settings.device,
+            progress=self._progress,
+        )
+        detector._record.manifest.images.skipped = job.skipped
+        self._jobs.require_unfinished(job.id)
+        return Reply(version=self._store.save(detector, job.detector, promote=options.promote))
+
+    def _load(self, detector: str) -> Detector:
+        self._send(Reply(tick=Tick(stage=LOADING)))
+        loaded = self._store.load(detector, device=self._settings.device)
+        self._last_tick = 0  # the next report must go out, to end the patience that loading is given
+        self._progress("load", 0, 0)
+        return loaded
+
+    def _data(self, uploads: Iterable[Upload]) -> Data:
+        def refusal(error: str) -> InputError:
+            return LimitError(error) if error == self._settings.image_limits.too_many_bytes else InputError(error)
+
+        def items() -> Iterator[Item]:
+            for name, data, error in uploads:
+                yield Item.broken(name, refusal(error)) if error else Item.holding(name, data)
+
+        return Data(items(), self._settings.image_limits)
+
+    def _progress(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        self._seconds[stage.removesuffix(": score")] += now - self._last_report
+        self._last_report = now
+        if now - self._last_tick >= _TICK_SECONDS:
+            self._last_tick = now
+            self._send(Reply(tick=Tick(stage=stage, done=done, total=total)))
+
+    def _send(self, reply: Reply) -> None:
+        self._connection.send_bytes(reply.model_dump_json(exclude_defaults=True).encode())
+
+
+def _entry(scored: Scored, thumbnails: bool) -> Entry:
+    result, source, values = scored
+    if isinstance(source, InputError):
+        return Entry(result=result.to_dict(), too_large=isinstance(source, LimitError))
+    thumbnail = thumbnail_url(source) if thumbnails and result.ood else None
+    return Entry(result=result.to_dict(), values=values, thumbnail=thumbnail)

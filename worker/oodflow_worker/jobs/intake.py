@@ -1,0 +1,57 @@
+"""Cutting uploaded files into chunks of a few seconds' work, as they arrive."""
+
+from typing import IO
+
+from oodflow.errors import InputError, LimitError
+from oodflow.images.limits import MEGABYTE
+from oodflow.images.reader import Reader
+from oodflow.spaces.names import PIXEL_AE
+from oodflow_worker.jobs.records import Submission
+from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.messages import Upload
+
+_CHUNK_BYTES = 32 * MEGABYTE
+_LIGHT_CHUNK, _BACKBONE_CHUNK = 1024, 32
+
+
+class JobWriter:
+    def __init__(self, jobs: JobStore, submission: Submission, reader: Reader, most_images: int) -> None:
+        self._jobs = jobs
+        self._submission = submission
+        self._reader = reader
+        self._most_images = most_images
+        self._chunk_size = _LIGHT_CHUNK if submission.fit or submission.spaces == [PIXEL_AE] else _BACKBONE_CHUNK
+        self._waiting: list[Upload] = []
+        self._waiting_bytes = 0
+        self.count = 0
+
+    def add(self, name: str, stream: IO[bytes]) -> None:
+        """Take an image, an archive or an array file."""
+        for item in self._reader.from_upload(name, stream):
+            try:
+                upload = Upload(item.name, item.file_bytes())
+            except InputError as error:
+                upload = Upload(item.name, error=str(error))
+            self.count += 1
+            if self.count > self._most_images:
+                raise LimitError(f"over the limit of {self._most_images} images a batch (OODFLOW_MAX_BATCH_IMAGES)")
+            self._waiting.append(upload)
+            self._waiting_bytes += len(upload.data)
+            if len(self._waiting) >= self._chunk_size or self._waiting_bytes >= _CHUNK_BYTES:
+                self._flush()
+
+    def submit(self, idempotency_key: str | None) -> str:
+        if not self.count:
+            raise InputError(f"the upload holds no images ({self._reader.skipped} other files were skipped)")
+        if self._waiting:
+            self._flush()
+        self._submission.skipped = self._reader.skipped
+        return self._jobs.submit(self._submission, idempotency_key)
+
+    def abandon(self) -> None:
+        self._jobs.remove(self._submission.id)
+
+    def _flush(self) -> None:
+        self._jobs.write_chunk(self._submission.id, len(self._submission.chunks), self._waiting)
+        self._submission.chunks.append(len(self._waiting))
+        self._waiting, self._waiting_bytes = [], 0

@@ -1,0 +1,77 @@
+"""What a job keeps in the store. It is a stored format: add fields with defaults, and remove none."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from oodflow.scoring.drift import Drift
+from oodflow.storage.manifest import Intake, StrangeFile
+
+FORMAT_VERSION = 1
+FIT, SUMMARY = "fit", "summary"
+JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class FitOptions(BaseModel):
+    spaces: list[str] | None = None
+    epochs: int | None = None
+    seed: int = 0
+    promote: bool = True
+
+
+class Submission(BaseModel):
+    """Written last, after every chunk. From then on the job exists."""
+
+    format_version: int = FORMAT_VERSION
+    id: str
+    created: datetime = Field(default_factory=now)
+    request_id: str
+    detector: str
+    version: int | None = None
+    alpha: float | None = None
+    spaces: list[str] = []
+    fit: FitOptions | None = None
+    chunks: list[int] = []
+    """The number of images in each."""
+    skipped: int = 0
+
+    @property
+    def pinned(self) -> str:
+        return f"{self.detector}@{self.version}"
+
+
+class Notable(StrangeFile):
+    p_value: float
+    ood: bool
+    thumbnail: str | None = Field(default=None, description="A `data:` URL of a small picture.")
+
+
+class BatchSummary(BaseModel):
+    scored: int
+    errors: int
+    flagged: int
+    expected_flagged: float = Field(description="How many would be flagged if every image were normal.")
+    strangest: list[Notable]
+    drift: Drift
+
+
+class FitSummary(BaseModel):
+    version: int
+    alpha: float
+    false_alarm_interval: tuple[float, float]
+    images: Intake
+    strangest: list[StrangeFile]
+
+
+class Outcome(BaseModel):
+    """Written once. Of a cancel and a finish, the first stands."""
+
+    status: Literal["succeeded", "failed", "cancelled"]
+    finished: datetime = Field(default_factory=now)
+    error: str | None = None
+    summary: BatchSummary | FitSummary | None = None

@@ -1,0 +1,92 @@
+"""Queues whatever the store says is still to do.
+
+That one mechanism starts new jobs and recovers from a killed worker, a restarted front end and an emptied Redis. Every
+front end runs it; they need not agree, since a step may run twice.
+"""
+
+import logging
+import threading
+import time
+from itertools import chain, zip_longest
+
+from oodflow_worker.jobs.records import FIT, SUMMARY, Submission
+from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.messages import JobTask
+from oodflow_worker.queues.base import TaskQueue
+
+_BUSY_SECONDS, _IDLE_SECONDS = 0.2, 1.0
+_QUEUED_A_WORKER = 3
+_SWEEP_SECONDS = 600
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(self, jobs: JobStore, queue: TaskQueue, retention_seconds: float) -> None:
+        self._jobs = jobs
+        self._queue = queue
+        self._retention_seconds = retention_seconds
+        self._wake = threading.Event()
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        for loop in (self._keep_dispatching, self._keep_sweeping):
+            threading.Thread(target=loop, daemon=True).start()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._wake.set()
+
+    def dispatch(self) -> bool:
+        """One round. Tells whether any job is unfinished."""
+        if not (jobs := self._jobs.unfinished()):
+            return False
+        ahead = _QUEUED_A_WORKER * max(1, self._queue.workers("bulk"))
+        begun, fresh = zip(*(self._steps_left(job, 2 * ahead) for job in jobs), strict=True)
+        lost = list(chain(*begun))
+        in_turns = [task for turn in zip_longest(*fresh) for task in turn if task]  # a large job starves no small one
+        pending = self._queue.pending([task.key for task in lost + in_turns])
+        for task in lost:
+            if task.key not in pending:
+                self._queue.offer(task, urgent=True)
+        room = max(0, ahead - self._queue.depth("bulk"))
+        for task in [task for task in in_turns if task.key not in pending][:room]:
+            self._queue.offer(task, urgent=False)
+        return True
+
+    def _steps_left(self, job: Submission, most_fresh: int) -> tuple[list[JobTask], list[JobTask]]:
+        """The steps without an outcome: those that a worker has begun, and the first few others."""
+        tried = self._jobs.tried(job.id)
+        if job.fit:
+            steps = [FIT]
+        else:
+            scored = set(self._jobs.scored_chunks(job.id))
+            steps = [str(index) for index in range(len(job.chunks)) if index not in scored] or [SUMMARY]
+        begun, fresh = [step for step in steps if step in tried], [step for step in steps if step not in tried]
+        return [JobTask(job=job.id, step=step) for step in begun], [
+            JobTask(job=job.id, step=step) for step in fresh[:most_fresh]
+        ]
+
+    def _keep_dispatching(self) -> None:
+        complained = 0.0
+        while not self._stopping.is_set():
+            self._wake.clear()
+            busy = False
+            try:
+                busy = self.dispatch()
+            except Exception as error:  # Redis or the store is away; the next round starts from nothing
+                if time.monotonic() - complained > 30:
+                    complained = time.monotonic()
+                    log.warning("cannot dispatch jobs: %r", error)
+            self._wake.wait(_BUSY_SECONDS if busy else _IDLE_SECONDS)
+
+    def _keep_sweeping(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._jobs.sweep(self._retention_seconds)
+            except Exception as error:
+                log.warning("cannot clean up old jobs: %r", error)
+            self._stopping.wait(min(_SWEEP_SECONDS, self._retention_seconds))

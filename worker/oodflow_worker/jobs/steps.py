@@ -1,0 +1,110 @@
+"""Running one step of a job. A step that leaves nothing in the store is dispatched again, a bounded number of times."""
+
+import logging
+import time
+
+from oodflow.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from oodflow.store import Store
+from oodflow_worker import isolation, logs, metrics
+from oodflow_worker.jobs.records import FIT, SUMMARY, FitSummary, Outcome, Submission
+from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.jobs.summary import summarise
+from oodflow_worker.messages import Entry, Fitting, JobTask, Scoring, Tick, pack
+from oodflow_worker.supervisor import LONG_PATIENCE, Crash, Stopped, Supervisor
+
+_MOST_TRIES = 10
+_MOST_FIT_TRIES = 3
+_PROGRESS_SECONDS = 1.0
+_ANY_P_VALUE = 1 - 1e-9
+
+log = logging.getLogger(__name__)
+
+
+class JobSteps:
+    def __init__(self, store_url: str, supervisor: Supervisor) -> None:
+        self._store = Store(store_url)
+        self._jobs = JobStore(store_url)
+        self._supervisor = supervisor
+
+    def run(self, task: JobTask) -> None:
+        if self._is_done(task):
+            return
+        job = self._jobs.submission(task.job)
+        logs.request_id.set(job.request_id)
+        tries, most = self._jobs.count_try(job.id, task.step), _MOST_FIT_TRIES if job.fit else _MOST_TRIES
+        log.info("job %s: starting step %s", job.id, task.step, extra={"job": job.id, "step": task.step, "try": tries})
+        try:
+            if task.step == FIT:
+                self._fit(job, given_up=tries > most)
+            elif task.step == SUMMARY:
+                self._summarise(job, with_pictures=tries == 1)
+            else:
+                self._score(job, int(task.step), given_up=tries > most)
+        except (InputError, NotFoundError) as error:
+            self._finish(job, Outcome(status="failed", error=str(error)))
+        except (Stopped, ConflictError):
+            log.info("job %s: step %s abandoned", job.id, task.step)
+        except UnavailableError as error:  # another worker may be able
+            if tries < most:
+                raise
+            self._finish(job, Outcome(status="failed", error=str(error)))
+
+    def _is_done(self, task: JobTask) -> bool:
+        if not self._jobs.exists(task.job) or self._jobs.is_finished(task.job):
+            return True
+        return task.step.isdecimal() and self._jobs.has_results(task.job, int(task.step))
+
+    def _score(self, job: Submission, index: int, given_up: bool) -> None:
+        uploads = self._jobs.chunk(job.id, index)
+        if given_up:
+            cause = f"whole workers died {_MOST_TRIES} times on the chunk that holds this image; check their memory"
+            entries = [Entry.failed(upload.name, cause) for upload in uploads]
+        else:
+            entries = isolation.score(self._supervisor, Scoring(detector=job.pinned, alpha=job.alpha or 0), uploads)
+        if self._jobs.write_results(job.id, index, entries):
+            metrics.observe_images(job.detector, "batch", self._store._open(job.pinned).record.manifest, entries)
+
+    def _summarise(self, job: Submission, with_pictures: bool) -> None:
+        def thumbnails(places: list[tuple[int, int]]) -> list[str | None]:
+            if not with_pictures:  # the first try failed, and pictures are not worth a job
+                return [None] * len(places)
+            task = Scoring(detector=job.pinned, alpha=_ANY_P_VALUE, thumbnails=True)
+            found = {}
+            for index in {index for index, _ in places}:
+                chunk, wanted = self._jobs.chunk(job.id, index), [place for place in places if place[0] == index]
+                entries = isolation.score(self._supervisor, task, [chunk[position] for _, position in wanted])
+                found |= {place: entry.thumbnail for place, entry in zip(wanted, entries, strict=True)}
+            return [found[place] for place in places]
+
+        summary = summarise(self._jobs, job, self._store._open(job.pinned).record.reference, thumbnails)
+        self._finish(job, Outcome(status="succeeded", summary=summary))
+
+    def _fit(self, job: Submission, given_up: bool) -> None:
+        if given_up:
+            raise UnavailableError(f"the fit was interrupted {_MOST_FIT_TRIES} times; check the workers' memory")
+        last_written = 0.0
+
+        def report(tick: Tick) -> None:
+            nonlocal last_written
+            if time.monotonic() - last_written >= _PROGRESS_SECONDS:
+                last_written = time.monotonic()
+                self._jobs.require_unfinished(job.id)
+                self._jobs.write_progress(job.id, tick)
+
+        try:
+            version = self._supervisor.call(pack(Fitting(job=job.id)), report, LONG_PATIENCE).checked().version or 0
+        except Crash as crash:
+            raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
+        manifest = self._store._open(f"{job.detector}@{version}").record.manifest
+        summary = FitSummary(
+            version=version,
+            alpha=manifest.alpha(),
+            false_alarm_interval=manifest.false_alarm_interval,
+            images=manifest.images,
+            strangest=manifest.strangest,
+        )
+        self._finish(job, Outcome(status="succeeded", summary=summary))
+
+    def _finish(self, job: Submission, outcome: Outcome) -> None:
+        self._jobs.finish(job.id, outcome)
+        log.info("job %s: %s", job.id, outcome.error or outcome.status, extra={"job": job.id})

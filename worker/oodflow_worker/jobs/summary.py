@@ -1,0 +1,41 @@
+"""A finished batch in a few figures, from one pass over its results."""
+
+import heapq
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from oodflow.scoring.drift import DriftTest
+from oodflow.scoring.reference import Reference
+from oodflow_worker.jobs.records import BatchSummary, Notable, Submission
+from oodflow_worker.jobs.store import JobStore
+
+_STRANGEST = 24
+_DRIFT_SAMPLE = 5000
+
+
+def summarise(
+    jobs: JobStore, job: Submission, reference: Reference, thumbnails: Callable[[list[tuple[int, int]]], list[str | None]]
+) -> BatchSummary:
+    """`thumbnails` is given (chunk, position) pairs."""
+    test, share = DriftTest(reference), min(1, _DRIFT_SAMPLE / sum(job.chunks))
+    scored = flagged = 0
+    rows, strangest = [], []
+    for index, entries in enumerate(jobs.results(job.id)):
+        good = {position: entry for position, entry in enumerate(entries) if "error" not in entry.result}
+        scored += len(good)
+        flagged += sum(entry.result["ood"] for entry in good.values())
+        # Neighbours are kept together, so that repeats can still be seen.
+        rows.append(test.rows([entry.values for entry in good.values()][: math.ceil(share * len(good))]))
+        strangest += [(-entry.result["score"], (index, position), entry.result) for position, entry in good.items()]
+        strangest = heapq.nsmallest(_STRANGEST, strangest)
+    pictures = thumbnails([place for _, place, _ in strangest])
+    return BatchSummary(
+        scored=scored,
+        errors=sum(job.chunks) - scored,
+        flagged=flagged,
+        expected_flagged=round(scored * (job.alpha or 0), 2),
+        strangest=[Notable(**result, thumbnail=url) for (*_, result), url in zip(strangest, pictures, strict=True)],
+        drift=test.assess(np.concatenate(rows), window=None),
+    )

@@ -1,0 +1,142 @@
+"""What passes between front ends, workers and their child processes: a JSON header, then raw files."""
+
+import struct
+import time
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self, TypeVar
+
+from pydantic import BaseModel, Field
+
+from oodflow import errors
+from oodflow.errors import OodflowError
+
+_SIZE = struct.Struct("<Q")
+_Header = TypeVar("_Header", bound=BaseModel)
+
+
+class Upload(NamedTuple):
+    """An image file, or why there is none."""
+
+    name: str
+    data: bytes = b""
+    error: str | None = None
+
+
+class Images(BaseModel):
+    """The header of a list of uploads; their bytes follow it."""
+
+    names: list[str] = []
+    errors: dict[int, str] = {}
+
+    def packed(self, uploads: Sequence[Upload]) -> bytes:
+        listed = {
+            "names": [upload.name for upload in uploads],
+            "errors": {index: upload.error for index, upload in enumerate(uploads) if upload.error},
+        }
+        return pack(self.model_copy(update=listed), [upload.data for upload in uploads])
+
+    @classmethod
+    def unpacked(cls, message: bytes) -> tuple[Self, list[Upload]]:
+        header, files = unpack(cls, message)
+        pairs = enumerate(zip(header.names, files, strict=True))
+        return header, [Upload(name, data, header.errors.get(index)) for index, (name, data) in pairs]
+
+
+class Scoring(Images):
+    kind: Literal["score"] = "score"
+    detector: str
+    """Always `name@version`, so that a promotion cannot split a request or a batch between versions."""
+    alpha: float
+    explain: bool = False
+    thumbnails: bool = False
+    """Whether flagged images come back with a small picture."""
+    request_ids: list[str] = []
+    sent: float = Field(default_factory=time.time)
+
+
+class Fitting(BaseModel):
+    kind: Literal["fit"] = "fit"
+    job: str
+
+
+class JobTask(BaseModel):
+    """A step of a job. Running one twice is harmless."""
+
+    job: str
+    step: str
+    """A chunk's number, `fit` or `summary`."""
+    sent: float = Field(default_factory=time.time)
+
+    @property
+    def key(self) -> str:
+        return f"{self.job}-{self.step}"
+
+
+class Problem(BaseModel):
+    """An `OodflowError` on its way between processes."""
+
+    kind: str
+    message: str
+
+    @classmethod
+    def of(cls, error: OodflowError) -> Self:
+        return cls(kind=type(error).__name__, message=str(error))
+
+    def error(self) -> OodflowError:
+        rebuilt: OodflowError = getattr(errors, self.kind, errors.UnavailableError)(self.message)
+        return rebuilt
+
+
+class Entry(BaseModel):
+    """One image's outcome."""
+
+    result: dict[str, Any]
+    values: dict[str, float] = {}
+    too_large: bool = False
+    thumbnail: str | None = None
+
+    @classmethod
+    def failed(cls, name: str, error: str) -> Self:
+        return cls(result={"filename": name, "error": error})
+
+
+class Tick(BaseModel):
+    stage: str
+    done: int = 0
+    total: int = 0
+
+
+class Reply(BaseModel):
+    """A child sends any number of replies that hold only a `tick`, and then the real one."""
+
+    tick: Tick | None = None
+    problem: Problem | None = None
+    entries: list[Entry] = []
+    version: int | None = None
+    stage_seconds: dict[str, float] = {}
+    gpu_bytes: int | None = None
+
+    def checked(self) -> Self:
+        if self.problem:
+            raise self.problem.error()
+        return self
+
+
+def pack(header: BaseModel, files: Sequence[bytes] = ()) -> bytes:
+    parts = [header.model_dump_json().encode(), *files]
+    return b"".join(piece for part in parts for piece in (_SIZE.pack(len(part)), part))
+
+
+def unpack(kind: type[_Header], message: bytes) -> tuple[_Header, list[bytes]]:
+    parts, position = [], 0
+    while position < len(message):
+        start = position + _SIZE.size
+        position = start + _SIZE.unpack_from(message, position)[0]
+        parts.append(message[start:position])
+    return kind.model_validate_json(parts[0]), parts[1:]
+
+
+class Kind(BaseModel):
+    """Enough of a header to tell what the rest is."""
+
+    kind: Literal["score", "fit"]

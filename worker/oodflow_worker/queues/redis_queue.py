@@ -1,0 +1,85 @@
+"""The front end's side of the RQ queue."""
+
+import math
+import time
+import uuid
+from typing import Any
+
+from rq.job import Job
+
+from oodflow.errors import UnavailableError
+from oodflow_worker.messages import JobTask
+from oodflow_worker.queues import redis_keys as keys
+from oodflow_worker.queues.base import timed_out
+from oodflow_worker.queues.redis_keys import reaching_redis
+from oodflow_worker.settings import LANES, Lane
+
+_BULK_TTL_SECONDS = 24 * 3600
+_LIVE_TRIES = 3
+_MISSES = 2
+"""Polls in a row, a second apart, that must agree: a task is between queue and lease for a moment."""
+
+
+class RedisQueue:
+    def __init__(self, url: str) -> None:
+        self._redis: Any = keys.connect(url)
+        self._queues = {lane: keys.queue(self._redis, lane) for lane in LANES}
+
+    @reaching_redis()
+    def ask(self, message: bytes, timeout: float) -> bytes:
+        deadline = time.monotonic() + timeout
+        for _ in range(_LIVE_TRIES):
+            job = self._enqueue("live", uuid.uuid4().hex, message, math.ceil(timeout), urgent=False)
+            try:
+                if reply := self._await(job.id, deadline, timeout):
+                    return reply
+            except UnavailableError:
+                job.delete()
+                self._redis.delete(keys.message(job.id))
+                raise
+        raise UnavailableError(f"{_LIVE_TRIES} workers in a row died with this request")
+
+    @reaching_redis()
+    def offer(self, task: JobTask, urgent: bool) -> None:
+        self._enqueue("bulk", task.key, task.model_dump_json().encode(), _BULK_TTL_SECONDS, urgent)
+
+    @reaching_redis()
+    def pending(self, tasks: list[str], /) -> set[str]:
+        return self._pending("bulk", tasks)
+
+    @reaching_redis()
+    def depth(self, lane: Lane) -> int:
+        return self._queues[lane].count
+
+    @reaching_redis()
+    def workers(self, lane: Lane) -> int:
+        return int(self._redis.zcount(keys.presence(lane), self._redis.time()[0] - keys.LEASE_SECONDS, "+inf"))
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _enqueue(self, lane: Lane, task: str, message: bytes, ttl: int, urgent: bool) -> Job:
+        job = f"{task}_{uuid.uuid4().hex[:8]}"
+        self._redis.set(keys.message(job), message, ex=ttl)
+        # Our worker runs every job through its own runner; the function's name is only what `rq info` shows.
+        return self._queues[lane].enqueue_call(f"oodflow.{lane}", job_id=job, ttl=ttl, at_front=urgent)
+
+    def _await(self, job: str, deadline: float, timeout: float) -> bytes | None:
+        """The reply, or None if the task was lost."""
+        lost = alone = 0
+        while time.monotonic() < deadline:
+            if popped := self._redis.blpop([keys.reply(job)], 1):
+                return bytes(popped[1])
+            running = self._redis.exists(keys.lease(keys.task_of(job)))
+            alone = 0 if running or self.workers("live") else alone + 1
+            lost = 0 if self._pending("live", [keys.task_of(job)]) else lost + 1
+            if alone >= _MISSES:
+                raise UnavailableError("no worker is running: start one with oodflow worker --redis-url ...")
+            if lost >= _MISSES:
+                return None
+        raise timed_out(timeout)
+
+    def _pending(self, lane: Lane, tasks: list[str]) -> set[str]:
+        queued = {keys.task_of(job) for job in self._queues[lane].get_job_ids()}
+        leases = self._redis.mget([keys.lease(task) for task in tasks]) if tasks else []
+        return {task for task, lease in zip(tasks, leases, strict=True) if lease or task in queued}
