@@ -1,0 +1,1 @@
+"""The `oodflow` command. Heavy imports happen inside commands, so that help and mistakes are quick."""

@@ -114,6 +114,9 @@ class Store:
         if doomed == versions:
             self._files.remove(_pointer(name))
 
+    def _check_writable(self) -> None:
+        self._files.write("claims/.writable", b"")
+
     def _open(self, detector: str) -> Opened:
         """All but the weights, without loading torch."""
         name, version = self.resolve(detector)

@@ -49,7 +49,7 @@ def draw(data: Data, seed: int, progress: Progress) -> tuple[list[Example], Inta
             intake.unreadable += 1
             intake.errors = [*intake.errors, f"{item.name}: {error}"][:_QUOTED_ERRORS]
             continue
-        heapq.heappush(kept, (-rank, position, Example(item.name, frame, [_hash(frame)])))
+        heapq.heappush(kept, (-rank, position, Example(item.name, frame, [frame_hash(frame)])))
         size += frame.nbytes
         while len(kept) > MOST_IMAGES or size > MOST_FRAME_BYTES:
             negative_rank, _, dropped = heapq.heappop(kept)
@@ -95,7 +95,7 @@ def require_enough(count: int, intake: Intake, remedy: str) -> None:
     )
 
 
-def _hash(frame: Frame) -> int:
+def frame_hash(frame: Frame) -> int:
     digest = hashlib.sha256(f"{frame.shape[0]}x{frame.shape[1]}".encode() + frame.tobytes()).digest()
     return int.from_bytes(digest[:8], "little", signed=True)
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 BANDS = 6
-PROFILE_WIDTH = 3 * BANDS + 2
+_PROFILED = ("brightness", "highlights", "noise")
+PROFILE_WIDTH = 3 * BANDS + len(_PROFILED)
 ENERGY_FLOOR = (0.5 / 255) ** 2
 """About the noise of rounding to 8 bits. Added before a logarithm, so that a blank image stays finite."""
 
@@ -53,11 +54,13 @@ class Photometer(nn.Module):
             "highlights": highlights,
             "contrast": deviation - brightness,
             "detail": spectrum[:, 0, -2:].mean(1) / 2 - deviation,
-            # Edges are rare and noise is everywhere, so noise is what remains in the quieter half.
-            "noise": (3 * _mean_of_extreme(checker, 0.5, largest=False)).clamp(min=_INVISIBLE).log(),
+            # Edges are rare and noise is everywhere, so noise is what remains in the quietest places. For white noise
+            # this is about its deviation.
+            "noise": (8 * _mean_of_extreme(checker, 0.2, largest=False)).clamp(min=2 * _INVISIBLE).log(),
             "colour": planes[:, 1:].square().mean((1, 2, 3)).sqrt().clamp(min=_INVISIBLE).log(),
         }
-        return torch.cat([spectrum.flatten(1), 2 * torch.stack([brightness, highlights], 1)], 1), measurements
+        levels = torch.stack([measurements[name] for name in _PROFILED], 1)
+        return torch.cat([spectrum.flatten(1), 2 * levels], 1), measurements
 
 
 def _mean_of_extreme(planes: Tensor, share: float, largest: bool) -> Tensor:

@@ -89,7 +89,7 @@ class PixelAeSpace(Space):
         return codes, errors, *self.photometer(images)
 
     def _profile(self, codes: Tensor, errors: Tensor, photometric: Tensor) -> Tensor:
-        """N x 28 log energies: bands of the whitened code, the reconstruction error, then the photometric ones."""
+        """N x 29 log energies: bands of the whitened code, the reconstruction error, then the photometric ones."""
         energy = self.density.whitening(codes).square()
         bands = [band.mean(1) + 0.01 for band in energy.tensor_split(_band_edges(codes.shape[1]), 1)]
         learned = torch.stack([*bands, errors.mean((1, 2)) + photometry.ENERGY_FLOOR], 1)

@@ -2,7 +2,8 @@
 
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import fsspec
@@ -11,6 +12,17 @@ from fsspec.implementations.local import LocalFileSystem
 from oodflow.errors import InputError
 
 _PARTIAL = ".partial-"
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """An object store's client raises its own types when the server is away or the credentials are missing."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(f"cannot use the store: {error}") from error
 
 
 class Files:
@@ -25,6 +37,7 @@ class Files:
         self._root = root.rstrip("/")
         self._local = isinstance(self._system, LocalFileSystem)
 
+    @_as_os_errors()
     def read(self, path: str) -> bytes | None:
         try:
             data: bytes = self._system.cat_file(self._full(path))
@@ -32,9 +45,14 @@ class Files:
             return None
         return data
 
+    @_as_os_errors()
     def exists(self, path: str) -> bool:
-        return bool(self._system.isfile(self._full(path)))
+        try:
+            return bool(self._system.info(self._full(path))["type"] == "file")
+        except (FileNotFoundError, NotADirectoryError):  # fsspec's own isfile() would take an outage for absence
+            return False
 
+    @_as_os_errors()
     def names(self, folder: str) -> list[str]:
         try:
             paths = os.listdir(self._full(folder)) if self._local else self._system.ls(self._full(folder), detail=False)
@@ -54,6 +72,7 @@ class Files:
             return False
         return True
 
+    @_as_os_errors()
     def remove(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""
         with suppress(FileNotFoundError):
@@ -62,6 +81,7 @@ class Files:
     def _full(self, path: str) -> str:
         return f"{self._root}/{path}"
 
+    @_as_os_errors()
     def _put(self, path: str, data: bytes, exclusive: bool) -> None:
         if not self._local:
             self._system.pipe_file(self._full(path), data, mode="create" if exclusive else "overwrite")

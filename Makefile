@@ -1,0 +1,34 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+
+.PHONY: run test lint demo
+
+run: .venv/run.installed
+	@$(BIN)/python scripts/try_it.py $(PORT)
+
+test: .venv/test.installed
+	@scripts/test-tools
+	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -rs $(ARGS)
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/run.installed
+	$(BIN)/python scripts/fit_demo.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "oodflow needs Python 3.11: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/run.installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv. The first time takes a few minutes: torch is large."
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/test.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	@touch $@ .venv/run.installed

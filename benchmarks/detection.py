@@ -1,0 +1,91 @@
+"""How well detectors find strange images, and whether their p-values are honest.
+
+Parts:
+  demo          the packaged detector: Fashion-MNIST against MNIST
+  pixel-ae      CIFAR-10 with --space pixel-ae, against other sets and corruptions
+  default       the same with default settings, beside PyOD's KNN and LOF and a Mahalanobis baseline
+  tiles         100 good magnetic tiles against defective ones, beside those peers and anomalib's PatchCore
+  false-alarms  small sets, repeated frames and a static scene
+  small-fit     the time of a default fit on 200 photographs, without the feature cache
+
+--quick runs demo and pixel-ae on a fraction of the data. The peers need: pip install '.[benchmarks]'
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from parts import bench, corruptions, false_alarms, judging, tiles
+from parts.feature_cache import FeatureCache
+
+from oodflow import Detector, Store
+
+PARTS = ("demo", "pixel-ae", "small-fit", "default", "tiles", "false-alarms")
+_OTHER_SETS = {"svhn": "svhn_test.npz", "cifar100": "cifar100_test.npz", "dtd": "dtd_test.npz"}
+
+
+def demo(arguments) -> dict:
+    count = 1000 if arguments.quick else None
+    strange = {"mnist": bench.frames(arguments.data / "mnist_test.npz", count)}
+    return judging.judge(Store(arguments.cache / "store").load("demo"), bench.fashion_test(arguments, count), strange)
+
+
+def pixel_ae(arguments) -> dict:
+    training = arguments.data / "cifar10_train.npz"
+    if arguments.quick:
+        fit = judging.fitted(arguments.cache, "quick", bench.frames(training, 1000), spaces=["pixel-ae"], epochs=5)
+        return _cifar(arguments, *fit, 300, 200)
+    return _cifar(arguments, *judging.fitted(arguments.cache, "pixel-ae", training, spaces=["pixel-ae"]), 4000, 2000)
+
+
+def default(arguments) -> dict:
+    return _cifar(arguments, *judging.fitted(arguments.cache, "cifar10", arguments.data / "cifar10_train.npz"), 1500, 300)
+
+
+def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, strange_count: int) -> dict:
+    test = bench.frames(arguments.data / "cifar10_test.npz")
+    counts = dict.fromkeys(_OTHER_SETS, strange_count) | {"cifar100": max(strange_count, normal_count * 2 // 3)}
+    strange = {name: bench.frames(arguments.data / file, counts[name]) for name, file in _OTHER_SETS.items()}
+    for name, corruption in (corruptions.MAIN | corruptions.OTHERS).items():
+        strange[name] = corruptions.apply(corruption, test[-strange_count:])
+    figures = judging.judge(detector, test[:normal_count], strange, with_peers="dinov2" in detector.spaces)
+    eight = [figures["against"][name] for name in (*_OTHER_SETS, *corruptions.MAIN)]
+    mean = {"oodflow": np.mean([row["auroc"] for row in eight])}
+    mean |= {peer: np.mean([row["peer_auroc"][peer] for row in eight]) for peer in eight[0].get("peer_auroc", {})}
+    return {"fit_seconds": seconds, "mean_of_eight": mean, **figures}
+
+
+def small_fit(arguments) -> dict:
+    photographs = sorted((arguments.data / "magnetic_tile").glob("[gd]*/**/*.jpg"))[:200]
+    started = time.perf_counter()
+    Detector.fit(photographs)
+    return {"photographs": len(photographs), "seconds": time.perf_counter() - started}
+
+
+def main() -> None:
+    options = bench.parser(__doc__)
+    options.add_argument("--part", action="append", choices=PARTS, help="may be repeated; the default is all")
+    options.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "oodflow-benchmarks"))
+    options.add_argument("--patchcore-backbone", default="wide_resnet50_2", help="a timm name, or '' to leave it out")
+    arguments = options.parse_args()
+    chosen = arguments.part or (PARTS[:2] if arguments.quick else PARTS)
+    runs = {
+        "demo": demo,
+        "pixel-ae": pixel_ae,
+        "small-fit": small_fit,
+        "default": default,
+        "tiles": lambda _: tiles.run(arguments.data / "magnetic_tile", 5, arguments.patchcore_backbone),
+        "false-alarms": lambda _: false_alarms.run(arguments.data, small_sets=20, others=4, spaces=None),
+    }
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    figures, cache = {}, None
+    for part in (part for part in PARTS if part in chosen):
+        if PARTS.index(part) > PARTS.index("small-fit"):
+            cache = cache or FeatureCache(arguments.cache / "features")
+        figures[part] = runs[part](arguments)
+    bench.finish(figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from oodflow_cli.main import main
+
+main()

@@ -1,0 +1,57 @@
+"""The entry point: it lists the commands, and turns every mistake into one line."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import typer
+from pydantic import ValidationError
+
+from oodflow.errors import OodflowError
+from oodflow_cli import evaluate, fit, score, serve, versions
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (fit.fit, fit.calibrate, score.score, evaluate.evaluate):
+    app.command()(command)
+for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):
+    app.command()(command_on_store)
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Tell whether images are out of distribution.
+
+    DATA is an image, a folder, a .zip or .tar(.gz), an .npz or .npy array, or an IDX file. DETECTOR is NAME or
+    NAME@VERSION; `demo` is always there.
+    """
+    if show_version or context.invoked_subcommand is None:
+        typer.echo(version("oodflow") if show_version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        sys.exit(app(standalone_mode=False, prog_name="oodflow"))
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        _fail(f"{error.format_message().rstrip('.')}. See '{context.command_path if context else 'oodflow'} --help'", 2)
+    except ValidationError as error:
+        field, message = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
+        _fail(f"--{field.replace('_', '-')} (OODFLOW_{field.upper()}): {message}", 2)
+    except OodflowError as error:
+        _fail(str(error), 1)
+    except BrokenPipeError:  # as under `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except (typer.Abort, KeyboardInterrupt):
+        _fail("interrupted", 130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"oodflow: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)

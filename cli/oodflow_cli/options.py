@@ -1,0 +1,32 @@
+"""Arguments that several commands take."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from oodflow.errors import InputError
+from oodflow_worker.settings import LimitSettings
+
+if TYPE_CHECKING:
+    from oodflow.images.data import Data
+
+DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, folders, archives or array files.")]
+DetectorArgument = Annotated[str, Argument(metavar="DETECTOR", help="NAME, or NAME@VERSION.")]
+StoreOption = Annotated[
+    str | None, Option(envvar="OODFLOW_STORE", help="A folder, or s3://bucket/prefix. [default: ~/.local/share/oodflow]")
+]
+DeviceOption = Annotated[str, Option(envvar="OODFLOW_DEVICE", help="auto, cpu or cuda:N.")]
+SeedOption = Annotated[int, Option(help="The same seed and images give the same detector on one machine.")]
+PromoteOption = Annotated[bool, Option(help="Make the new version the current one.")]
+AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
+
+
+def open_data(paths: list[str]) -> "Data":
+    """Every path is checked first, so that a typing mistake in the last does not waste the work on the others."""
+    from oodflow.images.data import Data
+
+    for path in paths:
+        if not os.path.exists(path):
+            raise InputError(f"{path}: no such file or folder")
+    return Data(paths, LimitSettings().image_limits)

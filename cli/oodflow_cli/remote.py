@@ -1,0 +1,131 @@
+"""Scoring any number of images on a server, as a series of jobs.
+
+A part's idempotency key is a hash of its content. So a second run finds the jobs of the first, and keeps no state.
+"""
+
+import hashlib
+import json
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from urllib.parse import quote
+
+from oodflow.errors import InputError, UnavailableError
+from oodflow.images import clutter
+from oodflow.images.data import Data
+from oodflow.images.decode import decode
+from oodflow.images.items import Item
+from oodflow.images.limits import MEGABYTE
+from oodflow.result_formats import Row
+from oodflow.scoring.conformal import check_alpha
+from oodflow_cli.client import Client, Refused
+from oodflow_cli.terminal import note
+
+_PART_IMAGES = 2000
+_PART_BYTES = 64 * MEGABYTE
+_JOBS_AHEAD = 4
+_POLL_SECONDS = 0.2
+_REPORT_SECONDS = 10
+
+
+@dataclass
+class _Part:
+    """Consecutive inputs: each name with None if it goes to the server, or with why it cannot."""
+
+    inputs: list[tuple[str, str | None]] = field(default_factory=list)
+    files: list[tuple[str, bytes]] = field(default_factory=list)
+    size: int = 0
+    job: str | None = None
+
+
+class RemoteScorer:
+    def __init__(self, url: str, api_key: str | None, detector: str, alpha: float | None) -> None:
+        self._client = Client(url, api_key)
+        found = self._client.call("GET", f"/v1/detectors/{quote(detector, safe='@')}").json()
+        self._detector = f"{found['name']}@{found['version']}"
+        self.alpha: float = found["alpha"] if alpha is None else check_alpha(alpha, found["images"]["calibration"])
+        self.spaces: list[str] = found["spaces"]
+        self._resumed = False
+
+    def score(self, data: Data) -> Iterator[Row]:
+        submitted: deque[_Part] = deque()
+        for part in _parts(data):
+            part.job = self._submit(part.files) if part.files else None
+            part.files = []
+            submitted.append(part)
+            if len(submitted) >= _JOBS_AHEAD:
+                yield from self._collect(submitted.popleft())
+        for part in submitted:
+            yield from self._collect(part)
+
+    def _submit(self, files: list[tuple[str, bytes]]) -> str:
+        digest = hashlib.sha256(f"{self._detector} {self.alpha}".encode())
+        for name, data in files:
+            digest.update(f"{name} {len(data)} ".encode() + data)
+        attempts = count()
+        while True:
+            key = f"{digest.hexdigest()}-{next(attempts)}"
+            try:
+                job = self._post(key, [])  # a known key is answered without a body
+            except Refused as refusal:
+                if refusal.status != 422:
+                    raise
+                return str(self._post(key, files)["id"])
+            if job["status"] not in ("failed", "cancelled"):
+                if not self._resumed:
+                    self._resumed = True
+                    note("Resuming: the server already has some of these images.")
+                return str(job["id"])
+
+    def _post(self, key: str, files: list[tuple[str, bytes]]) -> Row:
+        answer: Row = self._client.call(
+            "POST",
+            f"/v1/detectors/{self._detector}/jobs",
+            params={"alpha": self.alpha},
+            headers={"Idempotency-Key": key},
+            files=[("files", file) for file in files] or None,
+        ).json()
+        return answer
+
+    def _collect(self, part: _Part) -> Iterator[Row]:
+        results = iter(self._results(part.job) if part.job else [])
+        for name, error in part.inputs:
+            yield {"filename": name, "error": error} if error else json.loads(next(results)) | {"filename": name}
+
+    def _results(self, job_id: str) -> list[bytes]:
+        reported = time.monotonic()
+        while (job := self._client.call("GET", f"/v1/jobs/{job_id}").json())["status"] in ("queued", "running"):
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                reported = time.monotonic()
+                note(f"job {job_id} is {job['status']}: {job['progress']['done']} of {job['progress']['total']}")
+            time.sleep(_POLL_SECONDS)
+        if job["status"] != "succeeded":
+            raise UnavailableError(f"job {job_id}: {job.get('error', job['status'])}; run this again to resume")
+        return self._client.call("GET", f"/v1/jobs/{job_id}/results").content.splitlines()
+
+
+def _parts(data: Data) -> Iterator[_Part]:
+    part = _Part()
+    for item in data:
+        try:
+            file = _picture_file(item, data)
+        except InputError as error:
+            part.inputs.append((item.name, str(error)))
+        else:
+            part.inputs.append((item.name, None))
+            part.files.append((item.name.rpartition("/")[2][-200:], file))
+            part.size += len(file)
+        if len(part.inputs) >= _PART_IMAGES or part.size >= _PART_BYTES:
+            yield part
+            part = _Part()
+    yield part
+
+
+def _picture_file(item: Item, data: Data) -> bytes:
+    """The server would unpack an archive that is named like a picture, and give several results for one input."""
+    file = item.file_bytes()
+    if not clutter.starts_as_picture(file[: clutter.HEAD_BYTES]):
+        decode(file, data.limits)
+    return file

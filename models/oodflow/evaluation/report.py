@@ -1,0 +1,23 @@
+"""An evaluation as one self-contained HTML page."""
+
+from jinja2 import Environment, PackageLoader
+
+from oodflow.evaluation import plots
+from oodflow.evaluation.evaluation import Evaluation, ScoredSet
+from oodflow.images.thumbnails import thumbnail_url
+from oodflow.scoring.reference import Reference
+from oodflow.scoring.signals import LIKELIHOOD, key_of
+
+
+def render(evaluation: Evaluation, reference: Reference, normal: ScoredSet, strange: list[ScoredSet]) -> str:
+    sets, threshold = [normal, *strange], reference.threshold(evaluation.alpha)
+    charts = {
+        "Scores": plots.histograms(sets, [each.scores for each in sets], "score", threshold),
+        "ROC curves": plots.roc_curves(normal, strange),
+        "Calibration": plots.calibration(normal, len(reference.calibration_scores)),
+    }
+    for space in evaluation.strange[0].signed_bhattacharyya:
+        columns = [each.values[key_of(space, LIKELIHOOD)] for each in sets]
+        charts[f"Likelihood in {space}"] = plots.histograms(sets, columns, "log-likelihood, nats")
+    template = Environment(loader=PackageLoader("oodflow", "evaluation"), autoescape=True).get_template("report.html")
+    return template.render(evaluation=evaluation, charts=charts, normal=normal, strange=strange, picture=thumbnail_url)

@@ -1,0 +1,56 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from oodflow import Detector, Store
+from oodflow_cli.main import main
+from support.pictures import scenes
+from support.processes import Cluster
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+for variable in [name for name in os.environ if name.startswith("OODFLOW_")]:
+    del os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector.fit(scenes(320), spaces=["pixel-ae"], epochs=4, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("empty")).load("demo", device="cpu")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(tmp_path) as started:
+        yield started
+
+
+@pytest.fixture(scope="session", params=["embedded", "rq"])
+def server(request, tmp_path_factory, detector):
+    """Shared, so tests must leave it as they found it. It has the detector `scenes`."""
+    with Cluster(tmp_path_factory.mktemp(request.param)) as started:
+        Store(started.store).save(detector, "scenes")
+        service = started.service(request.param, env={"OODFLOW_GALLERY_SIZE": "4"})
+        service.cluster = started
+        yield service
+
+
+@pytest.fixture
+def oodflow(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process, and gives its status, output and errors."""
+    monkeypatch.setenv("OODFLOW_STORE", str(tmp_path / "store"))
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["oodflow", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from oodflow.scoring.drift import DriftTest
+from oodflow.scoring.reference import Reference
+
+KEYS = ["pixel-ae/brightness", "pixel-ae/detail", "pixel-ae/likelihood", "pixel-ae/profile"]
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def against(normal):
+    values = dict(zip(KEYS, normal.T, strict=True))
+    return DriftTest(Reference.of(values, values))
+
+
+@pytest.fixture
+def drift(random):
+    return against(random.normal(size=(2000, 4)))
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+@pytest.mark.parametrize("calibration", [30, 2000])
+def test_normal_traffic_raises_no_alarm(random, repeats, calibration):
+    drift = against(random.normal(size=(calibration, 4)))
+    streams = (random.normal(size=(300, 4)).repeat(repeats, 0) for _ in range(100))
+    found = [drift.assess(rows + random.normal(0, 0.02, rows.shape)) for rows in streams]
+    assert not any(each.drift for each in found)
+    assert all(285 <= each.count <= 300 for each in found)
+
+
+def test_a_shift_too_small_to_flag_images_is_named_with_its_direction(drift, random):
+    found = drift.assess(random.normal(size=(300, 4)) - [0, 1, 0, 0])
+    assert [(shift.signal, shift.direction) for shift in found.moved] == [("pixel-ae/detail", "lower")]
+    assert found.moved[0].text.startswith("less fine detail")
+
+
+def test_a_tenth_of_strange_images_is_drift(drift, random):
+    rows = random.normal(size=(300, 4))
+    rows[::10, 2] -= 5
+    found = drift.assess(rows)
+    assert found.drift
+    assert found.signed_bhattacharyya["pixel-ae"] > 0
+
+
+def test_a_trifling_shift_is_no_drift_however_many_images_show_it(drift, random):
+    assert not drift.assess(random.normal(0.2, size=(50_000, 4)), window=None).drift
+
+
+def test_a_camera_may_linger_in_the_normal_range_but_not_outside_it(random):
+    def day(hours):
+        light = np.sin(hours)[:, None]
+        return light * [1, 0.3, 1, 0.5] + random.normal(size=(len(hours), 4)) * [0.005, 0.1, 0.3, 0.5]
+
+    drift, frames = against(day(random.uniform(0, 2 * np.pi, 1000))), day(np.linspace(0, 2 * np.pi, 20_000))
+    assert not any(drift.assess(frames[end - 2000 : end]).drift for end in range(2000, 20_000, 100))
+    frames[-400:, 1] -= 3
+    assert drift.assess(frames[-4096:]).drift

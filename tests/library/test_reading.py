@@ -1,0 +1,122 @@
+import csv
+import gzip
+import io
+import os
+import shutil
+import struct
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from oodflow.errors import InputError, LimitError
+from oodflow.images.data import Data
+from oodflow.images.reader import Reader
+from oodflow.result_formats import csv_lines
+from support.pictures import encoded, npy, scenes, zip_bomb, zipped
+
+IMAGES = scenes(5)
+PNG = encoded(IMAGES[0])
+
+
+def read(images):
+    data, found = Data(images), {}
+    for item in data:
+        try:
+            found[item.name] = item.frame(data.limits)
+        except InputError as error:
+            found[item.name] = str(error)
+    return found, data.skipped
+
+
+@pytest.mark.parametrize("packing", [None, "zip", "tar", "gztar"])
+def test_clutter_is_counted_and_a_broken_image_is_an_error(tmp_path, packing):
+    good = ["A.PNG", "no-extension", "wrong.txt", "sub/фото 写真.jpg"]
+    files = dict.fromkeys([*good, ".DS_Store", "__MACOSX/._A.PNG"], PNG)
+    files |= {"Thumbs.db": b"\xd0\xcf", "labels.csv": b"BMW,1\n", "P1.txt": b"P1 is fine", "cut.png": PNG[:99]}
+    for name, data in files.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_bytes(data)
+    source = shutil.make_archive(tmp_path / "packed", packing, tmp_path / "in") if packing else tmp_path / "in"
+
+    found, skipped = read(source)
+    assert skipped == 5
+    assert "truncated" in found.pop(f"{source}/cut.png")
+    assert sorted(found) == sorted(f"{source}/{name}" for name in good)
+    assert all(np.array_equal(frame, IMAGES[0]) for frame in found.values())
+
+
+def npz(**arrays):
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
+IDX = b"\0\0\x08\x04" + struct.pack(">4I", *IMAGES.shape) + IMAGES.tobytes()
+STACKS = {
+    "npy": npy(IMAGES),
+    "channels-first-floats": npy(IMAGES.transpose(0, 3, 1, 2) / np.float32(255)),
+    "fortran": npy(np.asfortranarray(IMAGES)),
+    "npz": npz(labels=np.arange(5), images=IMAGES),
+    "idx": IDX,
+    "idx-gz": gzip.compress(IDX),
+}
+
+
+@pytest.mark.parametrize("kind", STACKS)
+def test_array_files_give_named_rows(tmp_path, kind):
+    (path := tmp_path / "rows").write_bytes(STACKS[kind])
+    found, _ = read(path)
+    assert list(found) == [f"{path}#{row}" for row in range(5)]
+    assert np.array_equal(list(found.values()), IMAGES)
+
+
+def test_objects_in_memory_mix_freely():
+    found, _ = read([PNG, Image.fromarray(IMAGES[1]), IMAGES[2], torch.tensor(IMAGES[3:]).permute(0, 3, 1, 2) / 255])
+    assert list(found) == ["#0", "#1", "#2", "#3", "#4"]
+    assert np.array_equal(list(found.values()), IMAGES)
+
+
+BAD = {
+    "called 'images'": npz(x=IMAGES),
+    "white level": npy(np.array([{"never": "unpickled"}])),
+    "one colour image or 3 grey": npy(IMAGES[:3, ..., 0]),
+    "ends before": npy(IMAGES)[:-9],
+    "directory is missing": zipped({"a.png": PNG})[:-30],
+    "gzip file must hold": gzip.compress(b"text"),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_container_names_its_cause(tmp_path, cause):
+    (tmp_path / "bad").write_bytes(BAD[cause])
+    with pytest.raises(InputError, match=f"bad: .*{cause}"):
+        read(tmp_path / "bad")
+
+
+def test_zip64(monkeypatch, tmp_path):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    (path := tmp_path / "wide.zip").write_bytes(zipped({"a.png": PNG, "b.png": PNG}))
+    assert b"PK\x06\x06" in path.read_bytes()
+    assert np.array_equal(list(read(path)[0].values()), IMAGES[[0, 0]])
+
+
+def test_a_bomb_is_refused_before_its_first_member():
+    with pytest.raises(LimitError, match="too much"):
+        next(Reader(budget=2**30, over_budget="too much").from_stream("bomb", io.BytesIO(zip_bomb(2))))
+
+
+def test_loops_pipes_and_odd_names_in_a_folder(tmp_path):
+    (tmp_path / "loop").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe.png")
+    (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(PNG)
+    found, _ = read(tmp_path)
+    assert list(found) == [f"{tmp_path}/caf\\xe9.png", f"{tmp_path}/pipe.png"]
+    assert "not a regular file" in found[f"{tmp_path}/pipe.png"]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"])
+def test_a_name_cannot_become_a_formula(name):
+    rows = list(csv.DictReader(csv_lines([{"filename": name, "error": "bad"}], [])))
+    assert rows[0]["filename"] == "'" + name

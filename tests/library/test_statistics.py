@@ -1,0 +1,85 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from oodflow.errors import InputError
+from oodflow.evaluation import metrics
+from oodflow.scoring import conformal, signals
+from oodflow.scoring.separation import signed_bhattacharyya
+from oodflow.scoring.statistics import Statistics
+
+
+def test_p_values_count_ties_against_the_image():
+    assert conformal.p_values(np.array([0, 2, 2.5, 9]), np.array([1, 2, 3])).tolist() == [1, 0.75, 0.5, 0.25]
+
+
+@given(st.integers(19, 100_000))
+def test_the_smallest_alpha_can_flag_and_less_is_refused(count):
+    alpha = conformal.smallest_alpha(count)
+    assert conformal.p_values(np.array([1.0]), np.zeros(count))[0] <= conformal.check_alpha(alpha, count)
+    with pytest.raises(InputError, match="calibration images"):
+        conformal.check_alpha(0.98 * alpha, count)
+
+
+def test_the_false_alarm_interval_holds_95_percent_of_detectors():
+    true_rates = 1 - np.sort(np.random.default_rng(0).random((4000, 199)), axis=1)[:, -10]
+    low, high = conformal.false_alarm_interval(0.05, 199)
+    assert np.mean((low <= true_rates) & (true_rates <= high)) == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_surprise_of_an_exponential_variable_is_its_value(sign):
+    statistics = Statistics.of(sign * np.random.default_rng(0).exponential(size=50_000), low_is_strange=sign < 0)
+    values = np.array([0.5, 2, 5, 30])
+    assert statistics.surprise(sign * values) == pytest.approx(values, rel=0.06)
+
+
+def test_few_values_get_a_normal_law():
+    values = np.random.default_rng(0).normal(size=30)
+    statistics = Statistics.of(values, low_is_strange=False)
+    at = values.mean() + values.std(ddof=1) * np.array([0, 1.6449])
+    assert statistics.parametric
+    assert statistics.surprise(at) == pytest.approx([math.log(2), math.log(20)], abs=1e-3)
+
+
+@pytest.mark.parametrize("count", [20, 500])
+def test_a_constant_signal_stays_finite(count):
+    assert np.isfinite(Statistics.of(np.full(count, 3.0), True).surprise(np.array([-1e6, 3, 4]))).all()
+
+
+def test_the_pixel_likelihood_keeps_a_say():
+    alone = ["pixel-ae/likelihood", "pixel-ae/profile", "pixel-ae/detail"]
+    assert signals.weights(alone) == {"pixel-ae/likelihood": 0.5, "pixel-ae/profile": 0.5}
+    joined = signals.weights([*alone, "hf:a/b/likelihood"])
+    assert 0 < joined["pixel-ae/likelihood"] < joined["hf:a/b/likelihood"]
+    assert sum(joined.values()) == pytest.approx(1)
+
+
+def test_signed_bhattacharyya_follows_its_formula():
+    unit = np.array([-1.0, 1.0])
+    assert signed_bhattacharyya(unit + 4, unit) == pytest.approx(2)
+    assert signed_bhattacharyya(unit, 2 * unit + 1) == pytest.approx(-(1 / 20 + math.log(5 / 4) / 2))
+
+
+def test_auroc_matches_scikit_learn_with_ties():
+    normal, strange = np.random.default_rng(0).integers(0, 5, (2, 40)) + np.array([[0], [1]])
+    assert metrics.auroc(normal, strange)[0] == pytest.approx(roc_auc_score([0] * 40 + [1] * 40, [*normal, *strange]))
+
+
+def test_the_auroc_interval_covers_the_truth():
+    random, truth = np.random.default_rng(0), stats.norm.cdf(1.5 / math.sqrt(2))
+    intervals = [metrics.auroc(random.normal(size=60), random.normal(1.5, size=60))[1] for _ in range(600)]
+    assert np.mean([low <= truth <= high for low, high in intervals]) == pytest.approx(0.95, abs=0.025)
+
+
+def test_perfect_separation_of_few_images_is_still_uncertain():
+    assert metrics.auroc(np.arange(5), np.arange(5) + 9) == (1, (pytest.approx(0.025**0.2), 1))
+
+
+def test_fpr_at_95_tpr():
+    assert metrics.fpr_at_95_tpr(np.arange(10), np.arange(100)) == 0.5

@@ -1,0 +1,53 @@
+from oodflow import Store
+from oodflow_service.rings import MemoryRings, RedisRings
+from support.pictures import NORMAL, STRANGE, encoded, noisy, npy, scenes
+from support.processes import eventually
+
+
+def send(server, images, source, detector):
+    for start in range(0, len(images), 200):
+        files = map(encoded, images[start : start + 200])
+        assert server.score(*files, detector=detector, source=source).status_code == 200
+
+
+def test_the_broken_camera_is_named_and_clears(server, detector):
+    Store(server.cluster.store).save(detector, "cameras")
+    send(server, scenes(100, seed=1), "door", "cameras")
+    send(server, noisy(scenes(100, seed=2), 12), "yard", "cameras")
+    batch = server.submit({"a.npy": npy(noisy(scenes(100, seed=2), 12))}, "cameras").json()["id"]
+    assert server.ended(batch)["summary"]["drift"]["drift"]
+
+    report = server.http.get("/v1/detectors/cameras/drift").json()
+    assert (report["drift"], report["drifting_sources"], report["count"]) == (True, ["yard"], 200)
+    assert ("pixel-ae/noise", "higher") in {(shift["signal"], shift["direction"]) for shift in report["moved"]}
+    assert not server.http.get("/v1/detectors/cameras/drift?source=door").json()["drift"]
+    assert 'oodflow_drift{detector="cameras",source="yard",version="1"} 1' in server.http.get("/metrics").text
+
+    send(server, scenes(320, seed=3), "yard", "cameras")
+    assert not server.http.get("/v1/detectors/cameras/drift").json()["drift"]
+    server.http.delete("/v1/detectors/cameras")
+
+
+def test_the_gallery_is_bounded(server):
+    server.score(NORMAL, *[STRANGE] * 6, source="gate")
+    images = server.http.get("/v1/detectors/demo/flagged").json()["images"]
+    assert [(image["filename"], image["source"]) for image in images] == [(f"{n}.png", "gate") for n in (6, 5, 4, 3)]
+
+
+def test_front_ends_share_bounded_windows_and_keep_no_pictures_unless_told(cluster):
+    first = cluster.service("rq", env={"OODFLOW_MAX_SOURCES": "2"})
+    second = cluster.serve(env={"OODFLOW_MAX_SOURCES": "2"}).wait()
+    for server, source in ((first, 'a"}\\'), (second, "b"), (first, "c"), (second, "d")):
+        server.score(NORMAL if source == "c" else STRANGE, source=source)
+    sources = first.http.get("/v1/detectors/demo/drift").json()["sources"]
+    assert {source: found["count"] for source, found in sources.items()} == {'a"}\\': 1, "b": 1, "(other)": 2}
+    assert r'source="a\"}\\"' in second.http.get("/metrics").text
+    assert first.http.get("/v1/detectors/demo/flagged").json() == {"enabled": False, "images": []}
+
+
+def test_both_kinds_of_ring_keep_the_newest_and_forget_the_idle(cluster):
+    cluster.redis()
+    for rings in (MemoryRings(2), RedisRings(cluster.env["OODFLOW_REDIS_URL"], 2)):
+        rings.add("group", "name", [b"1", b"2", b"3"], keep=2)
+        assert (rings.names("group"), rings.read("group", "name")) == (["name"], [b"2", b"3"])
+        eventually(lambda rings=rings: not rings.names("group") and not rings.read("group", "name"))

@@ -1,0 +1,89 @@
+"""Images for tests, made on the spot."""
+
+import io
+import struct
+import zipfile
+import zlib
+
+import numpy as np
+from PIL import Image
+
+from oodflow.store import PACKAGED
+
+NORMAL = (PACKAGED / "samples" / "normal-sneaker.png").read_bytes()
+STRANGE = (PACKAGED / "samples" / "strange-digit.png").read_bytes()
+CRASHING = NORMAL + b"CRASH"
+HANGING = NORMAL + b"HANG"
+
+
+def scenes(count, seed=0, side=32):
+    """Smooth colour fields with fine grain: N x side x side x 3."""
+    random = np.random.default_rng(seed)
+    coarse = random.integers(40, 215, (count, 3, 3, 3), dtype=np.uint8)
+    smooth = np.stack([Image.fromarray(each).resize((side, side), Image.Resampling.BICUBIC) for each in coarse])
+    return noisy(smooth, 4, seed)
+
+
+def noisy(images, sigma, seed=0):
+    return (images + np.random.default_rng(seed).normal(0, sigma, np.shape(images))).round().clip(0, 255).astype("uint8")
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def folder_of(path, images):
+    path.mkdir(parents=True, exist_ok=True)
+    for index, image in enumerate(images):
+        (path / f"{index:05}.png").write_bytes(encoded(image))
+    return path
+
+
+def huge_png(side):
+    """A whole, valid, black picture, written without ever being in memory."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    packer, row = zlib.compressobj(1), bytes(1 + side // 8)
+    pixels = b"".join(packer.compress(row) for _ in range(side)) + packer.flush()
+    header = struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+
+
+def zip_bomb(gigabytes):
+    """Every entry of the directory points at the same 64 MB of zeros."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("0.png", bytes(2**26))
+        archive.filelist *= 16 * gigabytes
+    return buffer.getvalue()
+
+
+def same_result(first, second):
+    """Equal to within the promised 0.01 plus 0.01%."""
+    if "error" in first or "error" in second:
+        return first.get("error") == second.get("error")
+    pairs = [(first["score"], second["score"])]
+    pairs += [(each["log_likelihood"], second["spaces"][space]["log_likelihood"]) for space, each in first["spaces"].items()]
+    return first["ood"] == second["ood"] and all(abs(a - b) <= 0.01 + 1e-4 * abs(a) for a, b in pairs)
+
+
+def assert_same_results(found, expected):
+    assert len(found) == len(expected)
+    assert [(a, b) for a, b in zip(found, expected, strict=True) if not same_result(a, b)] == []
