@@ -16,10 +16,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from parts import bench, corruptions, false_alarms, judging, tiles
-from parts.feature_cache import FeatureCache
 
 from oodflow import Detector, Store
+from parts import bench, corruptions, false_alarms, judging, tiles
+from parts.feature_cache import FeatureCache
 
 PARTS = ("demo", "pixel-ae", "small-fit", "default", "tiles", "false-alarms")
 _OTHER_SETS = {"svhn": "svhn_test.npz", "cifar100": "cifar100_test.npz", "dtd": "dtd_test.npz"}
@@ -40,7 +40,9 @@ def pixel_ae(arguments) -> dict:
 
 
 def default(arguments) -> dict:
-    return _cifar(arguments, *judging.fitted(arguments.cache, "cifar10", arguments.data / "cifar10_train.npz"), 1500, 300)
+    return _cifar(
+        arguments, *judging.fitted(arguments.cache, "cifar10", arguments.data / "cifar10_train.npz"), 1500, 300
+    )
 
 
 def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, strange_count: int) -> dict:

@@ -23,7 +23,9 @@ class FeatureCache:
         missing = [index for index, path in enumerate(paths) if not path.exists()]
         self.hits += len(paths) - len(missing)
         if missing:
-            for index, whole, patches in zip(missing, *self._embed(backbone, [frames[i] for i in missing]), strict=True):
+            for index, whole, patches in zip(
+                missing, *self._embed(backbone, [frames[i] for i in missing]), strict=True
+            ):
                 partial = paths[index].with_suffix(".partial")
                 safetensors.torch.save_file({"whole": whole.clone(), "patches": patches.half()}, partial)
                 partial.replace(paths[index])

@@ -22,7 +22,9 @@ class Format(StrEnum):
 def evaluate(
     detector: options.DetectorArgument,
     normal: Annotated[list[str], Option("--in", metavar="DATA", help="Normal images that the fit has not seen.")],
-    strange: Annotated[list[str], Option("--out", metavar="DATA...", help="Sets of strange images, each judged apart.")],
+    strange: Annotated[
+        list[str], Option("--out", metavar="DATA...", help="Sets of strange images, each judged apart.")
+    ],
     more_strange: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     alpha: options.AlphaOption = None,
     format: Format = Format.table,

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, folders, archives or array files.")]
 DetectorArgument = Annotated[str, Argument(metavar="DETECTOR", help="NAME, or NAME@VERSION.")]
 StoreOption = Annotated[
-    str | None, Option(envvar="OODFLOW_STORE", help="A folder, or s3://bucket/prefix. [default: ~/.local/share/oodflow]")
+    str | None,
+    Option(envvar="OODFLOW_STORE", help="A folder, or s3://bucket/prefix. [default: ~/.local/share/oodflow]"),
 ]
 DeviceOption = Annotated[str, Option(envvar="OODFLOW_DEVICE", help="auto, cpu or cuda:N.")]
 SeedOption = Annotated[int, Option(help="The same seed and images give the same detector on one machine.")]

@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from oodflow.errors import OodflowError, UnavailableError
-from oodflow_worker.jobs.records import JobStatus
 from oodflow_service.state import Parts
+from oodflow_worker.jobs.records import JobStatus
 from oodflow_worker.settings import LANES
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,9 @@ class ServiceGauges(Collector):
             except UnavailableError:
                 workers.add_metric([lane], 0)
         yield from (workers, depth)
-        yield GaugeMetricFamily("oodflow_waiting_images", "Live images held by this front end.", self._parts.live.waiting)
+        yield GaugeMetricFamily(
+            "oodflow_waiting_images", "Live images held by this front end.", self._parts.live.waiting
+        )
 
     def _jobs(self) -> Iterator[GaugeMetricFamily]:
         jobs = self._parts.jobs
@@ -48,11 +50,7 @@ class ServiceGauges(Collector):
         for status in get_args(JobStatus):
             states.add_metric([status], statuses[status])
         yield states
-        left = sum(
-            sum(job.chunks) - jobs.scored_images(job)
-            for job in jobs.unfinished()
-            if not job.fit
-        )
+        left = sum(sum(job.chunks) - jobs.scored_images(job) for job in jobs.unfinished() if not job.fit)
         yield GaugeMetricFamily("oodflow_backlog_images", "Images of unfinished batches still to be scored.", left)
 
     def _drift(self) -> Iterator[GaugeMetricFamily]:

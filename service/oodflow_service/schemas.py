@@ -50,7 +50,9 @@ class DetectorSummary(BaseModel):
     spaces: list[str]
     alpha: float = Field(description="The default false-alarm rate.")
     smallest_alpha: float
-    false_alarm_interval: tuple[float, float] = Field(description="Holds the true rate at `alpha` with 95% probability.")
+    false_alarm_interval: tuple[float, float] = Field(
+        description="Holds the true rate at `alpha` with 95% probability."
+    )
 
 
 class DetectorList(BaseModel):

@@ -12,7 +12,9 @@ class ServiceSettings(TaskSettings):
     host: str = Field(default="127.0.0.1", description="The address to listen on.")
     port: int = Field(default=8000, ge=1, le=65535, description="The port to listen on.")
     api_key: str | None = Field(default=None, repr=False, description="Require this bearer token.")
-    admin_key: str | None = Field(default=None, repr=False, description="The token for fitting, promoting and deleting.")
+    admin_key: str | None = Field(
+        default=None, repr=False, description="The token for fitting, promoting and deleting."
+    )
     allow_no_key: bool = Field(default=False, description="Serve any address and host name without an API key.")
     max_request_images: PositiveInt = Field(default=256, description="The most images in a score request.")
     max_request_mb: PositiveFloat = Field(default=1024, description="The largest score request.")

@@ -81,7 +81,9 @@ async def _form_events(request: Request, body: AsyncIterator[bytes]) -> AsyncIte
     """Each file's pieces, and then its name."""
     name = None
     try:
-        with PushMultipartParser(parse_options_header(request.headers["content-type"])[1].get("boundary", "")) as parser:
+        with PushMultipartParser(
+            parse_options_header(request.headers["content-type"])[1].get("boundary", "")
+        ) as parser:
             async for piece in body:
                 for event in parser.parse(piece):
                     if not isinstance(event, MultipartSegment):

@@ -33,7 +33,9 @@ def test_evaluate(oodflow, detector, tmp_path):
     for name, images in {"in": scenes(90, 1), "same": scenes(90, 2), "<b>$_$": noisy(scenes(40, 3), 30)}.items():
         np.save(name, images)
     sets = ["--in", "in.npy", "--out", "same.npy", "<b>$_$.npy"]
-    same, grainy = json.loads(oodflow("evaluate", "shop", *sets, "--format", "json", "--report", "r.html")[1])["strange"]
+    same, grainy = json.loads(oodflow("evaluate", "shop", *sets, "--format", "json", "--report", "r.html")[1])[
+        "strange"
+    ]
     assert same["auroc_interval"][0] < 0.5 < same["auroc_interval"][1]
     assert (grainy["auroc"], grainy["aupr"], grainy["fpr_at_95_tpr"], grainy["flagged"]) == pytest.approx((1, 1, 0, 1))
     page = (tmp_path / "r.html").read_text()

@@ -35,7 +35,9 @@ def test_an_installed_copy_serves_the_demo(cluster, source):
     server = cluster.run(home / "bin" / "oodflow", "serve", "--port", port, port=port, cwd=home).wait()
     assert server.score(STRANGE).json()["results"][0]["ood"]
     assert server.http.get("/").status_code == 200
-    where = subprocess.check_output([home / "bin" / "python", "-c", "import oodflow; print(oodflow.__file__)"], cwd=home)
+    where = subprocess.check_output(
+        [home / "bin" / "python", "-c", "import oodflow; print(oodflow.__file__)"], cwd=home
+    )
     assert where.decode().startswith(str(home))
 
 

@@ -82,7 +82,9 @@ def test_a_second_worker_takes_over_a_chunk_within_15_seconds(cluster):
     assert (datetime.fromisoformat(retry["timestamp"]) - killed).total_seconds() < 15
 
 
-@pytest.mark.parametrize(("queue", "poison", "cause"), [("embedded", CRASHING, "crashed"), ("rq", HANGING, "no progress")])
+@pytest.mark.parametrize(
+    ("queue", "poison", "cause"), [("embedded", CRASHING, "crashed"), ("rq", HANGING, "no progress")]
+)
 def test_a_poisonous_image_costs_only_itself(cluster, queue, poison, cause):
     server = cluster.service(queue, "--stall-seconds", 1.5, env=POISON)
     job = server.submit({"a.zip": zipped({"a.png": NORMAL, "b.png": poison, "c.png": STRANGE})}).json()["id"]

@@ -44,7 +44,12 @@ def test_without_an_admin_key_nobody_administers(cluster):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"Origin": "http://elsewhere.test"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}, {"Host": "rebound.test"}],
+    [
+        {"Origin": "http://elsewhere.test"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Host": "rebound.test"},
+    ],
 )
 def test_another_origin_cannot_submit(server, headers):
     assert server.http.post("/v1/detectors/demo/score", content=NORMAL, headers=headers).status_code == 403

@@ -46,7 +46,9 @@ def test_a_refused_batch_leaves_nothing(server):
     member.size = 11 * 2**30
     before = set(server.cluster.store.glob("jobs/*"))
     for bomb in (zip_bomb(11), member.tobuf(tarfile.GNU_FORMAT) + bytes(1024)):
-        refused = server.submit({"first.npy": npy(scenes(1100, side=4)[..., 0].repeat(2, 1).repeat(2, 2)), "bomb": bomb})
+        refused = server.submit(
+            {"first.npy": npy(scenes(1100, side=4)[..., 0].repeat(2, 1).repeat(2, 2)), "bomb": bomb}
+        )
         assert (refused.status_code, "10 GB" in refused.json()["detail"]) == (413, True)
     assert server.submit({"a.zip": zipped({"notes.txt": b"x"})}).status_code == 422
     assert set(server.cluster.store.glob("jobs/*")) == before

@@ -32,7 +32,9 @@ def test_python_the_command_and_http_agree(server, detector, oodflow, tmp_path):
     )
     assert_same_results([json.loads(line) for line in printed.splitlines()], expected)
     assert_same_results(server.score(*files, detector="scenes").json()["results"], expected)
-    assert_same_results([server.score(file, detector="scenes").json()["results"][0] for file in files[:5]], expected[:5])
+    assert_same_results(
+        [server.score(file, detector="scenes").json()["results"][0] for file in files[:5]], expected[:5]
+    )
 
 
 def test_requests_at_once_each_get_their_own_answer(server, demo, detector):
@@ -61,7 +63,9 @@ def test_limits_are_named(server):
     assert "128 megapixels" in problem(server.score(huge_png(20_000)), 413)
     assert "256 images" in problem(server.score(*[NORMAL] * 257), 413)
     assert "64 MB" in problem(server.score(bytes(65 * 2**20)), 413)
-    assert "64 MB" in problem(server.http.post("/v1/detectors/demo/score", content=(bytes(2**20) for _ in range(65))), 413)
+    assert "64 MB" in problem(
+        server.http.post("/v1/detectors/demo/score", content=(bytes(2**20) for _ in range(65))), 413
+    )
 
 
 def test_mistakes_in_the_request_say_what_to_do(server):

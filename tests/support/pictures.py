@@ -25,7 +25,9 @@ def scenes(count, seed=0, side=32):
 
 
 def noisy(images, sigma, seed=0):
-    return (images + np.random.default_rng(seed).normal(0, sigma, np.shape(images))).round().clip(0, 255).astype("uint8")
+    return (
+        (images + np.random.default_rng(seed).normal(0, sigma, np.shape(images))).round().clip(0, 255).astype("uint8")
+    )
 
 
 def encoded(image, format="PNG", **options):
@@ -80,7 +82,9 @@ def same_result(first, second):
     if "error" in first or "error" in second:
         return first.get("error") == second.get("error")
     pairs = [(first["score"], second["score"])]
-    pairs += [(each["log_likelihood"], second["spaces"][space]["log_likelihood"]) for space, each in first["spaces"].items()]
+    pairs += [
+        (each["log_likelihood"], second["spaces"][space]["log_likelihood"]) for space, each in first["spaces"].items()
+    ]
     return first["ood"] == second["ood"] and all(abs(a - b) <= 0.01 + 1e-4 * abs(a) for a, b in pairs)
 
 

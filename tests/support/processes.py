@@ -93,10 +93,10 @@ class Server(Process):
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, show_logs=True):
         self.folder, self.store = folder, folder / "store"
         self.env = {"OODFLOW_STORE": str(self.store)}
-        self._processes = []
+        self._processes, self._show_logs = [], show_logs
 
     def __enter__(self):
         return self
@@ -107,7 +107,8 @@ class Cluster:
                 for child in process.children() if process.popen.poll() is None else []:
                     child.kill()
             process.kill()
-            print(process.log.name, process.log.read_text()[-3000:])
+            if self._show_logs:
+                print(process.log.name, process.log.read_text()[-3000:])
 
     def run(self, *command, port=None, env=None, **options):
         log, env = self.folder / f"{len(self._processes)}.log", self.env | (env or {})
@@ -118,7 +119,9 @@ class Cluster:
     def redis(self):
         """Later front ends and workers use it."""
         port = free_port()
-        process = self.run(program("redis-server"), "--port", port, "--bind", "127.0.0.1", "--save", "", cwd=self.folder)
+        process = self.run(
+            program("redis-server"), "--port", port, "--bind", "127.0.0.1", "--save", "", cwd=self.folder
+        )
         process.client = redis.Redis(port=port)
         eventually(process.client.ping)
         self.env["OODFLOW_REDIS_URL"] = f"redis://127.0.0.1:{port}/0"

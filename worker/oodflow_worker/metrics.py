@@ -31,8 +31,12 @@ PERCENTILES = Histogram(
     ["detector", "mode", "space"],
     buckets=(1, 5, 10, 25, 50, 75, 90, 95, 99, 100),
 )
-QUEUE_WAIT = Histogram("oodflow_queue_wait_seconds", "Time from queueing a task to its start.", ["lane"], buckets=SECONDS)
-STAGES = Histogram("oodflow_stage_duration_seconds", "Time a task spends in a stage.", ["lane", "stage"], buckets=SECONDS)
+QUEUE_WAIT = Histogram(
+    "oodflow_queue_wait_seconds", "Time from queueing a task to its start.", ["lane"], buckets=SECONDS
+)
+STAGES = Histogram(
+    "oodflow_stage_duration_seconds", "Time a task spends in a stage.", ["lane", "stage"], buckets=SECONDS
+)
 BATCH_SIZE = Histogram(
     "oodflow_batch_size_images", "Images in a task.", ["lane"], buckets=(1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
 )

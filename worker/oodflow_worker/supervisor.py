@@ -74,7 +74,9 @@ class Supervisor:
         with theirs:
             return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], env=environment), ours
 
-    def _exchange(self, connection: Connection, message: bytes, on_tick: Callable[[Tick], None], patience: float) -> Reply:
+    def _exchange(
+        self, connection: Connection, message: bytes, on_tick: Callable[[Tick], None], patience: float
+    ) -> Reply:
         wait = patience
         try:
             _talk(connection.send_bytes, message)

@@ -57,4 +57,6 @@ def _serve_metrics(host: str, port: int) -> None:
     try:
         start_http_server(port, host)
     except OSError as error:
-        raise InputError(f"cannot serve metrics on {host}:{port} ({error.strerror}): choose another --metrics-port") from error
+        raise InputError(
+            f"cannot serve metrics on {host}:{port} ({error.strerror}): choose another --metrics-port"
+        ) from error

@@ -47,7 +47,9 @@ def calibration(normal: ScoredSet, calibration_count: int) -> str:
     alphas = ranks / (calibration_count + 1)
     low, high = betabinom.interval(0.95, count, ranks, calibration_count + 1 - ranks)
     floor = min(alphas[0], 1 / count) / 2
-    axes.fill_between(alphas, np.maximum(low / count, floor), high / count, color="0.88", label="95% of honest detectors")
+    axes.fill_between(
+        alphas, np.maximum(low / count, floor), high / count, color="0.88", label="95% of honest detectors"
+    )
     axes.plot(alphas, alphas, color="0.6", linestyle=":")
     axes.plot(alphas, np.maximum((normal.p_values[:, None] <= alphas).mean(0), floor), label="this detector")
     axes.set(xscale="log", yscale="log")

@@ -8,8 +8,8 @@ import numpy as np
 from natsort import natsort_keygen
 
 from oodflow.errors import InputError
-from oodflow.images.decode import Frame, resize
 from oodflow.images.data import Data
+from oodflow.images.decode import Frame, resize
 from oodflow.progress import Progress
 from oodflow.storage.manifest import Intake
 

@@ -60,7 +60,9 @@ class DriftTest:
         self._normal = normal = np.stack([reference.calibration[key] for key in self.keys], 1)
         self._centre = np.median(normal, 0)
         spread = np.subtract(*np.quantile(normal, [0.84, 0.16], axis=0)) / 2
-        self._spread = np.maximum(spread, [1e-9 if key in reference.statistics else _LEAST_MEASURABLE for key in self.keys])
+        self._spread = np.maximum(
+            spread, [1e-9 if key in reference.statistics else _LEAST_MEASURABLE for key in self.keys]
+        )
         both_ways = np.stack([-normal, normal])  # direction x image x key
         cuts = np.quantile(both_ways, 1 - _TAILS, axis=1, method="higher")  # cut x direction x key
         self._cuts = cuts + _MARGINS[:, None, None] * self._spread

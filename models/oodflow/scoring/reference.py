@@ -47,7 +47,7 @@ class Reference:
         return weighted_surprises(values, self.statistics, self.weights)
 
     def scores(self, values: Values) -> np.ndarray:
-        """The log of the weighted sum of 1 / tail probability: near the largest surprise, and higher if others agree."""
+        """Log of the weighted sum of 1 / tail probability: near the largest surprise, and higher if others agree."""
         return np.logaddexp.reduce(list(self.surprises(values).values()), axis=0)
 
     def threshold(self, alpha: float) -> float:

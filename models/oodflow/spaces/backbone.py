@@ -29,14 +29,16 @@ class Backbone:
             model, preprocessing, self.revision = _load(self.source, revision)
         except Exception as error:  # transformers and the hub client share no base class
             raise UnavailableError(
-                f"cannot load the backbone {source} ({_first_line(error)}). Without the hub, fit with --space pixel-ae, "
-                "or copy the model's files here and use --space hf:FOLDER"
+                f"cannot load the backbone {source} ({_first_line(error)}). Without the hub, "
+                "fit with --space pixel-ae, or copy the model's files here and use --space hf:FOLDER"
             ) from error
         self.weights_sha256 = _digest(model)
         self._model = model.eval().requires_grad_(False).to(device)
         self._side = _input_side(preprocessing)
         self._mean = torch.tensor(preprocessing.get("image_mean", _IMAGENET_MEAN), device=device).view(-1, 1, 1)
-        self._deviation = torch.tensor(preprocessing.get("image_std", _IMAGENET_DEVIATION), device=device).view(-1, 1, 1)
+        self._deviation = torch.tensor(preprocessing.get("image_std", _IMAGENET_DEVIATION), device=device).view(
+            -1, 1, 1
+        )
         for layer in model.modules():
             if type(layer) is nn.Linear:
                 layer.__class__ = Linear

@@ -30,7 +30,7 @@ class Photometer(nn.Module):
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
-        # Formats store chroma at half size or less, so its finest detail in a photograph tells the format, not the scene.
+        # Formats store chroma at half size or less, so a photograph's finest chroma only tells its format.
         chroma_top = 0.25 if max(height, width) > _LARGE_SIDE else 1.0
         bands = torch.stack([_band_means(height, width, top) for top in (1.0, chroma_top, chroma_top)])
         self.register_buffer("rows", _dct_matrix(height), persistent=False)

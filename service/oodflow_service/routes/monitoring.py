@@ -28,7 +28,9 @@ def ready(parts: Service) -> Health:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(parts: Service) -> Response:
-    return Response(generate_latest(REGISTRY) + generate_latest(ServiceGauges(parts)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(
+        generate_latest(REGISTRY) + generate_latest(ServiceGauges(parts)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+    )
 
 
 @router.get("/v1/detectors/{detector}/drift", responses=documented(404))

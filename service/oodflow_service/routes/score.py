@@ -38,7 +38,7 @@ async def score(
     explain: Annotated[bool, Query(description="Add reasons and a heat map to each result.")] = False,
     source: SourceQuery = None,
 ) -> JSONResponse:
-    """Score one image sent as the body, or several sent as `files`. A bad file among good ones gets an `error` entry."""
+    """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
     with parts.live.admitted() as hold:
         name, version, record = await asyncio.to_thread(parts.store._open, detector)
         terms = Terms(f"{name}@{version}", record.manifest.alpha(alpha), explain)
@@ -67,7 +67,9 @@ async def _read(request: Request, settings: ServiceSettings, hold: Callable[[int
                     f"over the limit of {len(found)} images a score request (OODFLOW_MAX_REQUEST_IMAGES): submit a job"
                 )
             data = stream.read(limits.max_bytes + 1)
-            found.append(Upload(name, data) if len(data) <= limits.max_bytes else Upload(name, error=limits.too_many_bytes))
+            found.append(
+                Upload(name, data) if len(data) <= limits.max_bytes else Upload(name, error=limits.too_many_bytes)
+            )
     return found
 
 

@@ -93,7 +93,9 @@ async def _store(request: Request, parts: Parts, submission: Submission, key: st
     settings = parts.settings
     most = settings.max_batch_gb * 2**30
     too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
-    writer = JobWriter(parts.jobs, submission, Reader(settings.image_limits, most, too_large), settings.max_batch_images)
+    writer = JobWriter(
+        parts.jobs, submission, Reader(settings.image_limits, most, too_large), settings.max_batch_images
+    )
     try:
         async with aclosing(uploads.files(request, most, too_large)) as files:
             async for name, stream in files:

@@ -16,7 +16,10 @@ _DRIFT_SAMPLE = 5000
 
 
 def summarise(
-    jobs: JobStore, job: Submission, reference: Reference, thumbnails: Callable[[list[tuple[int, int]]], list[str | None]]
+    jobs: JobStore,
+    job: Submission,
+    reference: Reference,
+    thumbnails: Callable[[list[tuple[int, int]]], list[str | None]],
 ) -> BatchSummary:
     """`thumbnails` is given (chunk, position) pairs."""
     test, share = DriftTest(reference), min(1, _DRIFT_SAMPLE / sum(job.chunks))

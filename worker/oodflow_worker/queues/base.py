@@ -28,4 +28,6 @@ class TaskQueue(Protocol):
 
 
 def timed_out(seconds: float) -> UnavailableError:
-    return UnavailableError(f"no worker answered within {seconds:g} s (OODFLOW_REQUEST_SECONDS): try again, or add workers")
+    return UnavailableError(
+        f"no worker answered within {seconds:g} s (OODFLOW_REQUEST_SECONDS): try again, or add workers"
+    )

@@ -1,0 +1,34 @@
+// An image's place among the normal scores, and its heat map.
+
+import { el, number, svg } from "./dom.js";
+
+const WIDTH = 240, TOP = 16, BASE = 76;
+
+export function placeOnHistogram({ score_histogram: { edges, counts }, threshold }, score) {
+  const low = edges[0], high = low + 1.35 * (Math.max(edges.at(-1), threshold) - low), most = Math.max(...counts);
+  const x = (value) => WIDTH * Math.min(1, Math.max(0, (value - low) / (high - low)));
+  const label = `Score ${number(score)}; images above ${number(threshold)} are flagged`;
+  return svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} 92`, role: "img", "aria-label": label },
+    svg("rect", { class: "zone", x: x(threshold), y: TOP, width: WIDTH - x(threshold), height: BASE - TOP }),
+    counts.map((count, bin) => {
+      const height = ((BASE - TOP) * count) / most, width = Math.max(1, x(edges[bin + 1]) - x(edges[bin]) - 0.6);
+      return svg("rect", { class: "bar", x: x(edges[bin]), y: BASE - height, width, height });
+    }),
+    svg("line", { class: "mark", x1: x(score), x2: x(score), y1: TOP - 2, y2: BASE }),
+    svg("text", { class: "here", x: x(score), y: 10, "text-anchor": x(score) > WIDTH / 2 ? "end" : "start" },
+      `this image: ${number(score)}${score > high ? " →" : ""}`),
+    svg("text", { x: 0, y: 90 }, "scores of normal images"),
+    svg("text", { x: WIDTH, y: 90, "text-anchor": "end" }, "flagged"));
+}
+
+/** Clear below half of what normal images reach, then red, then yellow. */
+export function heatCanvas(values) {
+  const canvas = el("canvas", { width: values[0].length, height: values.length, role: "img", "aria-label": "Heat map" });
+  const cells = values.flat(), top = Math.max(1.5, ...cells), floor = Math.max(0.5, top / 3);
+  const pixels = cells.flatMap((value) => {
+    const heat = Math.max(0, (value - floor) / (top - floor));
+    return [255, 40 + 190 * heat ** 2, 20, 230 * Math.sqrt(heat)];
+  });
+  canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), canvas.width), 0, 0);
+  return canvas;
+}
