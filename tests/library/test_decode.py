@@ -1,4 +1,5 @@
 import io
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from oodflow.errors import InputError, LimitError
 from oodflow.images.decode import decode
 from oodflow.images.limits import ImageLimits
 from support.pictures import encoded, huge_png, scenes
+from support.processes import program
 
 COLOUR = scenes(1, side=48)[0, :40]
 GREY = COLOUR[..., 0]
@@ -59,6 +61,13 @@ def test_exif_rotation_is_applied_once(format, side, orientation):
     file = encoded(np.asarray(Image.fromarray(COLOUR).resize((side + 13, side))), format, exif=exif)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
     assert gap(decode(file), decode(encoded(upright, "BMP"))) <= (0.7 if side > 256 else 0)
+
+
+def test_heic(tmp_path):
+    picture = scenes(1, side=128)[0]
+    (tmp_path / "in.png").write_bytes(encoded(picture))
+    subprocess.run([program("heif-enc"), "-q", "95", "-o", "out.heic", "in.png"], cwd=tmp_path, check=True)
+    assert gap(decode((tmp_path / "out.heic").read_bytes()), picture) <= 5
 
 
 def test_corrupt_exif_is_ignored():

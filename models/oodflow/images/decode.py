@@ -55,8 +55,9 @@ def resize(frames: list[Frame], height: int, width: int) -> np.ndarray:
     """Stretch frames to one size: uint8 N x height x width x 3."""
     resized = np.empty((len(frames), height, width, 3), np.uint8)
     for row, frame in enumerate(frames):
-        fits = frame.shape[:2] == (height, width)
-        resized[row] = frame if fits else Image.fromarray(frame).resize((width, height), Image.Resampling.BICUBIC)
+        if frame.shape[:2] != (height, width):
+            frame = np.asarray(Image.fromarray(frame).resize((width, height), Image.Resampling.BICUBIC))
+        resized[row] = frame
     return resized
 
 

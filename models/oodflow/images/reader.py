@@ -8,17 +8,18 @@ import struct
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from tokenize import TokenError
 from typing import IO, Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipInfo
 
 from oodflow.errors import InputError, LimitError
 from oodflow.images import clutter, stacks, zips
 from oodflow.images.items import Item
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
 
+_Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _GZIP_MAGIC = b"\x1f\x8b"
 _TAR_BLOCK = 512
 _DAMAGE = (OSError, EOFError, ValueError, BadZipFile, tarfile.TarError, zlib.error, struct.error, TokenError)
@@ -83,7 +84,7 @@ class Reader:
                 yield from self._member(_printable(path), partial(_size, path), partial(_open_regular, path))
 
     def _from_zip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
-        arrays, others, size = [], 0, 0
+        arrays, others, size = list[ZipInfo](), 0, 0
         for info in zips.members(stream):
             size += info.file_size
             self._check(size)
@@ -127,19 +128,19 @@ class Reader:
                 elif not info.isdir():
                     yield from self._archived(name, info.name, 0, _refuse_link)
 
-    def _archived(self, archive: str, path: str, size: int, opener: Callable[[], IO[bytes]]) -> Iterator[Item]:
+    def _archived(self, archive: str, path: str, size: int, opener: _Opener) -> Iterator[Item]:
         if clutter.is_hidden(path):
             self.skipped += 1
         else:
             yield from self._member(f"{archive}/{path.removeprefix('./')}", lambda: size, opener)
 
-    def _member(self, name: str, size: Callable[[], int], opener: Callable[[], IO[bytes]]) -> Iterator[Item]:
+    def _member(self, name: str, size: Callable[[], int], opener: _Opener) -> Iterator[Item]:
         if clutter.is_named_as_picture(name) or _starts_as_picture(opener):
             yield Item(name, lambda: self._read(size(), opener))
         else:
             self.skipped += 1
 
-    def _read(self, size: int, opener: Callable[[], IO[bytes]]) -> bytes:
+    def _read(self, size: int, opener: _Opener) -> bytes:
         self.limits.check_bytes(size)
         try:
             with opener() as stream:
@@ -168,7 +169,7 @@ def _naming(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _rewound(stream: IO[bytes]) -> Any:
+def _rewound(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     stream.seek(0)
     yield stream
 
@@ -203,7 +204,7 @@ def _refuse_link() -> IO[bytes]:
     raise InputError("a link inside an archive is not followed: pack with tar --dereference --hard-dereference")
 
 
-def _starts_as_picture(opener: Callable[[], IO[bytes]]) -> bool:
+def _starts_as_picture(opener: _Opener) -> bool:
     try:
         with opener() as stream:
             return clutter.starts_as_picture(stream.read(clutter.HEAD_BYTES))

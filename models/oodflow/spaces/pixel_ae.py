@@ -86,7 +86,8 @@ class PixelAeSpace(Space):
         codes, rebuilt = self.autoencoder(thumbnails)
         errors = functional.avg_pool2d((rebuilt - thumbnails).square().mean(1), 2)
         images = to_tensor(resize(frames, self.settings["height"], self.settings["width"]), self.device)
-        return codes, errors, *self.photometer(images)
+        photometric, measurements = self.photometer(images)
+        return codes, errors, photometric, measurements
 
     def _profile(self, codes: Tensor, errors: Tensor, photometric: Tensor) -> Tensor:
         """N x 29 log energies: bands of the whitened code, the reconstruction error, then the photometric ones."""

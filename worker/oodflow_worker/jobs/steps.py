@@ -69,7 +69,7 @@ class JobSteps:
             if not with_pictures:  # the first try failed, and pictures are not worth a job
                 return [None] * len(places)
             task = Scoring(detector=job.pinned, alpha=_ANY_P_VALUE, thumbnails=True)
-            found = {}
+            found: dict[tuple[int, int], str | None] = {}
             for index in {index for index, _ in places}:
                 chunk, wanted = self._jobs.chunk(job.id, index), [place for place in places if place[0] == index]
                 entries = isolation.score(self._supervisor, task, [chunk[position] for _, position in wanted])

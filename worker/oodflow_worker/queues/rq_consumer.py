@@ -107,7 +107,9 @@ class _RqWorker(SimpleWorker):
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._handle(job.id)
         with self.connection.pipeline() as pipeline:
-            pipeline.delete(job.key).lrem(queue.intermediate_queue_key, 1, job.id).execute()
+            pipeline.delete(job.key)
+            pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
+            pipeline.execute()
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> Any:
         while not self._stopping.is_set():
