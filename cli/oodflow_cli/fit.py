@@ -74,7 +74,7 @@ def _save(store: "Store", detector: "Detector", name: str, promote: bool) -> Non
     )
     left_out = {
         "unreadable": images.unreadable,
-        "beyond the sample": images.given - images.unreadable - images.sampled,
+        "beyond the sample": images.given - images.unreadable - images.known - images.sampled,
         "exact duplicates": images.duplicates,
         "near-copies of the file before": images.repeats,
         "that the models were fitted on": images.known,

@@ -51,7 +51,9 @@ def require_admin(request: Request, settings: ServiceSettings) -> None:
 
 def _bears(request: Request, key: str | None) -> bool:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return key is not None and scheme.lower() == "bearer" and hmac.compare_digest(token.encode("latin-1"), key.encode())
+    if not key:
+        return False
+    return scheme.lower() == "bearer" and hmac.compare_digest(token.encode("latin-1"), key.encode())
 
 
 def _from_another_origin(request: Request) -> bool:

@@ -1,6 +1,7 @@
 """Figures that are read at each scrape. They describe the whole deployment, so every front end gives the same."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
@@ -12,6 +13,8 @@ from oodflow.errors import OodflowError, UnavailableError
 from oodflow_service.state import Parts
 from oodflow_worker.jobs.records import JobStatus
 from oodflow_worker.settings import LANES
+
+_REPLACED_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +67,11 @@ class ServiceGauges(Collector):
             labels=[*labels, "signal", "direction"],
         )
         for name in store.names():
+            current = store.resolve(name)[1]
             for version in store.versions(name):
-                for source, found in self._parts.traffic.by_source(f"{name}@{version}").items():
+                # A replaced version's window stands still, and would keep its alert firing.
+                within = math.inf if version == current else _REPLACED_SECONDS
+                for source, found in self._parts.traffic.by_source(f"{name}@{version}", within).items():
                     values = [name, str(version), source]
                     drift.add_metric(values, found.drift)
                     p_value.add_metric(values, found.p_value)

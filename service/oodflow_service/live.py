@@ -142,6 +142,7 @@ class LiveScorer:
             alpha=terms.alpha,
             explain=terms.explain,
             thumbnails=self._settings.gallery_size > 0,
+            seconds=self._settings.request_seconds,
             request_ids=list(dict.fromkeys(each.request_id for each in batch)),
         )
         reply = self._queue.ask(task.packed([each.upload for each in batch]), self._settings.request_seconds)

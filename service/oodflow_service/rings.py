@@ -1,5 +1,6 @@
 """Short lists of recent records, in named groups. With Redis, every front end sees the same ones."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -11,7 +12,8 @@ from oodflow_worker.queues.redis_keys import connect, reaching_redis
 class Rings(Protocol):
     """A ring that nothing is added to is forgotten after the time given to the constructor."""
 
-    def names(self, group: str) -> list[str]: ...
+    def names(self, group: str, within: float = math.inf) -> list[str]:
+        """Of the rings that were added to within this many seconds."""
 
     def add(self, group: str, name: str, records: list[bytes], keep: int) -> None: ...
 
@@ -25,10 +27,11 @@ class MemoryRings:
         self._rings: dict[tuple[str, str], tuple[float, deque[bytes]]] = {}
         self._lock = threading.Lock()
 
-    def names(self, group: str) -> list[str]:
+    def names(self, group: str, within: float = math.inf) -> list[str]:
         with self._lock:
             self._forget_idle()
-            return sorted(name for owner, name in self._rings if owner == group)
+            since = time.monotonic() - within
+            return sorted(name for (owner, name), (used, _) in self._rings.items() if owner == group and used >= since)
 
     def add(self, group: str, name: str, records: list[bytes], keep: int) -> None:
         with self._lock:
@@ -54,8 +57,8 @@ class RedisRings:
         self._idle_seconds = idle_seconds
 
     @reaching_redis()
-    def names(self, group: str) -> list[str]:
-        names = self._redis.zrangebyscore(_index(group), time.time() - self._idle_seconds, "+inf")
+    def names(self, group: str, within: float = math.inf) -> list[str]:
+        names = self._redis.zrangebyscore(_index(group), time.time() - min(within, self._idle_seconds), "+inf")
         return sorted(name.decode() for name in names)
 
     @reaching_redis()

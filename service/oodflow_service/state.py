@@ -1,5 +1,6 @@
 """The parts that routes work with, made once from the settings."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
@@ -17,6 +18,7 @@ from oodflow_worker.queues.embedded import EmbeddedQueue
 from oodflow_worker.queues.redis_queue import RedisQueue
 
 _HOUR = 3600
+_UNPACKERS = 4
 
 
 class Parts:
@@ -30,6 +32,8 @@ class Parts:
         self.live = LiveScorer(self.queue, settings)
         self.scheduler = Scheduler(self.jobs, self.queue, settings.retention_hours * _HOUR)
         self.uploading_jobs = 0
+        # Unpacking an archive can hold a thread for minutes, so it must not share the pool of score requests.
+        self.unpackers = ThreadPoolExecutor(_UNPACKERS)
 
 
 async def _parts(request: Request) -> Parts:

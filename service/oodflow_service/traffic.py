@@ -1,5 +1,6 @@
 """What the service remembers of recent score requests: drift windows and, if asked, flagged pictures."""
 
+import math
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -44,8 +45,8 @@ class Traffic:
         records = self._rings.read("gallery", detector)[::-1][: self._settings.gallery_size]
         return [Flagged.model_validate_json(record) for record in records]
 
-    def by_source(self, detector: str) -> dict[str, Drift]:
-        return {source: self._assess(detector, source) for source in self._rings.names(f"drift:{detector}")}
+    def by_source(self, detector: str, within: float = math.inf) -> dict[str, Drift]:
+        return {source: self._assess(detector, source) for source in self._rings.names(f"drift:{detector}", within)}
 
     def report(self, name: str, version: int, source: str | None) -> DriftReport:
         """Sources are tested apart, since one broken camera among twenty would vanish in their mixture."""

@@ -1,10 +1,11 @@
 """A request's files, one at a time: a raw body, or the parts of a form."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from fastapi import Request
+from fastapi import HTTPException, Request
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
 from oodflow.errors import InputError, LimitError
@@ -58,12 +59,26 @@ async def _bounded(
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise LimitError(too_large)
     size = 0
-    async for piece in request.stream():
+    async for piece in _pieces(request):
         if (size := size + len(piece)) > most_bytes:
             raise LimitError(too_large)
         if piece:
             on_bytes(len(piece))
             yield piece
+
+
+async def _pieces(request: Request) -> AsyncIterator[bytes]:
+    """A camera that loses power in mid-upload must not keep its place in the backlog."""
+    stream, patience = request.stream(), request.app.state.parts.settings.request_seconds
+    while True:
+        try:
+            async with asyncio.timeout(patience):
+                piece = await anext(stream, None)
+        except TimeoutError:
+            raise HTTPException(408, f"the upload stalled for {patience:g} s (OODFLOW_REQUEST_SECONDS)") from None
+        if piece is None:
+            return
+        yield piece
 
 
 async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | str]:

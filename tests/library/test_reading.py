@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import struct
+import tarfile
 import zipfile
 
 import numpy as np
@@ -78,7 +79,23 @@ def test_objects_in_memory_mix_freely():
     assert np.array_equal(list(found.values()), IMAGES)
 
 
+def tarred(*headers):
+    return b"".join(header.tobuf(tarfile.GNU_FORMAT) for header in headers)
+
+
+def npy_header(text):
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(text)) + text
+
+
+LONG_NAME = tarfile.TarInfo("a")
+LONG_NAME.type, LONG_NAME.size = tarfile.GNUTYPE_LONGNAME, 2**32
 BAD = {
+    "truncated header": tarred(tarfile.TarInfo("a"), tarfile.TarInfo("b"))[:700],
+    "bad checksum": tarred(tarfile.TarInfo("a"), tarfile.TarInfo("b")).replace(b"b\0", b"c\0") + bytes(1024),
+    "header claims": tarred(LONG_NAME),
+    "is not images": npy_header(b"{'descr': '|u1', 'fortran_order': False, 'shape': (-9, 8, 8)}"),
+    "unhashable": npy_header(b"{[]: 1}"),
+    "only plain arrays": b"\x93NUMPY\2\0\xff\xff\xff\xff",
     "called 'images'": npz(x=IMAGES),
     "white level": npy(np.array([{"never": "unpickled"}])),
     "one colour image or 3 grey": npy(IMAGES[:3, ..., 0]),
@@ -93,6 +110,11 @@ def test_a_bad_container_names_its_cause(tmp_path, cause):
     (tmp_path / "bad").write_bytes(BAD[cause])
     with pytest.raises(InputError, match=f"bad: .*{cause}"):
         read(tmp_path / "bad")
+
+
+def test_a_zip_name_in_an_old_code_page_stays_one_name(tmp_path):
+    (path := tmp_path / "old.zip").write_bytes(zipped({"sub\\cafX.png": PNG}).replace(b"cafX", b"caf\xe9"))
+    assert list(read(path)[0]) == [f"{path}/sub/caf\\xe9.png"]
 
 
 def test_zip64(monkeypatch, tmp_path):

@@ -38,7 +38,8 @@ def test_either_key_scores(keyed):
 
 def test_without_an_admin_key_nobody_administers(cluster):
     cluster.redis()
-    server = cluster.serve("--api-key", "user").wait("/healthz")
+    server = cluster.serve("--api-key", "user", "--admin-key", "").wait("/healthz")
+    assert server.http.get("/v1/jobs", headers={"Authorization": "Bearer"}).status_code == 401
     assert "OODFLOW_ADMIN_KEY" in server.http.delete("/v1/detectors/x", headers=USER).json()["detail"]
 
 

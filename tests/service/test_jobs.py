@@ -38,6 +38,7 @@ def test_a_repeated_key_returns_the_first_job(server):
     headers = {"Idempotency-Key": uuid.uuid4().hex}
     first, second = (server.submit({"a.png": file}, headers=headers).json()["id"] for file in (NORMAL, STRANGE))
     assert first == second
+    assert server.submit({"a.png": NORMAL}, "scenes", headers=headers).status_code == 409
     assert [result["ood"] for result in server.results(first)] == [False]
 
 

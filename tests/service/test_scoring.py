@@ -1,10 +1,12 @@
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from oodflow import Store
 from support.pictures import NORMAL, STRANGE, assert_same_results, encoded, folder_of, huge_png, scenes
+from support.processes import eventually
 
 FILES = [NORMAL, STRANGE, *(encoded(image) for image in scenes(6, seed=1))]
 
@@ -115,6 +117,15 @@ def test_no_worker_is_a_503_and_not_a_hang(cluster):
     redis.kill()
     assert "Redis" in problem(server.score(NORMAL), 503)
     assert 'oodflow_workers{lane="live"} 0' in server.http.get("/metrics").text
+
+
+def test_a_worker_that_cannot_score_is_not_ready_and_a_stalled_upload_is_dropped(cluster):
+    server = cluster.serve("--device", "cuda:99", "--request-seconds", 1).wait("/healthz")
+    eventually(lambda: sum("no device cuda:99" in line["message"] for line in server.log_lines()) >= 2)
+    assert server.http.get("/readyz").status_code == 503
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as camera:
+        camera.sendall(b"POST /v1/detectors/demo/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nhalf")
+        assert camera.recv(12) == b"HTTP/1.1 408"
 
 
 def test_logs_carry_the_request_id(server):

@@ -24,6 +24,7 @@ from oodflow_worker.supervisor import LOADING
 
 _LOADED_DETECTORS = 8
 _TICK_SECONDS = 0.25
+_REFUSAL_SECONDS = 30
 
 
 class Engine:
@@ -33,6 +34,7 @@ class Engine:
         self._store = Store(settings.store)
         self._jobs = JobStore(settings.store)
         self._detector = lru_cache(maxsize=_LOADED_DETECTORS)(self._load)
+        self._refused: dict[str, tuple[float, str]] = {}
         self._seconds: dict[str, float] = defaultdict(float)
         self._last_report = self._last_tick = 0.0
 
@@ -84,8 +86,15 @@ class Engine:
         return Reply(version=self._store.save(detector, job.detector, promote=options.promote))
 
     def _load(self, detector: str) -> Detector:
+        self._refused = {name: each for name, each in self._refused.items() if each[0] > time.monotonic()}
+        if detector in self._refused:
+            raise UnavailableError(self._refused[detector][1])
         self._send(Reply(tick=Tick(stage=LOADING)))
-        loaded = self._store.load(detector, device=self._settings.device)
+        try:
+            loaded = self._store.load(detector, device=self._settings.device)
+        except UnavailableError as error:  # remembered, or every request for it would hold up the lane
+            self._refused[detector] = time.monotonic() + _REFUSAL_SECONDS, str(error)
+            raise
         self._last_tick = 0  # the next report must go out, to end the patience that loading is given
         self._progress("load", 0, 0)
         return loaded

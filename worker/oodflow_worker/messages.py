@@ -50,6 +50,8 @@ class Scoring(Images):
     explain: bool = False
     thumbnails: bool = False
     """Whether flagged images come back with a small picture."""
+    seconds: float | None = None
+    """After this long nobody waits for the answer."""
     request_ids: list[str] = []
     sent: float = Field(default_factory=time.time)
 

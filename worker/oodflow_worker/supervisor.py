@@ -48,11 +48,18 @@ class Supervisor:
             if self._child and self._child[0].poll() is None:
                 return self._child[1]
             self._discard()
-            self._child = _, connection = self._spawn()
+            try:
+                self._child = _, connection = self._spawn()
+            except OSError as error:
+                raise UnavailableError(f"the worker's {self.lane} process cannot start: {error}") from error
         try:
-            self._exchange(connection, self._settings, lambda _: None, LONG_PATIENCE).checked()
+            greeting = self._exchange(connection, self._settings, lambda _: None, LONG_PATIENCE)
         except Crash as crash:
             raise UnavailableError(f"the worker's {self.lane} process cannot start: it {crash}") from crash
+        if greeting.problem:
+            with self._lock:
+                self._discard()
+            raise greeting.problem.error()
         return connection
 
     def call(self, message: bytes, on_tick: Callable[[Tick], None] = lambda _: None, patience: float = 0) -> Reply:

@@ -49,10 +49,8 @@ def fit(
 
 
 def calibrate(spaces: list[Space], old: Record, data: Data, seed: int, progress: Progress) -> Record:
-    examples, intake = sample.draw(data, seed, progress)
-    known = np.isin(np.array([example.hashes[0] for example in examples], np.int64), old.known_hashes)
-    fresh = [example for example, is_known in zip(examples, known, strict=True) if not is_known]
-    intake.known, intake.training = int(known.sum()), old.manifest.images.training
+    fresh, intake = sample.draw(data, seed, progress, known=set(old.known_hashes.tolist()))
+    intake.training = old.manifest.images.training
     sample.require_enough(len(fresh), intake, "calibrate on normal images that the fit has not seen")
     split = split_for_calibration(_without_repeats(fresh, intake), seed)
     validation = read_spaces(spaces, _frames(split.validation), progress, "validation")

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,8 +31,8 @@ class Example:
     """Of this frame, and of the near-copies that it stands for."""
 
 
-def draw(data: Data, seed: int, progress: Progress) -> tuple[list[Example], Intake]:
-    """Decode a uniform sample, sorted by name with numbers in numeric order, and drop exact duplicates.
+def draw(data: Data, seed: int, progress: Progress, known: Container[int] = ()) -> tuple[list[Example], Intake]:
+    """Decode a uniform sample, in natural order of names, without exact duplicates or `known` hashes.
 
     Each image draws a random rank, and the lowest ranks that fit the budget stay; most of the rest are never decoded.
     """
@@ -49,7 +50,10 @@ def draw(data: Data, seed: int, progress: Progress) -> tuple[list[Example], Inta
             intake.unreadable += 1
             intake.errors = [*intake.errors, f"{item.name}: {error}"][:_QUOTED_ERRORS]
             continue
-        heapq.heappush(kept, (-rank, position, Example(item.name, frame, [frame_hash(frame)])))
+        if (digest := frame_hash(frame)) in known:
+            intake.known += 1
+            continue
+        heapq.heappush(kept, (-rank, position, Example(item.name, frame, [digest])))
         size += frame.nbytes
         while len(kept) > MOST_IMAGES or size > MOST_FRAME_BYTES:
             negative_rank, _, dropped = heapq.heappop(kept)

@@ -23,7 +23,7 @@ def check_dtype(dtype: np.dtype) -> None:
 
 def is_stack(shape: tuple[int, ...]) -> bool:
     """Tell a stack of images from a single image."""
-    if len(shape) not in (2, 3, 4) or 0 in shape[-2:]:
+    if len(shape) not in (2, 3, 4) or min(shape[-2:]) < 1 or min(shape) < 0:
         raise InputError(f"an array of shape {shape} is not images: use N x H x W, N x H x W x C or N x C x H x W")
     if len(shape) == 3 and shape[0] in (3, 4) and shape[2] not in _CHANNEL_COUNTS:
         raise InputError(

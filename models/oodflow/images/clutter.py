@@ -16,7 +16,7 @@ _SIGNATURE = re.compile(
     rb"|....ftyp(avi[fs]|hei[cxms]|hev[cx]|m[is]f1)",
     re.DOTALL,
 )
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
 def is_hidden(path: str) -> bool:

@@ -15,14 +15,16 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipInfo
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images import clutter, stacks, zips
+from oodflow.images import clutter, stacks, tars, zips
 from oodflow.images.items import Item
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
 
 _Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _GZIP_MAGIC = b"\x1f\x8b"
-_TAR_BLOCK = 512
-_DAMAGE = (OSError, EOFError, ValueError, BadZipFile, tarfile.TarError, zlib.error, struct.error, TokenError)
+_DAMAGE = (
+    *(OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, struct.error),
+    *(ValueError, TypeError, OverflowError, RecursionError, SyntaxError, TokenError),  # from nonsense in a header
+)
 
 
 class Reader:
@@ -37,7 +39,7 @@ class Reader:
     def from_stream(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         """Read a seekable file of any kind, judged by its bytes."""
         with _naming(name):
-            head = _peek(stream, _TAR_BLOCK)
+            head = _peek(stream, tars.BLOCK)
             if head.startswith(zips.ZIP_MAGIC):
                 yield from self._from_zip(name, stream)
             elif head.startswith(_GZIP_MAGIC):
@@ -72,8 +74,11 @@ class Reader:
     def _from_folder(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Item]:
         if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
             return
-        with _naming(_printable(folder)):
+        try:
             names = sorted(os.listdir(folder))
+        except OSError as error:
+            yield Item.broken(_printable(folder), InputError(f"the folder cannot be read: {_cause(error)}"))
+            return
         for name in names:
             path = os.path.join(folder, name)
             if clutter.is_hidden(name):
@@ -104,7 +109,7 @@ class Reader:
 
     def _from_gzip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         plain: Any = gzip.GzipFile(fileobj=stream, mode="rb")
-        if not (rows := self._from_tar_or_stack(name, plain, _peek(plain, _TAR_BLOCK))):
+        if not (rows := self._from_tar_or_stack(name, plain, _peek(plain, tars.BLOCK))):
             raise InputError("a gzip file must hold a tar archive, an .npy array or IDX images")
         yield from rows
 
@@ -116,17 +121,14 @@ class Reader:
         return self._from_tar(name, stream) if head.startswith(b"ustar", 257) else None
 
     def _from_tar(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
-        with tarfile.open(fileobj=stream, mode="r|", errors="backslashreplace") as archive:
-            while info := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-                self._spend(info.size + _TAR_BLOCK)
-                if info.isfile():
-                    # A tar stream cannot go back, and a member may be opened twice: to judge it and to read it.
-                    member: Any = archive.extractfile(info)
-                    data = member.read(info.size if info.size <= self.limits.max_bytes else clutter.HEAD_BYTES)
-                    yield from self._archived(name, info.name, info.size, partial(io.BytesIO, data))
-                elif not info.isdir():
-                    yield from self._archived(name, info.name, 0, _refuse_link)
+        for info, member in tars.members(stream):
+            self._spend(info.size + tars.BLOCK)
+            if member is None:
+                yield from self._archived(name, info.name, 0, _refuse_link)
+            else:
+                # A tar stream cannot go back, and a member may be opened twice: to judge it and to read it.
+                data = member.read(info.size if info.size <= self.limits.max_bytes else clutter.HEAD_BYTES)
+                yield from self._archived(name, info.name, info.size, partial(io.BytesIO, data))
 
     def _archived(self, archive: str, path: str, size: int, opener: _Opener) -> Iterator[Item]:
         if clutter.is_hidden(path):

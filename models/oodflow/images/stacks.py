@@ -22,8 +22,9 @@ Spend = Callable[[int], None]
 
 
 def read_npy(name: str, stream: IO[bytes], limits: ImageLimits, spend: Spend) -> Iterator[Item]:
-    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, column_major, dtype = read_header(stream)
+    if npy.read_magic(stream) != (1, 0):  # later versions exist only for records, and may have a header of any size
+        raise InputError("only plain arrays can be read: save the images with numpy.save")
+    shape, column_major, dtype = npy.read_array_header_1_0(stream)
     stack = _admit(shape, dtype, limits, spend)
     if stack and not column_major:
         yield from _rows(name, stream, shape, dtype)

@@ -32,7 +32,7 @@ def members(archive: IO[bytes]) -> Iterator[ZipInfo]:
         )
         if magic != b"PK\x01\x02":
             raise BadZipFile("its directory is damaged")
-        info = ZipInfo(archive.read(name_size).decode(errors="backslashreplace").replace("\\", "/"))
+        info = ZipInfo(archive.read(name_size).replace(b"\\", b"/").decode(errors="backslashreplace"))
         wide = _wide_fields(archive.read(extra_size))
         info.file_size, info.compress_size, info.header_offset = (
             next(wide, value) if value == _IN_EXTRA else value for value in (expanded, packed, offset)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
+from oodflow.errors import ConflictError
 from oodflow.images.reader import Reader
 from oodflow.spaces.names import BUILT_IN
 from oodflow.storage.names import NAME_PATTERN, check_new_name
@@ -24,7 +25,7 @@ router = APIRouter(tags=["jobs"])
 _ACCEPTED: dict[str, Any] = {
     "status_code": 202,
     "response_model_exclude_none": True,
-    "responses": documented(404, 413, 429),
+    "responses": documented(404, 409, 413, 429),
     "openapi_extra": uploads.REQUEST_BODY,
 }
 _Key = Annotated[
@@ -85,8 +86,13 @@ async def _accept(request: Request, response: Response, parts: Parts, submission
         finally:
             parts.uploading_jobs -= 1
         parts.scheduler.wake()
+    found = await asyncio.to_thread(view, parts, job)
+    if (found.detector, found.kind == "fit") != (submission.detector, bool(submission.fit)):
+        raise ConflictError(
+            f"this Idempotency-Key belongs to the {found.kind} job {job} of {found.detector}: use another"
+        )
     response.headers["Location"] = f"/v1/jobs/{job}"
-    return await asyncio.to_thread(view, parts, job)
+    return found
 
 
 async def _store(request: Request, parts: Parts, submission: Submission, key: str | None) -> str:
@@ -99,8 +105,11 @@ async def _store(request: Request, parts: Parts, submission: Submission, key: st
     try:
         async with aclosing(uploads.files(request, most, too_large)) as files:
             async for name, stream in files:
-                await asyncio.to_thread(writer.add, name, stream)
-        return await asyncio.to_thread(writer.submit, key)
+                await asyncio.get_running_loop().run_in_executor(parts.unpackers, writer.add, name, stream)
+        job = await asyncio.to_thread(writer.submit, key)
+        if not submission.fit:  # from here on it cannot be deleted, but during the upload it could
+            await asyncio.to_thread(parts.store.resolve, submission.pinned)
+        return job
     except Exception:
         await asyncio.to_thread(writer.abandon)
         raise

@@ -26,6 +26,7 @@ class Scheduler:
         self._jobs = jobs
         self._queue = queue
         self._retention_seconds = retention_seconds
+        self._last_turn: dict[str, float] = {}
         self._wake = threading.Event()
         self._stopping = threading.Event()
 
@@ -42,12 +43,15 @@ class Scheduler:
 
     def dispatch(self) -> bool:
         """One round. Tells whether any job is unfinished."""
-        if not (jobs := self._jobs.unfinished()):
+        unfinished = self._jobs.unfinished()
+        # The job that has waited longest for a turn goes first, so large jobs starve no small one.
+        self._last_turn = {job.id: self._last_turn.get(job.id, 0) for job in unfinished}
+        if not (jobs := sorted(unfinished, key=lambda job: self._last_turn[job.id])):
             return False
         ahead = _QUEUED_A_WORKER * max(1, self._queue.workers("bulk"))
         begun, fresh = zip(*(self._steps_left(job, 2 * ahead) for job in jobs), strict=True)
         lost = list(chain(*begun))
-        in_turns = [task for turn in zip_longest(*fresh) for task in turn if task]  # a large job starves no small one
+        in_turns = [task for turn in zip_longest(*fresh) for task in turn if task]
         pending = self._queue.pending([task.key for task in lost + in_turns])
         for task in lost:
             if task.key not in pending:
@@ -55,6 +59,7 @@ class Scheduler:
         room = max(0, ahead - self._queue.depth("bulk"))
         for task in [task for task in in_turns if task.key not in pending][:room]:
             self._queue.offer(task, urgent=False)
+            self._last_turn[task.job] = time.monotonic()
         return True
 
     def _steps_left(self, job: Submission, most_fresh: int) -> tuple[list[JobTask], list[JobTask]]:

@@ -14,6 +14,8 @@ from oodflow_worker.supervisor import LONG_PATIENCE, Crash, Stopped, Supervisor
 
 _MOST_TRIES = 10
 _MOST_FIT_TRIES = 3
+_MOST_SECONDS_STUCK = 300
+_PAUSE_SECONDS = 1.0
 _PROGRESS_SECONDS = 1.0
 _ANY_P_VALUE = 1 - 1e-9
 
@@ -42,12 +44,23 @@ class JobSteps:
                 self._score(job, int(task.step), given_up=tries > most)
         except (InputError, NotFoundError) as error:
             self._finish(job, Outcome(status="failed", error=str(error)))
-        except (Stopped, ConflictError):
-            log.info("job %s: step %s abandoned", job.id, task.step)
-        except UnavailableError as error:  # another worker may be able
-            if tries < most:
-                raise
+        except ConflictError:
+            log.info("job %s has ended, so step %s is abandoned", job.id, task.step)
+        except Stopped:
+            self._jobs.count_try(job.id, task.step, -1)
+        except (UnavailableError, OSError) as error:
+            self._postpone(job, task.step, error, last_try=tries >= most)
+
+    def _postpone(self, job: Submission, step: str, error: Exception, last_try: bool) -> None:
+        """The disk may get room, or another worker be able. For a batch, only a worker's death counts as a try."""
+        log.warning("job %s: step %s must wait: %s", job.id, step, error)
+        if not job.fit:
+            self._jobs.count_try(job.id, step, -1)
+        stuck = isinstance(error, UnavailableError) and self._jobs.seconds_stuck(job.id) > _MOST_SECONDS_STUCK
+        if last_try if job.fit else stuck:
             self._finish(job, Outcome(status="failed", error=str(error)))
+        else:
+            time.sleep(_PAUSE_SECONDS)
 
     def _is_done(self, task: JobTask) -> bool:
         if not self._jobs.exists(task.job) or self._jobs.is_finished(task.job):

@@ -73,10 +73,16 @@ class JobStore:
             raise NotFoundError(f"chunk {index} of job {job} is gone from the store")
         return Images.unpacked(data)[1]
 
-    def count_try(self, job: str, step: str) -> int:
-        tries = int(self._files.read(f"jobs/{job}/tries/{step}") or 0) + 1
+    def count_try(self, job: str, step: str, change: int = 1) -> int:
+        tries = int(self._files.read(f"jobs/{job}/tries/{step}") or 0) + change
         self._files.write(f"jobs/{job}/tries/{step}", str(tries).encode())
         return tries
+
+    def seconds_stuck(self, job: str) -> float:
+        """Since this was first asked with no more chunks scored than now."""
+        path = f"jobs/{job}/tries/stuck-at-{len(self.scored_chunks(job))}"
+        self._files.create(path, str(time.time()).encode())
+        return time.time() - float(self._files.read(path) or time.time())
 
     def tried(self, job: str) -> set[str]:
         return set(self._files.names(f"jobs/{job}/tries"))
