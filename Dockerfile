@@ -11,6 +11,8 @@ COPY models models
 COPY worker worker
 COPY service service
 COPY cli cli
+# The versions are bounded in pyproject.toml.
+# hadolint ignore=DL3013
 RUN pip install --no-cache-dir ".[s3]" \
     && useradd --uid 10001 --create-home oodflow \
     && install --directory --owner oodflow /data

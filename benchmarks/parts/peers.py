@@ -22,7 +22,7 @@ def on_features(training: np.ndarray) -> dict:
 
 
 class PatchCore:
-    """anomalib's, at 256 px with a 10% coreset. Its usual wide ResNet-50 is replaced by `backbone`, a timm name."""
+    """anomalib's, at 256 px with a 1% coreset. `backbone` is a timm name."""
 
     def __init__(self, backbone: str) -> None:
         from anomalib.models.image.patchcore.torch_model import PatchcoreModel
@@ -36,7 +36,7 @@ class PatchCore:
         model.feature_extractor.eval()
         for batch in _pixels(training).split(8):
             model(batch)
-        model.subsample_embedding(0.1)
+        model.subsample_embedding(0.01)
         outputs = [model.eval()(batch) for batch in _pixels(test).split(8)]
         scores, maps = torch.cat([each.pred_score for each in outputs]), torch.cat([e.anomaly_map for e in outputs])
         return scores.numpy().ravel(), functional.avg_pool2d(maps, 4)[:, 0].numpy()

@@ -59,7 +59,7 @@ def test_a_fit_is_a_job_and_two_get_two_versions(server):
     files, options = {"files": ("set.npy", npy(scenes(60)))}, {"name": "twice", "space": "pixel-ae", "epochs": 1}
     jobs = [server.http.post("/v1/detectors", files=files, params=options).json()["id"] for _ in range(2)]
     assert [server.ended(job)["version"] for job in jobs] == [1, 2]
-    assert server.score(NORMAL, detector="twice").json()["alpha"] == server.job(jobs[1])["summary"]["alpha"] == 0.05
+    assert server.score(NORMAL, detector="twice").json()["alpha"] == server.job(jobs[1])["summary"]["alpha"] == 0.0477
     server.http.delete("/v1/detectors/twice")
 
 

@@ -68,8 +68,10 @@ class Files:
         """Write unless the file exists. Of several writers, exactly one gets True."""
         try:
             self._put(path, data, exclusive=True)
-        except FileExistsError:
-            return False
+        except OSError:  # s3fs reports a failed condition as an invalid argument
+            if self.exists(path):
+                return False
+            raise
         return True
 
     @_as_os_errors()
