@@ -41,13 +41,13 @@ def pixel_ae(arguments) -> dict:
 
 def default(arguments) -> dict:
     return _cifar(
-        arguments, *judging.fitted(arguments.cache, "cifar10", arguments.data / "cifar10_train.npz"), 1500, 300
+        arguments, *judging.fitted(arguments.cache, "cifar10", arguments.data / "cifar10_train.npz"), 1000, 200
     )
 
 
 def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, strange_count: int) -> dict:
     test = bench.frames(arguments.data / "cifar10_test.npz")
-    counts = dict.fromkeys(_OTHER_SETS, strange_count) | {"cifar100": max(strange_count, normal_count * 2 // 3)}
+    counts = dict.fromkeys(_OTHER_SETS, strange_count) | {"cifar100": max(strange_count, normal_count * 3 // 4)}
     strange = {name: bench.frames(arguments.data / file, counts[name]) for name, file in _OTHER_SETS.items()}
     for name, corruption in (corruptions.MAIN | corruptions.OTHERS).items():
         strange[name] = corruptions.apply(corruption, test[-strange_count:])
@@ -78,7 +78,7 @@ def main() -> None:
         "small-fit": small_fit,
         "default": default,
         "tiles": lambda _: tiles.run(arguments.data / "magnetic_tile", 5, arguments.patchcore_backbone),
-        "false-alarms": lambda _: false_alarms.run(arguments.data, small_sets=20, others=4, spaces=None),
+        "false-alarms": lambda _: false_alarms.run(arguments.data, small_sets=20, others=3, spaces=None),
     }
     arguments.cache.mkdir(parents=True, exist_ok=True)
     figures, cache = {}, None

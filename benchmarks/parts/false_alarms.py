@@ -17,7 +17,7 @@ Case = Callable[[np.random.Generator], tuple[list, list]]
 
 
 def run(data: Path, small_sets: int, others: int, spaces: list[str] | None) -> dict:
-    pool = bench.frames(data / "cifar10_test.npz", 1500)
+    pool = bench.frames(data / "cifar10_test.npz", 1000)
     scenes = sorted((data / "magnetic_tile" / "good").iterdir())
 
     def small(random: np.random.Generator) -> tuple[list, list]:

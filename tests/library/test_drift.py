@@ -14,7 +14,7 @@ def random():
 
 def against(normal):
     values = dict(zip(KEYS, normal.T, strict=True))
-    return DriftTest(Reference.of(values, values))
+    return DriftTest(Reference.of(values, values, 1000))
 
 
 @pytest.fixture

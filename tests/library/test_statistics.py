@@ -39,10 +39,10 @@ def test_the_surprise_of_an_exponential_variable_is_its_value(sign):
     assert statistics.surprise(sign * values) == pytest.approx(values, rel=0.06)
 
 
-def test_few_values_get_a_normal_law():
+def test_few_values_get_a_t_law():
     values = np.random.default_rng(0).normal(size=30)
     statistics = Statistics.of(values, low_is_strange=False)
-    at = values.mean() + values.std(ddof=1) * np.array([0, 1.6449])
+    at = values.mean() + values.std(ddof=1) * np.array([0, 2.3534])
     assert statistics.parametric
     assert statistics.surprise(at) == pytest.approx([math.log(2), math.log(20)], abs=1e-3)
 
@@ -54,10 +54,16 @@ def test_a_constant_signal_stays_finite(count):
 
 def test_the_pixel_likelihood_keeps_a_say():
     alone = ["pixel-ae/likelihood", "pixel-ae/profile", "pixel-ae/detail"]
-    assert signals.weights(alone) == {"pixel-ae/likelihood": 0.5, "pixel-ae/profile": 0.5}
-    joined = signals.weights([*alone, "hf:a/b/likelihood"])
+    assert signals.weights(alone, 50) == {"pixel-ae/likelihood": 0.5, "pixel-ae/profile": 0.5}
+    joined = signals.weights([*alone, "hf:a/b/likelihood"], 50)
     assert 0 < joined["pixel-ae/likelihood"] < joined["hf:a/b/likelihood"]
     assert sum(joined.values()) == pytest.approx(1)
+
+
+def test_patches_lead_only_while_images_are_few():
+    few, many = (signals.weights(["dinov2/neighbours", "dinov2/patches"], count) for count in (50, 50_000))
+    assert few["dinov2/patches"] > 0.9
+    assert many["dinov2/patches"] < 0.55
 
 
 def test_signed_bhattacharyya_follows_its_formula():

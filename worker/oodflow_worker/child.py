@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from oodflow_worker import logs
 from oodflow_worker.settings import TaskSettings
 
-_BULK_NICENESS = 15
+_BULK_NICENESS = 10
 
 
 def main(descriptor: int, lane: str) -> None:

@@ -75,7 +75,7 @@ def _record(
 ) -> Record:
     calibration = read_spaces(spaces, _frames(split.calibration), progress, "calibration")
     validation_values, calibration_values = values_of(spaces, validation), values_of(spaces, calibration)
-    reference = Reference.of(validation_values, calibration_values)
+    reference = Reference.of(validation_values, calibration_values, intake.training)
     held_out = {key: np.concatenate([validation_values[key], calibration_values[key]]) for key in reference.statistics}
     groups = [(split.validation + split.calibration, held_out), *([(split.training, own)] if own else [])]
     probed = values_of(spaces, read_spaces(spaces, probes.frames(), silent, "probes"))

@@ -46,7 +46,7 @@ class Drift(BaseModel):
     signed_bhattacharyya: dict[str, float] = Field(
         description="For each space, between the calibration and recent likelihoods; positive when recent are lower."
     )
-    moved: list[Shift] = Field(description="The signals and measurements that moved, the clearest first.")
+    moved: list[Shift] = Field(description="What moved: measurements, then signals, each with the clearest first.")
 
 
 class DriftTest:
@@ -90,6 +90,7 @@ class DriftTest:
             cut, higher = np.unravel_index(evidence[..., column].argmin(), evidence.shape[:2])
             key, at = self.keys[column], (cut, higher, column)
             words = comparative(key, bool(higher))
+            passed = f"{100 * (1 - expected[at]):.3g}% of" if expected[at] else "all"
             moved.append(
                 Shift(
                     signal=key,
@@ -97,7 +98,7 @@ class DriftTest:
                     p_value=evidence[at],
                     share=share[at],
                     expected_share=expected[at],
-                    text=f"{words} than {100 * (1 - expected[at]):.3g}% of normal images, in {share[at]:.0%} of these",
+                    text=f"{words} than {passed} normal images, in {share[at]:.0%} of these",
                 )
             )
         return Drift(
@@ -105,7 +106,7 @@ class DriftTest:
             p_value=p_values.min(),
             count=len(rows),
             signed_bhattacharyya=self._distances(rows),
-            moved=sorted(moved, key=lambda shift: shift.p_value),
+            moved=sorted(moved, key=lambda shift: (signals.kind_of(shift.signal) in signals.SIGNALS, shift.p_value)),
         )
 
     def _without_repeats(self, rows: np.ndarray) -> np.ndarray:

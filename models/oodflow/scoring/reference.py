@@ -36,8 +36,8 @@ class Reference:
     """Every signal and measurement of the calibration images."""
 
     @classmethod
-    def of(cls, validation: Values, calibration: Values) -> Self:
-        return cls(describe(validation), signals.weights(list(validation)), calibration)
+    def of(cls, validation: Values, calibration: Values, training_images: int) -> Self:
+        return cls(describe(validation), signals.weights(list(validation), training_images), calibration)
 
     @cached_property
     def calibration_scores(self) -> np.ndarray:

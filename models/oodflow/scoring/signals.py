@@ -13,6 +13,7 @@ Values = dict[str, np.ndarray]
 """N numbers under each key, `SPACE/KIND`."""
 
 _MINOR_SAY = 0.1
+_HALF_SAY_IMAGES = 1000
 
 
 def key_of(space: str, kind: str) -> str:
@@ -27,13 +28,15 @@ def kind_of(key: str) -> str:
     return key.rpartition("/")[2]
 
 
-def weights(keys: list[str]) -> dict[str, float]:
+def weights(keys: list[str], training_images: int) -> dict[str, float]:
     """Shares of the false-alarm budget, summing to one.
 
-    They are equal, except that the `pixel-ae` likelihood steps back beside a pretrained space. Both judge what an image
-    shows, and the likelihood of pixels prefers any simple image to a normal one.
+    A signal of the whole image earns its say with the number of training images. `patches` has its say from the start,
+    since each image gives it hundreds of examples. The `pixel-ae` likelihood steps back beside a pretrained space: both
+    judge what an image shows, and the likelihood of pixels prefers any simple image to a normal one.
     """
-    says = {key: 1.0 for key in keys if kind_of(key) in SIGNALS}
+    earned = training_images / (training_images + _HALF_SAY_IMAGES)
+    says = {key: 1.0 if kind_of(key) == PATCHES else earned for key in keys if kind_of(key) in SIGNALS}
     if (pixels := key_of(PIXEL_AE, LIKELIHOOD)) in says and any(space_of(key) != PIXEL_AE for key in says):
-        says[pixels] = _MINOR_SAY
+        says[pixels] *= _MINOR_SAY
     return {key: say / sum(says.values()) for key, say in says.items()}

@@ -6,14 +6,15 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, Field
+from scipy.special import stdtr
 
 _LEVELS = np.linspace(0, 1, 101)
 _TAIL = 5
 """Percent of normal images in the tail."""
 _EMPIRICAL_FROM = 200
 _NORMAL = NormalDist()
-_NORMAL_MEAN_EXCESS = 0.418
-"""How far, in deviations, a normal variable lies on average beyond its 95th percentile when it exceeds it."""
+_DEGREES_OF_FREEDOM = 3
+"""A few values cannot show how heavy a tail is. Assuming a heavy one keeps a misjudged signal from drowning the rest."""
 
 
 class Histogram(BaseModel):
@@ -37,7 +38,7 @@ class Statistics(BaseModel):
     histogram: Histogram
     low_is_strange: bool
     parametric: bool = Field(description="Whether the quantiles are a fitted normal's, for want of images.")
-    tail_scale: float = Field(description="Beyond the strangest 5%, surprise rises by one over this distance.")
+    tail_scale: float | None = Field(description="Beyond the strangest 5%, surprise rises by one over this distance.")
 
     @classmethod
     def of(cls, values: np.ndarray, low_is_strange: bool) -> Self:
@@ -45,7 +46,7 @@ class Statistics(BaseModel):
         deviation = max(float(values.std(ddof=1)), 1e-6 * abs(mean), 1e-9)
         if parametric := len(values) < _EMPIRICAL_FROM:
             quantiles = mean + deviation * np.array([_NORMAL.inv_cdf(level) for level in _LEVELS.clip(0.001, 0.999)])
-            tail_scale = _NORMAL_MEAN_EXCESS * deviation
+            tail_scale = None
         else:
             quantiles = np.quantile(values, _LEVELS)
             strange = np.sort(-values if low_is_strange else values)[-(len(values) * _TAIL // 100) - 1 :]
@@ -69,7 +70,9 @@ class Statistics(BaseModel):
         return (values - self.mean) / self.deviation
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
-        """-log of the share of normal images that are stranger, continued by an exponential tail."""
+        """-log of the share of normal images that are stranger, continued by an exponential tail, or under a t law."""
+        if self.tail_scale is None:
+            return -np.log(stdtr(_DEGREES_OF_FREEDOM, self.z_score(values) * (1 if self.low_is_strange else -1)))
         knots = np.array(self.quantiles)
         if self.low_is_strange:
             values, knots = -values, -knots[::-1]
