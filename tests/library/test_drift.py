@@ -29,7 +29,13 @@ def test_normal_traffic_raises_no_alarm(random, repeats, calibration):
     streams = (random.normal(size=(300, 4)).repeat(repeats, 0) for _ in range(100))
     found = [drift.assess(rows + random.normal(0, 0.02, rows.shape)) for rows in streams]
     assert not any(each.drift for each in found)
-    assert all(285 <= each.count <= 300 for each in found)
+    assert all(280 <= each.count <= 300 for each in found)
+
+
+def test_one_jittery_signal_does_not_turn_a_burst_into_many_images(drift, random):
+    rows = random.normal(size=(137, 4)).repeat(30, 0)
+    rows[-60:-30, 3] = random.normal(-6, 3, 30)
+    assert not drift.assess(rows).drift
 
 
 def test_a_shift_too_small_to_flag_images_is_named_with_its_direction(drift, random):

@@ -26,7 +26,9 @@ _LEAST_EXCESS = 0.03 + 0.3 * _TAILS
 """By how much the share of images beyond each cut must grow."""
 _LEAST_MEASURABLE = 0.2
 """Measurements are logarithms. This least deviation makes the margins at least 2%, and 10% at the outermost cut."""
-_REPEAT_DISTANCE = 0.12
+_NOISE_MARGIN = 0.4
+"""Noise must grow by half. On clean images a grey level or two, which nobody sees, moves its measurement by less."""
+_REPEAT_DISTANCE = 0.1
 _REPEATS_AN_IMAGE = 32
 
 
@@ -66,6 +68,7 @@ class DriftTest:
         both_ways = np.stack([-normal, normal])  # direction x image x key
         cuts = np.quantile(both_ways, 1 - _TAILS, axis=1, method="higher")  # cut x direction x key
         self._cuts = cuts + _MARGINS[:, None, None] * self._spread
+        self._cuts += [_NOISE_MARGIN * (signals.kind_of(key) == "noise") for key in self.keys]
         self._normal_beyond = (both_ways > cuts[:, :, None]).sum(2)
         shuffled = np.random.default_rng(0).permutation(normal)
         self._independent_step = np.median(np.abs(np.diff(shuffled, axis=0)), 0)
@@ -113,8 +116,10 @@ class DriftTest:
         """A streak of near-identical images counts once, and once more for every 32: a frozen camera must show."""
         z_scores = (rows - self._centre) / self._spread
         steps = np.diff(z_scores, axis=0, prepend=np.inf) / (1 + np.abs(z_scores))
+        # Sensor noise jolts a signal or two, where another image moves most of them.
+        typical_steps = np.sort(np.abs(steps), axis=1)[:, 2 * len(self.keys) // 3]
         positions = np.arange(len(rows))
-        streak_starts = np.maximum.accumulate(positions * (np.sqrt((steps**2).mean(1)) > _REPEAT_DISTANCE))
+        streak_starts = np.maximum.accumulate(positions * (typical_steps > _REPEAT_DISTANCE))
         return rows[(positions - streak_starts) % _REPEATS_AN_IMAGE == 0]
 
     def _independence(self, rows: np.ndarray) -> float:

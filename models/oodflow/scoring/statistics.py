@@ -14,7 +14,7 @@ _TAIL = 5
 _EMPIRICAL_FROM = 200
 _NORMAL = NormalDist()
 _DEGREES_OF_FREEDOM = 3
-"""A few values cannot show how heavy a tail is. Assuming a heavy one keeps a misjudged signal from drowning the rest."""
+"""A few values cannot show how heavy a tail is. A heavy one keeps a misjudged signal from drowning the rest."""
 
 
 class Histogram(BaseModel):
