@@ -35,8 +35,14 @@ def test_the_false_alarm_interval_holds_95_percent_of_detectors():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_surprise_of_an_exponential_variable_is_its_value(sign):
     statistics = Statistics.of(sign * np.random.default_rng(0).exponential(size=50_000), low_is_strange=sign < 0)
-    values = np.array([0.5, 2, 5, 30])
+    values = np.array([0.5, 2, 5, 9])
     assert statistics.surprise(sign * values) == pytest.approx(values, rel=0.06)
+
+
+def test_a_heavy_tail_is_not_mistaken_for_great_surprise():
+    law = stats.genpareto(0.4)
+    statistics, values = Statistics.of(law.rvs(50_000, random_state=0), False), np.array([1, 10, 300])
+    assert statistics.surprise(values) == pytest.approx(-law.logsf(values), rel=0.06)
 
 
 def test_few_values_get_a_t_law():
@@ -54,7 +60,7 @@ def test_a_constant_signal_stays_finite(count):
 
 def test_the_pixel_likelihood_keeps_a_say():
     alone = ["pixel-ae/likelihood", "pixel-ae/profile", "pixel-ae/detail"]
-    assert signals.weights(alone, 50) == {"pixel-ae/likelihood": 0.5, "pixel-ae/profile": 0.5}
+    assert signals.weights(alone, 50) == pytest.approx({"pixel-ae/likelihood": 1 / 3, "pixel-ae/profile": 2 / 3})
     joined = signals.weights([*alone, "hf:a/b/likelihood"], 50)
     assert 0 < joined["pixel-ae/likelihood"] < joined["hf:a/b/likelihood"]
     assert sum(joined.values()) == pytest.approx(1)

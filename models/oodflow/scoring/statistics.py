@@ -11,6 +11,7 @@ from scipy.special import stdtr
 _LEVELS = np.linspace(0, 1, 101)
 _TAIL = 5
 """Percent of normal images in the tail."""
+_TAIL_SHAPES = (0.001, 0.5)
 _EMPIRICAL_FROM = 200
 _NORMAL = NormalDist()
 _DEGREES_OF_FREEDOM = 3
@@ -38,7 +39,8 @@ class Statistics(BaseModel):
     histogram: Histogram
     low_is_strange: bool
     parametric: bool = Field(description="Whether the quantiles are a fitted normal's, for want of images.")
-    tail_scale: float | None = Field(description="Beyond the strangest 5%, surprise rises by one over this distance.")
+    tail_scale: float | None = Field(description="Of the generalised Pareto law that the strangest 5% follow.")
+    tail_shape: float | None
 
     @classmethod
     def of(cls, values: np.ndarray, low_is_strange: bool) -> Self:
@@ -46,12 +48,11 @@ class Statistics(BaseModel):
         deviation = max(float(values.std(ddof=1)), 1e-6 * abs(mean), 1e-9)
         if parametric := len(values) < _EMPIRICAL_FROM:
             quantiles = mean + deviation * np.array([_NORMAL.inv_cdf(level) for level in _LEVELS.clip(0.001, 0.999)])
-            tail_scale = None
+            tail_scale = tail_shape = None
         else:
             quantiles = np.quantile(values, _LEVELS)
             strange = np.sort(-values if low_is_strange else values)[-(len(values) * _TAIL // 100) - 1 :]
-            # The median excess, unlike the mean, survives the few strays in any "normal" folder.
-            tail_scale = max(float(np.median(strange[1:] - strange[0])) / math.log(2), 0.01 * deviation)
+            tail_scale, tail_shape = _pareto_tail(strange[1:] - strange[0] + 0.001 * deviation)
         return cls(
             count=len(values),
             mean=mean,
@@ -61,6 +62,7 @@ class Statistics(BaseModel):
             low_is_strange=low_is_strange,
             parametric=parametric,
             tail_scale=tail_scale,
+            tail_shape=tail_shape,
         )
 
     def percentile(self, values: np.ndarray) -> np.ndarray:
@@ -70,11 +72,23 @@ class Statistics(BaseModel):
         return (values - self.mean) / self.deviation
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
-        """-log of the share of normal images that are stranger, continued by an exponential tail, or under a t law."""
-        if self.tail_scale is None:
+        """-log of the share of normal images that are stranger, continued by a Pareto tail, or under a t law."""
+        if self.tail_scale is None or self.tail_shape is None:
             return -np.log(stdtr(_DEGREES_OF_FREEDOM, self.z_score(values) * (1 if self.low_is_strange else -1)))
         knots = np.array(self.quantiles)
         if self.low_is_strange:
             values, knots = -values, -knots[::-1]
         body = np.interp(values, knots[:-_TAIL], -np.log1p(-_LEVELS[:-_TAIL]))
-        return body + (values - knots[-_TAIL - 1]).clip(min=0) / self.tail_scale
+        excess = (values - knots[-_TAIL - 1]).clip(min=0)
+        return body + np.log1p(self.tail_shape * excess / self.tail_scale) / self.tail_shape
+
+
+def _pareto_tail(excess: np.ndarray) -> tuple[float, float]:
+    """The scale and shape of a generalised Pareto law for sorted, positive values.
+
+    The shape is by probability-weighted moments, and is kept between an exponential's and a heavy tail's. The scale is
+    from the median, which survives the few strays in any "normal" folder.
+    """
+    mean, weighted = excess.mean(), (excess * (1 - (np.arange(len(excess)) + 0.65) / len(excess))).mean()
+    shape = float(np.clip(2 - mean / (mean - 2 * weighted), *_TAIL_SHAPES))
+    return float(np.median(excess)) * shape / (2**shape - 1), shape

@@ -55,14 +55,14 @@ class PixelAeSpace(Space):
         (likelihoods,) = self.in_batches(
             lambda codes: (self.density.log_density(codes),), seen[0], self.stage(progress, "likelihoods")
         )
-        own = {LIKELIHOOD: likelihoods, PROFILE: self.profile_density.log_density(seen_profile)}
+        own = {LIKELIHOOD: likelihoods, PROFILE: self._profile_signal(seen_profile)}
         return Fitted(own, self.read_all(validation, self.stage(progress, "validation")))
 
     def read(self, frames: list[Frame]) -> Reading:
         codes, errors, photometric, measurements = self._measure(frames)
         signals = {
             LIKELIHOOD: self.density.log_density(codes),
-            PROFILE: self.profile_density.log_density(self._profile(codes, errors, photometric)),
+            PROFILE: self._profile_signal(self._profile(codes, errors, photometric)),
         }
         return Reading(codes, signals | measurements, errors.sqrt())
 
@@ -95,6 +95,10 @@ class PixelAeSpace(Space):
         bands = [band.mean(1) + 0.01 for band in energy.tensor_split(_band_edges(codes.shape[1]), 1)]
         learned = torch.stack([*bands, errors.mean((1, 2)) + photometry.ENERGY_FLOOR], 1)
         return torch.cat([learned.log(), photometric], 1)
+
+    def _profile_signal(self, profile: Tensor) -> Tensor:
+        """The mean of two log-densities. The flow knows the shape of the normal range, but its tails are too kind."""
+        return (self.profile_density.log_density(profile) + self.profile_density.gaussian_log_density(profile)) / 2
 
 
 def _settings_for(frames: list[Frame]) -> Settings:
