@@ -11,7 +11,6 @@ Parts:
 --quick runs demo and pixel-ae on a fraction of the data. The peers need: pip install '.[benchmarks]'
 """
 
-import tempfile
 import time
 from pathlib import Path
 
@@ -68,7 +67,7 @@ def small_fit(arguments) -> dict:
 def main() -> None:
     options = bench.parser(__doc__)
     options.add_argument("--part", action="append", choices=PARTS, help="may be repeated; the default is all")
-    options.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "oodflow-benchmarks"))
+    options.add_argument("--cache", type=Path, default=bench.CACHE)
     options.add_argument("--patchcore-backbone", default="wide_resnet50_2", help="a timm name, or '' to leave it out")
     arguments = options.parse_args()
     chosen = arguments.part or (PARTS[:2] if arguments.quick else PARTS)

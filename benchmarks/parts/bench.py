@@ -3,12 +3,15 @@
 import argparse
 import json
 import sys
+import tempfile
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from oodflow.images.data import Data
+
+CACHE = Path(tempfile.gettempdir(), "oodflow-benchmarks")
 
 
 def parser(description: str, needs_data: bool = True) -> argparse.ArgumentParser:

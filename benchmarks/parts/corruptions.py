@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageFilter
 
+from oodflow.research.likelihoods import shuffle_patches
+
 Corruption = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
@@ -32,13 +34,6 @@ def jpeg(image: np.ndarray, _: np.random.Generator) -> np.ndarray:
     return np.asarray(Image.open(buffer))
 
 
-def shuffle(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Of a 4 x 4 grid of patches."""
-    patches = [patch for row in np.split(image, 4) for patch in np.split(row, 4, axis=1)]
-    order = random.permutation(16).reshape(4, 4)
-    return np.vstack([np.hstack([patches[index] for index in row]) for row in order])
-
-
 def occlude(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     side = min(image.shape[:2]) // 3
     top, left = (random.integers(length - side) for length in image.shape[:2])
@@ -56,7 +51,7 @@ MAIN: dict[str, Corruption] = {
     "blur": blur(1),
     "jpeg": jpeg,
     "dark": lambda image, _: to_bytes(image * 0.3),
-    "shuffle": shuffle,
+    "shuffle": lambda image, random: shuffle_patches(image, 4, random),
 }
 OTHERS: dict[str, Corruption] = {
     "pixelate": pixelate,

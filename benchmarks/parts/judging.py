@@ -12,6 +12,7 @@ from oodflow import Detector, Store
 from oodflow.evaluation.evaluation import ScoredSet, summarise
 from oodflow.evaluation.metrics import auroc
 from oodflow.scoring.conformal import flagged_ranks
+from oodflow.stages import Stage
 from oodflow_cli.terminal import showing_progress
 from parts import bench, peers
 
@@ -22,7 +23,7 @@ def fitted(cache: Path, name: str, images: object, **options: object) -> tuple[D
     if not timing.exists():
         started = time.perf_counter()
         with showing_progress(bar=False) as progress:
-            store.save(Detector.fit(images, progress=progress, **options), name)
+            store.save(Detector.fit(images, progress=progress, checkpoints=store._checkpoints, **options), name)
         timing.write_text(json.dumps(time.perf_counter() - started))
     return store.load(name), json.loads(timing.read_text())
 
@@ -40,12 +41,12 @@ def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers
 
 
 def features(detector: Detector, frames: list[np.ndarray]) -> np.ndarray:
-    space = detector._spaces[detector.spaces.index("dinov2")]
-    return space.in_batches(lambda batch: space.backbone.embed(batch)[:1], frames, lambda *_: None)[0].cpu().numpy()
+    space = detector._space("dinov2")
+    return space.encode_all(frames, Stage()).cpu().numpy()
 
 
 def _rivals(detector: Detector, normal: list):
-    scorers = peers.on_features(detector._spaces[detector.spaces.index("dinov2")].neighbours.cpu().numpy())
+    scorers = peers.on_features(detector._space("dinov2").neighbours.cpu().numpy())
     inside = features(detector, normal)
     normal_scores = {name: score(inside) for name, score in scorers.items()}
 
@@ -71,7 +72,7 @@ def _false_alarms(detector: Detector, p_values: np.ndarray) -> dict:
 def _flow_gains(detector: Detector, normal: list) -> dict:
     gains = {}
     for space in detector._spaces:
-        reading = space.read_all(normal[:1000], lambda *_: None)
+        reading = space.read_all(normal[:1000], Stage())
         gain = reading.values["likelihood"] - space.density.gaussian_log_density(reading.features)
         gains[space.name] = {"mean": float(gain.mean()), "standard_error": float(gain.std()) / len(gain) ** 0.5}
     return gains

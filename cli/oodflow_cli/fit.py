@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from oodflow.plan import Plan, Recipe
 from oodflow.spaces.names import check_spaces
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options
@@ -18,21 +19,39 @@ def fit(
     name: Annotated[str, Option(help="An existing name gets a new version.")],
     space: Annotated[
         list[str] | None,
-        Option(help="pixel-ae, dinov2, hf:ORG/MODEL or hf:FOLDER; may be repeated. [default: pixel-ae and dinov2]"),
+        Option(
+            help="pixel-ae, dinov2, hf:ORG/MODEL, hf:FOLDER, pixels, efficientnet or perceptual-ae; may be repeated. "
+            "[default: pixel-ae and dinov2]"
+        ),
     ] = None,
-    epochs: Annotated[int | None, Option(min=1, help="The most that the autoencoder may train.")] = None,
+    recipe: Annotated[Recipe, Option(help="`paper` is for research, and needs a GPU at full size.")] = "fast",
+    epochs: Annotated[
+        int | None, Option(min=1, help="The most that the autoencoder may train, and the paper recipe's flow.")
+    ] = None,
+    width: Annotated[int | None, Option(help="Of the paper recipe's network. [default: the paper's]")] = None,
     seed: options.SeedOption = 0,
     promote: options.PromoteOption = True,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
-    """Learn what is normal from at least 50 unlabelled images."""
+    """Learn what is normal from at least 50 unlabelled images. Run again, an interrupted fit resumes."""
     check_new_name(name)
-    images, spaces, target = options.open_data(data), check_spaces(space), _writable(store)
+    spaces = check_spaces(space, Plan(recipe, epochs, width))
+    images, target = options.open_data(data), _writable(store)
     from oodflow import Detector
 
     with showing_progress() as progress:
-        detector = Detector.fit(images, spaces=spaces, epochs=epochs, seed=seed, device=device, progress=progress)
+        detector = Detector.fit(
+            images,
+            spaces=spaces,
+            recipe=recipe,
+            epochs=epochs,
+            width=width,
+            seed=seed,
+            device=device,
+            progress=progress,
+            checkpoints=target._checkpoints,
+        )
     _save(target, detector, name, promote)
 
 

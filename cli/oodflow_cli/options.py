@@ -19,6 +19,7 @@ StoreOption = Annotated[
 ]
 DeviceOption = Annotated[str, Option(envvar="OODFLOW_DEVICE", help="auto, cpu or cuda:N.")]
 SeedOption = Annotated[int, Option(help="The same seed and images give the same detector on one machine.")]
+DrawOption = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
 PromoteOption = Annotated[bool, Option(help="Make the new version the current one.")]
 AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
 

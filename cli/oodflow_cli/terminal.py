@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -41,17 +41,30 @@ def showing_progress(bar: bool = True) -> Iterator[progress.Progress]:
 
 @contextmanager
 def writing(path: Path | None) -> Iterator[TextIO]:
-    """A file is replaced only by a whole result."""
     if path is None:
         yield sys.stdout
         return
+    with _replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
+@contextmanager
+def writing_png(path: Path) -> Iterator[BinaryIO]:
+    if path.suffix.lower() != ".png":
+        raise InputError(f"cannot write {path}: the picture is a PNG, so end its name with .png")
+    with _replacing(path) as partial, partial.open("wb") as file:
+        yield file
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file is replaced only by a whole result."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot write {path}: name a file in a folder that exists")
     in_place = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
     partial = path if in_place else path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            yield file
+        yield partial
         if not in_place:
             partial.replace(path)
     finally:

@@ -1,8 +1,10 @@
 """A fitted detector: images in, results out."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
 import safetensors.torch
 from torch import nn
 
@@ -11,6 +13,7 @@ from oodflow.errors import InputError
 from oodflow.fitting import pipeline, probes
 from oodflow.images.data import Data, Images
 from oodflow.images.decode import Frame
+from oodflow.plan import Plan, Recipe
 from oodflow.progress import Progress, silent
 from oodflow.results import Heatmap, Result, SpaceResult
 from oodflow.scoring import reasons
@@ -19,6 +22,9 @@ from oodflow.spaces.base import Reading, Space
 from oodflow.spaces.names import check_spaces
 from oodflow.spaces.readings import read_spaces, values_of
 from oodflow.spaces.registry import open_space
+from oodflow.spaces.sampling import sample_images
+from oodflow.stages import Stage, Stages
+from oodflow.storage.files import Files
 from oodflow.storage.record import Record
 
 
@@ -49,16 +55,22 @@ class Detector:
         images: Images,
         *,
         spaces: Sequence[str] | None = None,
+        recipe: Recipe = "fast",
         epochs: int | None = None,
+        width: int | None = None,
         seed: int = 0,
         device: str = "auto",
         progress: Progress = silent,
+        checkpoints: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Learn what is normal from at least 50 unlabelled images. `epochs` caps the autoencoder's training."""
-        if epochs is not None and epochs < 1:
-            raise InputError(f"epochs must be at least 1, not {epochs}")
-        names, chosen = check_spaces(spaces), choose_device(device)
-        return cls(*pipeline.fit(Data.of(images), names, epochs, _check_seed(seed), chosen, progress))
+        """Learn what is normal from at least 50 unlabelled images.
+
+        `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
+        of the flow's network. Given a folder for `checkpoints`, the same call resumes a fit that was interrupted.
+        """
+        plan, files = Plan(recipe, epochs, width), Files(os.fspath(checkpoints)) if checkpoints else None
+        names, chosen = check_spaces(spaces, plan), choose_device(device)
+        return cls(*pipeline.fit(Data.of(images), names, plan, _check_seed(seed), chosen, progress, files))
 
     def calibrate(self, images: Images, *, seed: int = 0, progress: Progress = silent) -> Self:
         """A detector with the same models, and reference statistics from these normal images."""
@@ -68,6 +80,12 @@ class Detector:
     def score(self, images: Images, *, alpha: float | None = None, explain: bool = False) -> list[Result]:
         """One result for each image, in order. An unreadable image gets a result with `error` set."""
         return [scored.result for scored in self._scored(images, alpha, explain)]
+
+    def sample(self, count: int, *, seed: int = 0, progress: Progress = silent) -> np.ndarray:
+        """New images from the flow of the first space that has a decoder: uint8, count x H x W x 3."""
+        if count < 1:
+            raise InputError(f"the count must be at least 1, not {count}")
+        return sample_images(self._spaces, count, _check_seed(seed), Stage("sampling", progress))
 
     @property
     def spaces(self) -> list[str]:
@@ -82,6 +100,12 @@ class Detector:
     def false_alarm_interval(self) -> tuple[float, float]:
         """Where this detector's true false-alarm rate at `alpha` lies, with 95% probability."""
         return self._record.manifest.false_alarm_interval
+
+    def _space(self, name: str | None) -> Space:
+        """The first, unless one is named."""
+        if name is not None and name not in self.spaces:
+            raise InputError(f"this detector has no space {name!r}; it has {', '.join(self.spaces)}")
+        return self._spaces[self.spaces.index(name) if name else 0]
 
     def _scored(
         self, images: Images, alpha: float | None = None, explain: bool = False, progress: Progress = silent
@@ -114,7 +138,7 @@ class Detector:
         self, named: list[tuple[str, Frame]], alpha: float, explain: bool, progress: Progress
     ) -> Iterator[Scored]:
         reference = self._record.reference
-        readings = read_spaces(self._spaces, [frame for _, frame in named], progress, "score")
+        readings = read_spaces(self._spaces, [frame for _, frame in named], Stages(progress), "score")
         values = values_of(self._spaces, readings)
         scores = reference.scores(values)
         p_values, spaces = reference.p_values(scores).tolist(), self._space_results(values)
@@ -144,11 +168,13 @@ class Detector:
             ]
         return results
 
-    def _heatmap(self, readings: list[Reading], row: int) -> Heatmap:
-        index = next((index for index, space in enumerate(self._spaces) if space.heat_signal == PATCHES), 0)
-        space, cells = self._spaces[index], readings[index].heat[row].double()
-        scaled = cells / self._record.manifest.spaces[index].heat_scale
-        return Heatmap(signal=key_of(space.name, space.heat_signal), values=scaled.round(decimals=2).tolist())
+    def _heatmap(self, readings: list[Reading], row: int) -> Heatmap | None:
+        each = zip(self._spaces, readings, self._record.manifest.spaces, strict=True)
+        for space, reading, record in sorted(each, key=lambda entry: entry[0].heat_signal != PATCHES):
+            if space.heat_signal and reading.heat is not None:
+                scaled = reading.heat[row].double() / record.heat_scale
+                return Heatmap(signal=key_of(space.name, space.heat_signal), values=scaled.round(decimals=2).tolist())
+        return None
 
     def _weights(self) -> bytes:
         state = nn.ModuleList(self._spaces).state_dict()
@@ -159,7 +185,7 @@ class Detector:
         chosen, manifest = choose_device(device), record.manifest
         spaces = [open_space(space.name, chosen, space.settings) for space in manifest.spaces]
         nn.ModuleList(spaces).load_state_dict(safetensors.torch.load(weights))
-        found = values_of(spaces, read_spaces(spaces, probes.frames(), silent, "probes"))
+        found = values_of(spaces, read_spaces(spaces, probes.frames(), Stages(), "probes"))
         probes.verify(manifest.probes, found, manifest.signals)
         return cls(spaces, record)
 

@@ -114,6 +114,10 @@ class Store:
         if doomed == versions:
             self._files.remove(_pointer(name))
 
+    @property
+    def _checkpoints(self) -> str:
+        return f"{self.url.rstrip('/')}/checkpoints"
+
     def _check_writable(self) -> None:
         self._files.write("claims/.writable", b"")
 

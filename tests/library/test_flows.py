@@ -10,6 +10,7 @@ from oodflow.flows.field import Field
 from oodflow.flows.likelihood import log_likelihood
 from oodflow.flows.whitening import Whitening, standard_normal_log_density
 from oodflow.linear import linear
+from oodflow.stages import Stage
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +62,7 @@ def test_a_flow_recovers_a_mixture_and_integrates_to_one():
     components = MultivariateNormal(torch.tensor([[-3.0, 1], [3, 2]]), torch.tensor([[1, 0.3], [0.3, 0.5]]))
     mixture = MixtureSameFamily(Categorical(torch.tensor([0.4, 0.6])), components)
     density, fresh = CfmDensity(2, 64), mixture.sample((2000,))
-    density.fit(mixture.sample((8000,)), mixture.sample((1000,)), lambda *_: None)
+    density.fit(mixture.sample((8000,)), mixture.sample((1000,)), Stage())
 
     assert (density.log_density(fresh) - mixture.log_prob(fresh)).abs().mean() < 0.12
     assert (density.log_density(fresh) - density.gaussian_log_density(fresh)).mean() > 0.3
@@ -79,7 +80,7 @@ def test_whitening_gives_the_gaussians_own_density():
 
 def test_with_fewer_points_than_dimensions_the_flow_is_no_worse_than_its_gaussian():
     density, validation = CfmDensity(40, 64), torch.randn(15, 40)
-    density.fit(torch.randn(20, 40), validation, lambda *_: None)
+    density.fit(torch.randn(20, 40), validation, Stage())
     assert density.log_density(validation).mean() >= density.gaussian_log_density(validation).mean() - 0.05
     assert density.log_density(torch.randn(100, 40)).mean() > -70  # the truth is -56.8
 

@@ -76,10 +76,13 @@ class Engine:
         detector = Detector.fit(
             self._data(uploads),
             spaces=options.spaces,
+            recipe=options.recipe,
             epochs=options.epochs,
+            width=options.width,
             seed=options.seed,
             device=self._settings.device,
             progress=self._progress,
+            checkpoints=self._store._checkpoints,
         )
         detector._record.manifest.images.skipped = job.skipped
         self._jobs.require_unfinished(job.id)

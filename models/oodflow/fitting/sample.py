@@ -31,7 +31,9 @@ class Example:
     """Of this frame, and of the near-copies that it stands for."""
 
 
-def draw(data: Data, seed: int, progress: Progress, known: Container[int] = ()) -> tuple[list[Example], Intake]:
+def draw(
+    data: Data, seed: int, progress: Progress, known: Container[int] = (), most: int | None = None
+) -> tuple[list[Example], Intake]:
     """Decode a uniform sample, in natural order of names, without exact duplicates or `known` hashes.
 
     Each image draws a random rank, and the lowest ranks that fit the budget stay; most of the rest are never decoded.
@@ -55,7 +57,7 @@ def draw(data: Data, seed: int, progress: Progress, known: Container[int] = ()) 
             continue
         heapq.heappush(kept, (-rank, position, Example(item.name, frame, [digest])))
         size += frame.nbytes
-        while len(kept) > MOST_IMAGES or size > MOST_FRAME_BYTES:
+        while len(kept) > (most or MOST_IMAGES) or size > MOST_FRAME_BYTES:
             negative_rank, _, dropped = heapq.heappop(kept)
             size, bar = size - dropped.frame.nbytes, -negative_rank
     natural = natsort_keygen()

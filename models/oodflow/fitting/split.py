@@ -8,6 +8,8 @@ from oodflow.fitting.sample import Example
 
 MOST_VALIDATION = 1500
 MOST_CALIBRATION = 2500
+_PAPER_LIMITS = (100, 300)
+"""Validation and calibration images under the paper recipe, where one likelihood can take seconds."""
 _GOLDEN_STEP = 0.6180339887498949
 _LEAST_RUNS = 150
 _LONGEST_RUN = 32
@@ -20,11 +22,12 @@ class Split:
     calibration: list[Example]
 
 
-def split_for_fit(examples: list[Example], seed: int) -> Split:
+def split_for_fit(examples: list[Example], seed: int, paper: bool = False) -> Split:
     """Calibration comes first: 19 images reach alpha 0.05, and 100, a third of 300, reach 0.01."""
     count = len(examples)
-    calibration = min(MOST_CALIBRATION, max(19, min(count // 3, 100), count // 5))
-    validation = min(MOST_VALIDATION, max(10, min(count // 6, 50), count // 8))
+    most_validation, most_calibration = _PAPER_LIMITS if paper else (MOST_VALIDATION, MOST_CALIBRATION)
+    calibration = min(most_calibration, max(19, min(count // 3, 100), count // 5))
+    validation = min(most_validation, max(10, min(count // 6, 50), count // 8))
     dealt = _deal(examples, seed)
     held_out = calibration + validation
     training = dealt[held_out:]

@@ -55,3 +55,7 @@ class Whitening(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return linear(features - self.mean, self.matrix)
+
+    def inverse(self, points: Tensor) -> Tensor:
+        """The rows of W are orthogonal."""
+        return points / self.matrix.square().sum(1) @ self.matrix + self.mean

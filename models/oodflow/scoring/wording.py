@@ -1,7 +1,7 @@
 """Plain words for each kind of signal and measurement."""
 
 from oodflow.scoring import signals
-from oodflow.spaces.names import PIXEL_AE
+from oodflow.spaces.names import PERCEPTUAL_AE, PIXEL_AE, PIXELS, parse
 
 _LOWER_AND_HIGHER = {
     "brightness": ("darker", "brighter"),
@@ -15,10 +15,11 @@ _LOWER_AND_HIGHER = {
     signals.NEIGHBOURS: ("closer to known images", "further from any known image"),
     signals.PATCHES: ("more familiar regions", "a less familiar region"),
 }
+_PIXEL_SPACES = (PIXEL_AE, PIXELS, PERCEPTUAL_AE)
 _PIXEL_LIKELIHOOD = ("less likely shapes and shading", "simpler shapes and shading")
 
 
 def comparative(key: str, higher: bool) -> str:
     """Words that "than normal images" can follow."""
-    pixels = key == signals.key_of(PIXEL_AE, signals.LIKELIHOOD)
+    pixels = signals.kind_of(key) == signals.LIKELIHOOD and parse(signals.space_of(key))[0] in _PIXEL_SPACES
     return (_PIXEL_LIKELIHOOD if pixels else _LOWER_AND_HIGHER[signals.kind_of(key)])[higher]

@@ -2,12 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from oodflow.linear import Linear
+from oodflow.plan import Plan
+from oodflow.stages import Shuffled, Stage, Tally
 
 SIDE = 32
 _NARROW, _WIDE = 32, 64
@@ -19,11 +20,11 @@ _STEPS_A_CHECK = (20, 200)
 _LEAST_GAIN = 0.01
 _PATIENCE = 2
 _RATE_CUTS = 2
+_PAPER_EPOCHS = 500
+_PAPER_PATIENCE = 20
 
 
 class Autoencoder(nn.Module):
-    """The dense layer matters: a fully convolutional code keeps the image's layout, and its likelihoods mislead."""
-
     mean: Tensor
 
     def __init__(self, channels: int, width: int) -> None:
@@ -54,42 +55,49 @@ class Autoencoder(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """N x C x 32 x 32 in [0, 1] to the codes, N x width, and the reconstructions."""
-        codes = self.encoder(_channels_last(2 * (images - self.mean)))
-        return codes, self.decoder(_channels_last(self.expand(codes))) / 2 + self.mean
+        codes = self.encode(images)
+        return codes, self.decode(codes)
+
+    def encode(self, images: Tensor) -> Tensor:
+        return self.encoder(_channels_last(2 * (images - self.mean)))
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(_channels_last(self.expand(codes))) / 2 + self.mean
 
 
-def train(
-    model: Autoencoder, training: Tensor, validation: Tensor, epochs: int | None, report: Callable[[int, int], None]
-) -> None:
-    """Cut the learning rate when the validation error stalls, stop when cuts no longer help, and keep the best."""
+def train(model: Autoencoder, training: Tensor, validation: Tensor, plan: Plan, stage: Stage) -> None:
+    """Cut the learning rate when the validation error stalls, and keep the best weights.
+
+    The fast recipe stops when cuts no longer help. The paper's waits longer for each, and runs all of its epochs.
+    """
     model.mean.copy_(training.mean(0))
-    steps_an_epoch = math.ceil(len(training) / _BATCH)
-    most_steps = steps_an_epoch * epochs if epochs else min(steps_an_epoch * _MOST_EPOCHS, _MOST_IMAGES_SHOWN // _BATCH)
-    interval = min(max(steps_an_epoch, _STEPS_A_CHECK[0]), _STEPS_A_CHECK[1])
-    optimiser = torch.optim.Adam(model.parameters(), _LEARNING_RATE, fused=True)
-    best, best_weights, stale, cuts = math.inf, None, 0, 0
-    batches: list[Tensor] = []
-    for step in range(1, most_steps + 1):
-        batches = batches or list(torch.randperm(len(training)).tensor_split(steps_an_epoch))
-        images = training[batches.pop()]
+    learner, shuffled, tally = copy.deepcopy(model), Shuffled(len(training), _BATCH), Tally(best=math.inf)
+    epoch = shuffled.steps_an_epoch
+    if plan.paper:
+        most, interval, patience, least_gain = epoch * _PAPER_EPOCHS, epoch, _PAPER_PATIENCE, 0.0
+    else:
+        most = min(epoch * _MOST_EPOCHS, _MOST_IMAGES_SHOWN // _BATCH)
+        interval, patience, least_gain = min(max(epoch, _STEPS_A_CHECK[0]), _STEPS_A_CHECK[1]), _PATIENCE, _LEAST_GAIN
+    most = epoch * plan.epochs if plan.epochs else most
+    optimiser = torch.optim.Adam(learner.parameters(), _LEARNING_RATE, fused=True)
+    for step in stage.steps(most, tally, optimiser, learner, model, shuffled):
+        images = training[shuffled.rows(step)]
         # The rate also falls over the last fifth, so that a run which meets its cap ends settled.
-        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(0.3**cuts, 5 * (1 - (step - 1) / most_steps))
+        share = min(0.3 ** min(tally.cuts, _RATE_CUTS), 5 * (1 - (step - 1) / most))
+        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * share
         optimiser.zero_grad()
-        (model(images)[1] - images).square().mean().backward()
+        (learner(images)[1] - images).square().mean().backward()
         optimiser.step()
-        report(step, most_steps)
-        if step % interval and step < most_steps:
+        if step % interval and step < most:
             continue
-        error = _error(model, validation)
-        stale = 0 if error < best * (1 - _LEAST_GAIN) else stale + 1
-        if error < best:
-            best, best_weights = error, copy.deepcopy(model.state_dict())
-        if stale > _PATIENCE:
-            stale, cuts = 0, cuts + 1
-            if cuts > _RATE_CUTS:
-                break
-    if best_weights is not None:
-        model.load_state_dict(best_weights)
+        error = _error(learner, validation)
+        tally.stale = 0 if error < tally.best * (1 - least_gain) else tally.stale + 1
+        if error < tally.best:
+            tally.best = error
+            model.load_state_dict(learner.state_dict())
+        if tally.stale > patience:
+            tally.stale, tally.cuts = 0, tally.cuts + 1
+            tally.stopped = tally.cuts > _RATE_CUTS and not plan.paper
 
 
 @torch.no_grad()

@@ -1,32 +1,33 @@
 """The `pixel-ae` space: an autoencoder trained on the user's images, and a profile of where their energy lies."""
 
-from functools import partial
+import math
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from oodflow.flows.cfm import CfmDensity
+from oodflow.flows.paper.straight_path import Hyperparameters
 from oodflow.images.decode import Frame, resize
-from oodflow.progress import Progress
+from oodflow.plan import Plan
 from oodflow.scoring.signals import LIKELIHOOD, PROFILE
 from oodflow.spaces import autoencoder, photometry
-from oodflow.spaces.base import Fitted, Reading, Settings, Space, to_tensor
+from oodflow.spaces.base import Decodable, Fitted, Reading, Settings, Space, channels_of, to_tensor, usual_size
+from oodflow.stages import Stages
 
-_GREY_WIDTH, _COLOUR_WIDTH = 256, 768
+_CODE_SIDE = 16
 _IMAGES_A_FEATURE = 4
 _CODE_BANDS = 7
 _LEARNED_ENERGIES = _CODE_BANDS + 1
 _LEAST_PROFILE_DEVIATION = 0.05
 """A 5% change in an energy is never remarkable, however still the camera."""
-_GREY_LEVELS = 1.0
 _SMALL_FRAME = 64 * 64
 
 
-class PixelAeSpace(Space):
+class PixelAeSpace(Space, Decodable):
     batch_size = 256
     training_limit = 60_000
+    paper_hyperparameters = Hyperparameters(batch_size=128, epochs=100)
     heat_signal = "reconstruction"
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
@@ -34,47 +35,63 @@ class PixelAeSpace(Space):
         if stored is not None:
             self._build(stored)
 
-    def fit(self, training: list[Frame], validation: list[Frame], epochs: int | None, progress: Progress) -> Fitted:
-        self._build(_settings_for(training))
-        thumbnails = [
-            self.in_batches(lambda batch: (self._thumbnails(batch),), frames, self.stage(progress, "resizing"))[0]
-            for frames in (training, validation)
-        ]
-        autoencoder.train(self.autoencoder, thumbnails[0], thumbnails[1], epochs, self.stage(progress, "autoencoder"))
+    def feature_shape(self, training: list[Frame]) -> list[int]:
+        return [channels_of(training), _CODE_SIDE, _CODE_SIDE]
+
+    def fit(self, training: list[Frame], validation: list[Frame], plan: Plan, stages: Stages) -> Fitted:
+        self._build(self._settings_for(training, plan))
+        resizing = self.stage(stages, "resizing", resumable=False)
+        thumbnails = [self.in_batches(lambda b: (self._thumbnails(b),), f, resizing)[0] for f in (training, validation)]
+        autoencoder.train(self.autoencoder, thumbnails[0], thumbnails[1], plan, self.stage(stages, "autoencoder"))
         del thumbnails
 
-        measure = partial(self.in_batches, lambda batch: self._measure(batch)[:3], report=self.stage(progress, "codes"))
-        seen, unseen = measure(training), measure(validation)
-        self.density.fit(seen[0], unseen[0], self.stage(progress, "flow"))
-        unseen_profile = self._profile(*unseen)
-        seen_profile = _as_if_unseen(self._profile(*seen), unseen_profile)
-        self.profile_density.fit(
-            seen_profile, unseen_profile, self.stage(progress, "profile flow"), _LEAST_PROFILE_DEVIATION
-        )
+        coding = self.stage(stages, "codes", resumable=False)
+        seen, unseen = (self.in_batches(lambda b: self._measure(b)[:3], f, coding) for f in (training, validation))
+        self.density.fit(seen[0], unseen[0], self.stage(stages, "flow"))
+        own = {} if self.paper else self._fit_profile(seen, unseen, stages)
+        return Fitted(own, self.read_all(validation, self.stage(stages, "validation")))
 
-        (likelihoods,) = self.in_batches(
-            lambda codes: (self.density.log_density(codes),), seen[0], self.stage(progress, "likelihoods")
-        )
-        own = {LIKELIHOOD: likelihoods, PROFILE: self._profile_signal(seen_profile)}
-        return Fitted(own, self.read_all(validation, self.stage(progress, "validation")))
+    def encode(self, frames: list[Frame]) -> Tensor:
+        return self.autoencoder.encode(self._thumbnails(frames))
+
+    def decode(self, features: Tensor) -> Tensor:
+        return self.autoencoder.decode(features)
 
     def read(self, frames: list[Frame]) -> Reading:
         codes, errors, photometric, measurements = self._measure(frames)
-        signals = {
-            LIKELIHOOD: self.density.log_density(codes),
-            PROFILE: self._profile_signal(self._profile(codes, errors, photometric)),
-        }
+        signals = {LIKELIHOOD: self.density.log_density(codes)}
+        if not self.paper:
+            signals[PROFILE] = self._profile_signal(self._profile(codes, errors, photometric))
         return Reading(codes, signals | measurements, errors.sqrt())
+
+    def _settings_for(self, frames: list[Frame], plan: Plan) -> Settings:
+        shape = self.feature_shape(frames)
+        narrowed = min(math.prod(shape), max(2 * _CODE_BANDS, len(frames) // _IMAGES_A_FEATURE))
+        height, width = (max(16, side) for side in usual_size(frames))
+        flow = self._flow_settings(shape if plan.paper else [narrowed], 2 * narrowed, plan)
+        return {"channels": shape[0], **flow, "profile_hidden": 128, "height": height, "width": width}
 
     def _build(self, settings: Settings) -> None:
         self.settings = settings
-        self.autoencoder = autoencoder.Autoencoder(settings["channels"], settings["features"])
-        self.density = CfmDensity(settings["features"], settings["hidden"])
-        self.photometer = photometry.Photometer(settings["height"], settings["width"])
-        self.profile_density = CfmDensity(_LEARNED_ENERGIES + photometry.PROFILE_WIDTH, settings["profile_hidden"])
         if settings["height"] * settings["width"] > _SMALL_FRAME:
             self.batch_size = 32
+        self.autoencoder = autoencoder.Autoencoder(settings["channels"], settings["features"])
+        self._build_density()
+        self.photometer = photometry.Photometer(settings["height"], settings["width"])
+        if not self.paper:
+            self.profile_density = CfmDensity(_LEARNED_ENERGIES + photometry.PROFILE_WIDTH, settings["profile_hidden"])
         self.to(self.device)
+
+    def _fit_profile(self, seen: tuple[Tensor, ...], unseen: tuple[Tensor, ...], stages: Stages) -> dict[str, Tensor]:
+        """Gives the signals of the training images."""
+        unseen_profile = self._profile(*unseen)
+        seen_profile = _as_if_unseen(self._profile(*seen), unseen_profile)
+        stage = self.stage(stages, "profile flow")
+        self.profile_density.fit(seen_profile, unseen_profile, stage, _LEAST_PROFILE_DEVIATION)
+        (likelihoods,) = self.in_batches(
+            lambda codes: (self.density.log_density(codes),), seen[0], self.stage(stages, "likelihoods")
+        )
+        return {LIKELIHOOD: likelihoods, PROFILE: self._profile_signal(seen_profile)}
 
     def _thumbnails(self, frames: list[Frame]) -> Tensor:
         images = to_tensor(resize(frames, autoencoder.SIDE, autoencoder.SIDE), self.device)
@@ -99,21 +116,6 @@ class PixelAeSpace(Space):
     def _profile_signal(self, profile: Tensor) -> Tensor:
         """The mean of two log-densities. The flow knows the shape of the normal range, but its tails are too kind."""
         return (self.profile_density.log_density(profile) + self.profile_density.gaussian_log_density(profile)) / 2
-
-
-def _settings_for(frames: list[Frame]) -> Settings:
-    sample = frames[:2000]
-    coloured = np.mean([np.ptp(frame, axis=2).mean() > _GREY_LEVELS for frame in sample]) > 0.01
-    features = min(_COLOUR_WIDTH if coloured else _GREY_WIDTH, max(2 * _CODE_BANDS, len(frames) // _IMAGES_A_FEATURE))
-    height, width = (max(16, int(side)) for side in np.median([frame.shape[:2] for frame in sample], axis=0))
-    return {
-        "channels": 3 if coloured else 1,
-        "features": features,
-        "hidden": min(512, max(64, 2 * features)),
-        "profile_hidden": 128,
-        "height": height,
-        "width": width,
-    }
 
 
 def _band_edges(width: int) -> list[int]:

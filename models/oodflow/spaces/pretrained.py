@@ -5,17 +5,16 @@ import math
 import torch
 from torch import Tensor
 
-from oodflow.errors import UnavailableError
-from oodflow.flows.cfm import CfmDensity
+from oodflow.flows.paper.straight_path import FOR_VECTORS
 from oodflow.images.decode import Frame
 from oodflow.linear import linear
-from oodflow.progress import Progress
+from oodflow.plan import Plan
 from oodflow.scoring.signals import LIKELIHOOD, NEIGHBOURS, PATCHES
-from oodflow.spaces import names
-from oodflow.spaces.backbone import Backbone
+from oodflow.spaces.backbone import DINOV2_SMALL, Backbone
 from oodflow.spaces.base import Fitted, Reading, Settings, Space
+from oodflow.spaces.hub import Origin
+from oodflow.stages import Stages
 
-_DINOV2 = "facebook/dinov2-small"
 _NEIGHBOUR_RANK = 5
 _STORED_PATCHES = 8000
 _WORST_SHARE = 0.01
@@ -24,6 +23,7 @@ _WORST_SHARE = 0.01
 class PretrainedSpace(Space):
     batch_size = 16
     training_limit = 8000
+    paper_hyperparameters = FOR_VECTORS
     heat_signal = PATCHES
 
     neighbours: Tensor
@@ -31,19 +31,18 @@ class PretrainedSpace(Space):
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
         super().__init__(name, device)
-        if stored is None:
-            source = _DINOV2 if name == names.DINOV2 else name.removeprefix(names.HUB_PREFIX)
-            self.backbone = Backbone(source, None, device)
-            return
-        self.backbone = Backbone(stored["source"], stored["revision"], device)
-        if self.backbone.weights_sha256 != stored["weights_sha256"]:
-            raise UnavailableError(
-                f"the weights of {stored['source']} are not those that this detector was fitted with: "
-                "restore them, or fit again"
-            )
-        self._build(stored)
+        self.backbone = Backbone(Origin.of(name, DINOV2_SMALL, stored), device)
+        self.settings = self.backbone.origin.settings()
+        if stored is not None:
+            self._build(stored)
 
-    def fit(self, training: list[Frame], validation: list[Frame], epochs: int | None, progress: Progress) -> Fitted:
+    def feature_shape(self, training: list[Frame]) -> list[int]:
+        return list(self.encode(training[:1]).shape[1:])
+
+    def encode(self, frames: list[Frame]) -> Tensor:
+        return self.backbone.embed(frames)[0]
+
+    def fit(self, training: list[Frame], validation: list[Frame], plan: Plan, stages: Stages) -> Fitted:
         kept_an_image = math.ceil(_STORED_PATCHES / len(training))
 
         def embed_and_sample(frames: list[Frame]) -> tuple[Tensor, Tensor]:
@@ -54,25 +53,16 @@ class PretrainedSpace(Space):
             whole, patches = self.backbone.embed(frames)
             return whole, self._patch_distances(patches)
 
-        seen, patches = self.in_batches(embed_and_sample, training, self.stage(progress, "features"))
+        seen, patches = self.in_batches(embed_and_sample, training, self.stage(stages, "features"))
         patches = patches[torch.randperm(len(patches))[:_STORED_PATCHES]]
-        self._build(
-            {
-                "source": self.backbone.source,
-                "revision": self.backbone.revision,
-                "weights_sha256": self.backbone.weights_sha256,
-                "features": seen.shape[1],
-                "hidden": min(512, max(64, len(seen) // 2)),
-                "neighbours": len(seen),
-                "patches": len(patches),
-            }
-        )
+        flow = self._flow_settings([seen.shape[1]], len(seen) // 2, plan)
+        self._build(self.settings | flow | {"neighbours": len(seen), "patches": len(patches)})
         self.neighbours.copy_(seen)
         self.patches.copy_(patches)
-        unseen, heat = self.in_batches(embed_and_compare, validation, self.stage(progress, "validation"))
-        self.density.fit(seen, unseen, self.stage(progress, "flow"))
+        unseen, heat = self.in_batches(embed_and_compare, validation, self.stage(stages, "validation"))
+        self.density.fit(seen, unseen, self.stage(stages, "flow"))
         # A training image is its own nearest neighbour.
-        own = {NEIGHBOURS: self._neighbour_distance(seen, _NEIGHBOUR_RANK + 1)}
+        own = {} if self.paper else {NEIGHBOURS: self._neighbour_distance(seen, _NEIGHBOUR_RANK + 1)}
         return Fitted(own, self._reading(unseen, heat))
 
     def read(self, frames: list[Frame]) -> Reading:
@@ -81,18 +71,16 @@ class PretrainedSpace(Space):
 
     def _build(self, settings: Settings) -> None:
         self.settings = settings
-        self.density = CfmDensity(settings["features"], settings["hidden"])
+        self._build_density()
         self.register_buffer("neighbours", torch.zeros(settings["neighbours"], settings["features"]))
         self.register_buffer("patches", torch.zeros(settings["patches"], settings["features"]))
         self.to(self.device)
 
     def _reading(self, whole: Tensor, heat: Tensor) -> Reading:
-        cells = heat.flatten(1)
-        signals = {
-            LIKELIHOOD: self.density.log_density(whole),
-            NEIGHBOURS: self._neighbour_distance(whole, _NEIGHBOUR_RANK),
-            PATCHES: cells.topk(math.ceil(_WORST_SHARE * cells.shape[1])).values.mean(1),
-        }
+        signals, cells = {LIKELIHOOD: self.density.log_density(whole)}, heat.flatten(1)
+        if not self.paper:
+            signals[NEIGHBOURS] = self._neighbour_distance(whole, _NEIGHBOUR_RANK)
+            signals[PATCHES] = cells.topk(math.ceil(_WORST_SHARE * cells.shape[1])).values.mean(1)
         return Reading(whole, signals, heat)
 
     def _neighbour_distance(self, whole: Tensor, rank: int) -> Tensor:

@@ -4,14 +4,14 @@ from torch import Tensor
 
 from oodflow.devices import exact_arithmetic
 from oodflow.images.decode import Frame
-from oodflow.progress import Progress
 from oodflow.scoring.signals import Values, key_of
 from oodflow.spaces.base import Reading, Space
+from oodflow.stages import Stages
 
 
-def read_spaces(spaces: list[Space], frames: list[Frame], progress: Progress, stage: str) -> list[Reading]:
+def read_spaces(spaces: list[Space], frames: list[Frame], stages: Stages, stage: str) -> list[Reading]:
     with exact_arithmetic():
-        return [space.read_all(frames, space.stage(progress, stage)) for space in spaces]
+        return [space.read_all(frames, space.stage(stages, stage)) for space in spaces]
 
 
 def keyed(space: Space, values: dict[str, Tensor]) -> Values:

@@ -23,10 +23,11 @@ function card(result, file, detector) {
   if (result.error) return el("article", { class: "card" }, title("Unreadable"), el("p", {}, result.error));
   const share = result.p_value <= detector.smallest_alpha ? `At most ${percent(result.p_value)}` : percent(result.p_value);
   const reasons = result.reasons.filter((reason, rank) => reason.surprise > NOTABLE_SURPRISE || (result.ood && !rank));
-  const located = result.heatmap.values.flat().some((heat) => heat > 0.7);
+  const heat = result.heatmap?.values, located = heat?.flat().some((value) => value > 0.7);
   return el("article", { class: "card result" },
     el("div", { class: "pair" },
-      picture(file, "Image"), picture(file, located ? "Unusual regions" : "No unusual region", heatCanvas(result.heatmap.values))),
+      picture(file, "Image"),
+      heat ? picture(file, located ? "Unusual regions" : "No unusual region", heatCanvas(heat)) : ""),
     el("div", {},
       result.ood ? title("Out of distribution", "bad") : title("Normal", "good"),
       el("p", {}, `${share} of ${detector.name}'s normal images are this strange.`),

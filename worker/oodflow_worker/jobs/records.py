@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from oodflow.plan import Recipe
 from oodflow.scoring.drift import Drift
 from oodflow.storage.manifest import Intake, StrangeFile
 
@@ -19,7 +20,9 @@ def now() -> datetime:
 
 class FitOptions(BaseModel):
     spaces: list[str] | None = None
+    recipe: Recipe = "fast"
     epochs: int | None = None
+    width: int | None = None
     seed: int = 0
     promote: bool = True
 

@@ -1,0 +1,170 @@
+"""`oodflow measure`: the paper's measurements of one feature space. Each prints one JSON object."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from oodflow.errors import InputError
+from oodflow_cli import options
+from oodflow_cli.terminal import note, showing_progress, writing_png
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from oodflow import Detector
+    from oodflow.images.decode import Frame
+    from oodflow.spaces.base import Space
+
+app = Typer(help="The flow-matching paper's measurements.", rich_markup_mode=None)
+
+_LEAST_IMAGES = 4
+_Normal = Annotated[list[str], Option("--in", metavar="DATA", help="Normal images.")]
+_Strange = Annotated[list[str], Option("--out", metavar="DATA...", help="Other sets, each taken apart.")]
+_MoreStrange = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
+_Space = Annotated[str | None, Option(help="One of the detector's. [default: its first]")]
+_Count = Annotated[int, Option(min=_LEAST_IMAGES, max=50_000, help="The most images drawn from each set.")]
+_Plot = Annotated[Path | None, Option(metavar="FILE.png")]
+
+
+@app.command()
+def likelihoods(
+    detector: options.DetectorArgument,
+    normal: _Normal,
+    strange: _Strange,
+    more_strange: _MoreStrange = None,
+    space: _Space = None,
+    count: _Count = 1000,
+    plot: _Plot = None,
+    seed: options.DrawOption = 0,
+    store: options.StoreOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """Histograms of raw log-likelihoods, and their signed Bhattacharyya distances."""
+    sets = _sets(normal, [*strange, *(more_strange or [])], count, seed)
+    _compare(_load(detector, store, device)._space(space), sets, plot)
+
+
+@app.command()
+def shuffle(
+    detector: options.DetectorArgument,
+    data: options.DataArgument,
+    space: _Space = None,
+    count: _Count = 1000,
+    plot: _Plot = None,
+    seed: options.DrawOption = 0,
+    store: options.StoreOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """The same for normal images against copies with their patches shuffled."""
+    from oodflow.research.likelihoods import shuffled_sets
+
+    frames = _frames(data, count, seed)
+    _compare(_load(detector, store, device)._space(space), {"whole": frames} | shuffled_sets(frames, seed), plot)
+
+
+@app.command()
+def lda(
+    detector: options.DetectorArgument,
+    normal: _Normal,
+    strange: _Strange,
+    more_strange: _MoreStrange = None,
+    space: _Space = None,
+    count: _Count = 1000,
+    plot: _Plot = None,
+    seed: options.DrawOption = 0,
+    store: options.StoreOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """How well LDA tells the sets' features apart, and the share of the flow's samples that it calls normal."""
+    from oodflow.evaluation.charts import scatter
+    from oodflow.research.lda import SetClassifier
+    from oodflow.spaces.sampling import sample_features
+    from oodflow.stages import Stage
+
+    sets = _sets(normal, [*strange, *(more_strange or [])], count, seed)
+    chosen = _load(detector, store, device)._space(space)
+    with _plotting(plot) as axes, showing_progress() as progress:
+        features = {name: chosen.encode_all(each, Stage(name, progress)).cpu().numpy() for name, each in sets.items()}
+        classifier = SetClassifier(features)
+        sampled = sample_features(chosen, count, seed, Stage("sampling", progress)).cpu().numpy()
+        scatter(axes, classifier.projections(samples=sampled), "discriminant")
+    share = classifier.share(next(iter(sets)), sampled)
+    print(json.dumps({"space": chosen.name, "accuracy": classifier.accuracy, "sample_accuracy": share}))
+
+
+@app.command()
+def frechet(
+    detector: options.DetectorArgument,
+    data: options.DataArgument,
+    count: _Count = 1000,
+    seed: options.DrawOption = 0,
+    store: options.StoreOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """The Fréchet distance from normal images to as many samples. Compare it only at equal counts."""
+    from oodflow.research.frechet import Embedder, frechet_distance
+    from oodflow.stages import Stage
+
+    frames, loaded = _frames(data, count, seed), _load(detector, store, device)
+    with showing_progress() as progress:
+        samples = list(loaded.sample(len(frames), seed=seed, progress=progress))
+        embed = Embedder(loaded._space(None).device)
+        distance = frechet_distance(*(embed(each, Stage(embed.name, progress)) for each in (frames, samples)))
+    print(json.dumps({"features": embed.name, "count": len(frames), "frechet_distance": distance}))
+
+
+def _compare(space: "Space", sets: dict[str, list["Frame"]], plot: Path | None) -> None:
+    """The first set is the normal one."""
+    from oodflow.evaluation.charts import histograms
+    from oodflow.research.likelihoods import log_likelihoods
+    from oodflow.scoring.separation import signed_bhattacharyya
+    from oodflow.stages import Stage
+
+    with _plotting(plot) as axes, showing_progress() as progress:
+        found = [(name, log_likelihoods(space, frames, Stage(name, progress))) for name, frames in sets.items()]
+        histograms(axes, found, "log-likelihood, nats")
+    figures = {
+        name: {"count": len(each), "mean": each.mean(), "signed_bhattacharyya": signed_bhattacharyya(found[0][1], each)}
+        for name, each in found
+    }
+    print(json.dumps({"space": space.name, "sets": figures}))
+
+
+def _load(detector: str, store: str | None, device: str) -> "Detector":
+    from oodflow import Store
+
+    return Store(store).load(detector, device=device)
+
+
+def _sets(normal: list[str], strange: list[str], count: int, seed: int) -> dict[str, list["Frame"]]:
+    paths = {f"in: {', '.join(normal)}": normal} | {f"out: {path}": [path] for path in strange}
+    return {name: _frames(each, count, seed) for name, each in paths.items()}
+
+
+def _frames(paths: list[str], count: int, seed: int) -> list["Frame"]:
+    from oodflow.fitting.sample import draw
+
+    with showing_progress() as progress:
+        examples, intake = draw(options.open_data(paths), seed, progress, most=count)
+    for error in intake.errors:
+        note(f"Left out {error}")
+    if len(examples) < _LEAST_IMAGES:
+        raise InputError(f"{', '.join(paths)} has {len(examples)} different images: a set needs {_LEAST_IMAGES}")
+    return [example.frame for example in examples]
+
+
+@contextmanager
+def _plotting(path: Path | None) -> Iterator["Axes"]:
+    from oodflow.evaluation.charts import new_axes
+
+    axes = new_axes()
+    if path is None:
+        yield axes
+        return
+    with writing_png(path) as file:
+        yield axes
+        axes.figure.savefig(file, format="png", dpi=150)  # type: ignore[union-attr]

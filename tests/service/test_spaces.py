@@ -1,0 +1,78 @@
+"""A tiny detector of each space and recipe. Pretrained networks have the real architecture and random weights."""
+
+import diffusers
+import pytest
+import timm
+import torch
+import transformers
+
+from oodflow import Detector, OodflowError, Store
+from support.pictures import assert_same_results, encoded, npy, scenes
+from support.processes import Cluster
+
+OPTIONS = {"fast": {"epochs": 1}, "paper": {"epochs": 1, "width": 8}}
+DECODED_SIDE = {"pixels": 8, "pixel-ae": 32, "perceptual-ae": 224}
+FEATURES = {"efficientnet": 1792, "perceptual-ae": 4 * 28 * 28, "pixels": 3 * 8 * 8}
+FRESH = scenes(2, seed=1, side=8)
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("spaces")) as cluster:
+        started = cluster.service("embedded")
+        started.store = Store(cluster.store)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def spaces(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    b4 = timm.create_model("efficientnet_b4")
+    b4.pretrained_cfg["input_size"] = (3, 32, 32)
+    with torch.no_grad():  # batch norm needs statistics, or every feature is zero
+        for _ in range(20):
+            b4(torch.randn(8, 3, 32, 32))
+    timm.models.save_for_hf(b4, folder / "b4", safe_serialization=True)
+    diffusers.AutoencoderKL(
+        down_block_types=["DownEncoderBlock2D"] * 4,
+        up_block_types=["UpDecoderBlock2D"] * 4,
+        block_out_channels=[4] * 4,
+        norm_num_groups=2,
+    ).save_pretrained(folder / "vae")
+    vit = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=28)
+    transformers.Dinov2Model(vit).save_pretrained(folder / "vit")
+    sources = {"efficientnet": "b4", "perceptual-ae": "vae", "hf": "vit"}
+    return {kind: f"{kind}:{folder / source}" for kind, source in sources.items()}
+
+
+@pytest.mark.parametrize("recipe", OPTIONS)
+@pytest.mark.parametrize("kind", ["pixels", "pixel-ae", "efficientnet", "perceptual-ae", "hf"])
+def test_each_space_and_recipe_is_stored_served_and_sampled(service, spaces, kind, recipe):
+    space, name = spaces.get(kind, kind), f"{kind}-{recipe}"
+    detector = Detector.fit(scenes(50, side=8), spaces=[space], recipe=recipe, **OPTIONS[recipe])
+    service.store.save(detector, name)
+
+    together = service.score(*map(encoded, FRESH), detector=name, explain=True).json()["results"]
+    assert_same_results(together, [detector.score(image)[0].to_dict() for image in FRESH])
+    assert together[0]["spaces"][space]["log_likelihood"] != together[1]["spaces"][space]["log_likelihood"]
+    assert service.http.get(f"/v1/detectors/{name}/drift").json()["drift"] is False
+    if recipe == "paper":
+        assert [reason["signal"] for reason in together[0]["reasons"]] == [f"{space}/likelihood"]
+    if kind in FEATURES:
+        assert detector._space(None).settings["features"] == FEATURES[kind]
+    if side := DECODED_SIDE.get(kind):
+        assert detector.sample(2).shape == (2, side, side, 3)
+    else:
+        with pytest.raises(OodflowError, match="cannot turn features back"):
+            detector.sample(2)
+
+
+def test_the_paper_recipe_is_fitted_over_http(service):
+    route, files = "/v1/detectors?name=sent&space=pixels&epochs=1&width=8", {"files": npy(scenes(50, side=8))}
+    refused = service.http.post(route, files=files)
+    assert (refused.status_code, "paper recipe" in refused.json()["detail"]) == (422, True)
+
+    job = service.http.post(f"{route}&recipe=paper", files=files).json()["id"]
+    assert service.ended(job)["status"] == "succeeded"
+    assert service.store.load("sent")._space(None).paper
