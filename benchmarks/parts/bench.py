@@ -18,8 +18,7 @@ def parser(description: str, needs_data: bool = True) -> argparse.ArgumentParser
     options = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     options.add_argument("--quick", action="store_true", help="a small form, of under a minute")
     options.add_argument("--data", type=Path, required=needs_data, help="the folder that docs/benchmarks.md describes")
-    if needs_data:
-        options.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    options.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     return options
 
 

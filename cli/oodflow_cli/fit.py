@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from oodflow.plan import Plan, Recipe
+from oodflow.plan import DensityName, Plan, Recipe
 from oodflow.spaces.names import check_spaces
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options
@@ -25,6 +25,7 @@ def fit(
         ),
     ] = None,
     recipe: Annotated[Recipe, Option(help="`paper` is for research, and needs a GPU at full size.")] = "fast",
+    density: Annotated[DensityName, Option(help="`pcf` needs no ODE, and shows how the images vary.")] = "cfm",
     epochs: Annotated[
         int | None, Option(min=1, help="The most that the autoencoder may train, and the paper recipe's flow.")
     ] = None,
@@ -36,7 +37,7 @@ def fit(
 ) -> None:
     """Learn what is normal from at least 50 unlabelled images. Run again, an interrupted fit resumes."""
     check_new_name(name)
-    spaces = check_spaces(space, Plan(recipe, epochs, width))
+    spaces = check_spaces(space, Plan(recipe, epochs, width, density))
     images, target = options.open_data(data), _writable(store)
     from oodflow import Detector
 
@@ -45,6 +46,7 @@ def fit(
             images,
             spaces=spaces,
             recipe=recipe,
+            density=density,
             epochs=epochs,
             width=width,
             seed=seed,

@@ -13,6 +13,10 @@ def sample(
     detector: options.DetectorArgument,
     output: Annotated[Path, Option(metavar="FILE.png")],
     count: Annotated[int, Option(min=1, max=1024)] = 64,
+    contours: Annotated[
+        int | None,
+        Option(min=1, help="Draw walks along this many of the largest contours instead, one a row. For --density pcf."),
+    ] = None,
     seed: options.DrawOption = 0,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
@@ -20,7 +24,14 @@ def sample(
     """Draw new images from a detector's flow, as one picture."""
     from oodflow import Store
     from oodflow.images.sheets import contact_sheet
+    from oodflow.spaces.sampling import contour_images
+    from oodflow.stages import Stage
 
     with writing_png(output) as file, showing_progress() as progress:
-        images = Store(store).load(detector, device=device).sample(count, seed=seed, progress=progress)
-        contact_sheet(images).save(file, "PNG")
+        loaded = Store(store).load(detector, device=device)
+        if contours:
+            walks = contour_images(loaded._spaces, contours, Stage("decoding", progress))
+            sheet = contact_sheet(walks.reshape(-1, *walks.shape[2:]), columns=walks.shape[1])
+        else:
+            sheet = contact_sheet(loaded.sample(count, seed=seed, progress=progress))
+        sheet.save(file, "PNG")

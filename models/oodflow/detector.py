@@ -11,9 +11,10 @@ from torch import nn
 from oodflow.devices import choose_device
 from oodflow.errors import InputError
 from oodflow.fitting import pipeline, probes
+from oodflow.flows.pcf.density import PcfDensity
 from oodflow.images.data import Data, Images
 from oodflow.images.decode import Frame
-from oodflow.plan import Plan, Recipe
+from oodflow.plan import DensityName, Plan, Recipe
 from oodflow.progress import Progress, silent
 from oodflow.results import Heatmap, Result, SpaceResult
 from oodflow.scoring import reasons
@@ -56,6 +57,7 @@ class Detector:
         *,
         spaces: Sequence[str] | None = None,
         recipe: Recipe = "fast",
+        density: DensityName = "cfm",
         epochs: int | None = None,
         width: int | None = None,
         seed: int = 0,
@@ -68,7 +70,7 @@ class Detector:
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
         of the flow's network. Given a folder for `checkpoints`, the same call resumes a fit that was interrupted.
         """
-        plan, files = Plan(recipe, epochs, width), Files(os.fspath(checkpoints)) if checkpoints else None
+        plan, files = Plan(recipe, epochs, width, density), Files(os.fspath(checkpoints)) if checkpoints else None
         names, chosen = check_spaces(spaces, plan), choose_device(device)
         return cls(*pipeline.fit(Data.of(images), names, plan, _check_seed(seed), chosen, progress, files))
 
@@ -142,6 +144,7 @@ class Detector:
         values = values_of(self._spaces, readings)
         scores = reference.scores(values)
         p_values, spaces = reference.p_values(scores).tolist(), self._space_results(values)
+        ranks = self._local_ranks(readings[0]) if explain else None
         for row, (name, frame) in enumerate(named):
             own = {key: float(column[row]) for key, column in values.items()}
             result = Result(
@@ -152,6 +155,7 @@ class Detector:
                 spaces={space: results[row] for space, results in spaces.items()},
                 reasons=reasons.explain(reference, own) if explain else None,
                 heatmap=self._heatmap(readings, row) if explain else None,
+                local_rank=ranks[row] if ranks else None,
             )
             yield Scored(result, frame, own)
 
@@ -175,6 +179,10 @@ class Detector:
                 scaled = reading.heat[row].double() / record.heat_scale
                 return Heatmap(signal=key_of(space.name, space.heat_signal), values=scaled.round(decimals=2).tolist())
         return None
+
+    def _local_ranks(self, reading: Reading) -> list[int] | None:
+        density = self._spaces[0].density
+        return density.local_rank(reading.features).tolist() if isinstance(density, PcfDensity) else None
 
     def _weights(self) -> bytes:
         state = nn.ModuleList(self._spaces).state_dict()

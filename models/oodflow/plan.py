@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from oodflow.errors import InputError
 
 Recipe = Literal["fast", "paper"]
+DensityName = Literal["cfm", "pcf"]
 _WIDTH_UNIT = 8
 
 
@@ -14,10 +15,15 @@ class Plan:
     recipe: Recipe = "fast"
     epochs: int | None = None
     width: int | None = None
+    density: DensityName = "cfm"
 
     def __post_init__(self) -> None:
         if self.recipe not in get_args(Recipe):
             raise InputError(f"unknown recipe {self.recipe!r}: use {' or '.join(get_args(Recipe))}")
+        if self.density not in get_args(DensityName):
+            raise InputError(f"unknown density {self.density!r}: use {' or '.join(get_args(DensityName))}")
+        if self.density == "pcf" and self.paper:
+            raise InputError("the paper recipe has a flow of its own: use the pcf density with the fast recipe")
         if self.epochs is not None and self.epochs < 1:
             raise InputError(f"epochs must be at least 1, not {self.epochs}")
         if self.width is not None and not self.paper:

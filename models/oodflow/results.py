@@ -36,6 +36,10 @@ class Result(BaseModel):
     spaces: dict[str, SpaceResult] | None = None
     reasons: list[Reason] | None = None
     heatmap: Heatmap | None = None
+    local_rank: int | None = Field(
+        None,
+        description="In how many directions normal images vary near this one. From a `pcf` detector's first space.",
+    )
     error: str | None = None
 
     def to_dict(self) -> dict[str, Any]:

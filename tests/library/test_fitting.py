@@ -79,7 +79,12 @@ def test_calibration_leaves_out_what_the_models_saw(detector):
     renewed = detector.calibrate([scenes(320), scenes(200, seed=5)])
     images = renewed._record.manifest.images
     assert (images.known, images.validation + images.calibration) == (220, 300)
-    assert np.mean([result.ood for result in renewed.score(scenes(500, seed=6))]) <= renewed.false_alarm_interval[1]
+
+
+def test_calibration_holds_alpha_on_average_when_given_the_training_images_again(detector):
+    renewed = (detector.calibrate([scenes(320), scenes(200, seed=seed)]) for seed in range(5, 11))
+    flagged = [result.ood for seed, each in enumerate(renewed, 20) for result in each.score(scenes(300, seed=seed))]
+    assert np.mean(flagged) < 0.02  # alpha, and three standard errors
 
 
 def test_calibration_makes_a_new_camera_normal(detector):

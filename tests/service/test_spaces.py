@@ -5,9 +5,10 @@ import pytest
 import timm
 import torch
 import transformers
+from PIL import Image
 
 from oodflow import Detector, OodflowError, Store
-from support.pictures import assert_same_results, encoded, npy, scenes
+from support.pictures import assert_same_results, encoded, noisy, npy, scenes
 from support.processes import Cluster
 
 OPTIONS = {"fast": {"epochs": 1}, "paper": {"epochs": 1, "width": 8}}
@@ -76,3 +77,24 @@ def test_the_paper_recipe_is_fitted_over_http(service):
     job = service.http.post(f"{route}&recipe=paper", files=files).json()["id"]
     assert service.ended(job)["status"] == "succeeded"
     assert service.store.load("sent")._space(None).paper
+
+
+def test_a_pcf_detector_is_fitted_served_calibrated_and_walked(service, oodflow):
+    route, files = "/v1/detectors?name=pcf&space=pixel-ae&epochs=2&density=pcf", {"files": npy(scenes(100))}
+    refused = service.http.post(f"{route}&recipe=paper", files=files)
+    assert (refused.status_code, "fast recipe" in refused.json()["detail"]) == (422, True)
+    assert service.ended(service.http.post(route, files=files).json()["id"])["status"] == "succeeded"
+
+    detector, images = service.store.load("pcf"), [*scenes(2, seed=1), *noisy(scenes(1, seed=2), 60)]
+    together = service.score(*map(encoded, images), detector="pcf", explain=True).json()["results"]
+    assert_same_results(together, [detector.score(image)[0].to_dict() for image in images])
+    assert together[2]["ood"] and all(1 <= result["local_rank"] <= 8 for result in together[:2])
+    assert detector.score(images)[0].local_rank is None
+    assert service.http.get("/v1/detectors/pcf/drift").json()["drift"] is False
+    assert detector.calibrate(scenes(300, seed=3)).alpha == 0.01
+
+    Store().save(detector, "pcf")
+    assert oodflow("sample", "pcf", "--contours", 3, "--output", "walks.png")[0] == 0
+    assert Image.open("walks.png").size == (11 * 66 - 2, 3 * 66 - 2)
+    assert "has 8 contours" in oodflow("sample", "pcf", "--contours", 9, "--output", "more.png")[2]
+    assert "--density pcf" in oodflow("sample", "demo", "--contours", 1, "--output", "none.png")[2]

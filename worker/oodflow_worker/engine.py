@@ -77,6 +77,7 @@ class Engine:
             self._data(uploads),
             spaces=options.spaces,
             recipe=options.recipe,
+            density=options.density,
             epochs=options.epochs,
             width=options.width,
             seed=options.seed,

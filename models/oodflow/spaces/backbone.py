@@ -53,8 +53,11 @@ def _load(source: str, revision: str | None) -> nn.Module:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    # timm saves this argument, and transformers, which passes its own, would fail on the repeat.
+    (getattr(config, "model_args", None) or {}).pop("num_classes", None)
     model = transformers.AutoModel.from_pretrained(
-        source, revision=revision, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
+        source, config=config, revision=revision, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
     )
     model = getattr(model, "vision_model", model)
     if model.main_input_name != "pixel_values":

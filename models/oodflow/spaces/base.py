@@ -14,6 +14,7 @@ from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.density import Density
 from oodflow.flows.paper.density import PaperDensity
 from oodflow.flows.paper.straight_path import Hyperparameters
+from oodflow.flows.pcf.density import PcfDensity
 from oodflow.images.decode import Frame
 from oodflow.plan import Plan
 from oodflow.stages import Stage, Stages, Tensors
@@ -99,16 +100,21 @@ class Space(nn.Module, ABC):
         return stages.begin(f"{self.name}: {what}", resumable)
 
     def _flow_settings(self, shape: list[int], hidden: int, plan: Plan) -> Settings:
+        if plan.density == "pcf":
+            return {"features": math.prod(shape), "pcf": PcfDensity.architecture(math.prod(shape))}
         if not plan.paper:
             return {"features": math.prod(shape), "hidden": min(512, max(64, hidden))}
         return {"features": math.prod(shape), "shape": shape, "paper": asdict(self.paper_hyperparameters.under(plan))}
 
     def _build_density(self) -> None:
-        if not self.paper:
-            self.density = CfmDensity(self.settings["features"], self.settings["hidden"])
-            return
-        self.density = PaperDensity(self.settings["shape"], Hyperparameters(**self.settings["paper"])).to(self.device)
-        self.batch_size = min(self.batch_size, self.density.batch_size)
+        settings = self.settings
+        if self.paper:
+            self.density = PaperDensity(settings["shape"], Hyperparameters(**settings["paper"])).to(self.device)
+            self.batch_size = min(self.batch_size, self.density.batch_size)
+        elif "pcf" in settings:
+            self.density = PcfDensity(settings["features"], **settings["pcf"])
+        else:
+            self.density = CfmDensity(settings["features"], settings["hidden"])
 
 
 class Decodable(ABC):

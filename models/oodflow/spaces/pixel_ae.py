@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.paper.straight_path import Hyperparameters
+from oodflow.flows.pcf.density import PcfDensity
 from oodflow.images.decode import Frame, resize
 from oodflow.plan import Plan
 from oodflow.scoring.signals import LIKELIHOOD, PROFILE
@@ -19,6 +20,7 @@ _CODE_SIDE = 16
 _IMAGES_A_FEATURE = 4
 _CODE_BANDS = 7
 _LEARNED_ENERGIES = _CODE_BANDS + 1
+_PROFILE_WIDTH = _LEARNED_ENERGIES + photometry.PROFILE_WIDTH
 _LEAST_PROFILE_DEVIATION = 0.05
 """A 5% change in an energy is never remarkable, however still the camera."""
 _SMALL_FRAME = 64 * 64
@@ -29,6 +31,8 @@ class PixelAeSpace(Space, Decodable):
     training_limit = 60_000
     paper_hyperparameters = Hyperparameters(batch_size=128, epochs=100)
     heat_signal = "reconstruction"
+
+    profile_density: CfmDensity | PcfDensity
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
         super().__init__(name, device)
@@ -78,8 +82,10 @@ class PixelAeSpace(Space, Decodable):
         self.autoencoder = autoencoder.Autoencoder(settings["channels"], settings["features"])
         self._build_density()
         self.photometer = photometry.Photometer(settings["height"], settings["width"])
-        if not self.paper:
-            self.profile_density = CfmDensity(_LEARNED_ENERGIES + photometry.PROFILE_WIDTH, settings["profile_hidden"])
+        if "pcf" in settings:
+            self.profile_density = PcfDensity(_PROFILE_WIDTH, **settings["pcf"])
+        elif not self.paper:
+            self.profile_density = CfmDensity(_PROFILE_WIDTH, settings["profile_hidden"])
         self.to(self.device)
 
     def _fit_profile(self, seen: tuple[Tensor, ...], unseen: tuple[Tensor, ...], stages: Stages) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from oodflow.errors import ConflictError
 from oodflow.images.reader import Reader
-from oodflow.plan import Plan, Recipe
+from oodflow.plan import DensityName, Plan, Recipe
 from oodflow.spaces.names import BUILT_IN
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
@@ -67,6 +67,7 @@ async def submit_fit(
     name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
     space: Annotated[list[_BuiltInSpace] | None, Query(description="May be repeated.")] = None,
     recipe: Recipe = "fast",
+    density: DensityName = "cfm",
     epochs: Annotated[int | None, Query(ge=1, le=100_000)] = None,
     width: Annotated[int | None, Query(ge=1, le=_MOST_WIDTH, description="Of the paper recipe's network.")] = None,
     seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
@@ -74,7 +75,7 @@ async def submit_fit(
     idempotency_key: _Key = None,
 ) -> Job:
     """Fit a detector on uploaded normal images, as a job. Takes the admin key."""
-    options = FitOptions(spaces=space, **asdict(Plan(recipe, epochs, width)), seed=seed, promote=promote)
+    options = FitOptions(spaces=space, **asdict(Plan(recipe, epochs, width, density)), seed=seed, promote=promote)
     submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
     return await _accept(request, response, parts, submission, idempotency_key)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from oodflow.plan import Recipe
+from oodflow.plan import DensityName, Recipe
 from oodflow.scoring.drift import Drift
 from oodflow.storage.manifest import Intake, StrangeFile
 
@@ -21,6 +21,7 @@ def now() -> datetime:
 class FitOptions(BaseModel):
     spaces: list[str] | None = None
     recipe: Recipe = "fast"
+    density: DensityName = "cfm"
     epochs: int | None = None
     width: int | None = None
     seed: int = 0
