@@ -17,6 +17,7 @@ def histograms(axes: Axes, sets: list[tuple[str, np.ndarray]], label: str, thres
     low, high = everything.min(), max(everything.max(), everything.min() + 1e-6)
     bins = min(50, 5 + 2 * int(np.sqrt(min(len(column) for _, column in sets))))
     edges = np.linspace(low, high, bins)
+    axes.locator_params(axis="x", nbins=4)  # likelihoods make long labels
     if threshold is not None:
         edges = np.geomspace(max(low, 0.05), max(high, 2 * threshold, 1), bins)
         axes.set_xscale("log")
