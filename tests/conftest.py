@@ -2,6 +2,7 @@ import os
 import sys
 
 import pytest
+import torch
 from hypothesis import settings
 
 from oodflow import Detector, Store
@@ -13,6 +14,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 for variable in [name for name in os.environ if name.startswith("OODFLOW_")]:
     del os.environ[variable]
+# Threads that spin while they wait for each other make a run many times slower on a busy machine.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

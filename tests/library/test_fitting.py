@@ -83,8 +83,9 @@ def test_calibration_leaves_out_what_the_models_saw(detector):
 
 def test_calibration_holds_alpha_on_average_when_given_the_training_images_again(detector):
     renewed = (detector.calibrate([scenes(320), scenes(200, seed=seed)]) for seed in range(5, 11))
-    flagged = [result.ood for seed, each in enumerate(renewed, 20) for result in each.score(scenes(300, seed=seed))]
-    assert np.mean(flagged) < 0.02  # alpha, and three standard errors
+    results = [each.score(scenes(300, seed=seed), alpha=0.1) for seed, each in enumerate(renewed, 20)]
+    # Three standard errors. The six share 100 calibration images, whose luck does not average out.
+    assert np.mean([result.ood for each in results for result in each]) == pytest.approx(0.1, abs=0.045)
 
 
 def test_calibration_makes_a_new_camera_normal(detector):
