@@ -27,7 +27,8 @@ def alarms(test: DriftTest, stream: np.ndarray, start: int = 0) -> np.ndarray:
 
 def false_alarms(test: DriftTest, stream: np.ndarray) -> dict:
     raised = alarms(test, stream)
-    return {"images": len(stream), "checks_in_alarm": int(raised.sum())}
+    onsets = np.diff(raised.astype(int), prepend=0) == 1
+    return {"images": len(stream), "alarms": int(onsets.sum()), "checks_in_alarm": int(raised.sum())}
 
 
 def delays(test: DriftTest, normal: np.ndarray, changed: np.ndarray, share: float, streams: int) -> dict:

@@ -38,6 +38,13 @@ def test_one_jittery_signal_does_not_turn_a_burst_into_many_images(drift, random
     assert not drift.assess(rows).drift
 
 
+@pytest.mark.parametrize(("strays", "expected"), [(7, False), (12, True)])
+def test_a_handful_of_strays_in_a_short_window_is_no_drift(drift, random, strays, expected):
+    rows = random.normal(size=(130, 4))
+    rows[: 10 * strays : 10, 3] = -8
+    assert drift.assess(rows).drift == expected
+
+
 def test_a_shift_too_small_to_flag_images_is_named_with_its_direction(drift, random):
     found = drift.assess(random.normal(size=(300, 4)) - [0, 1, 0, 0])
     assert [(shift.signal, shift.direction) for shift in found.moved] == [("pixel-ae/detail", "lower")]
