@@ -9,7 +9,7 @@ run: .venv/run.installed
 
 test: .venv/test.installed
 	@scripts/test-tools
-	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -rs $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
