@@ -19,8 +19,6 @@ from parts.paper.study import Study, distances
 
 _VALIDATION = 500
 _PAPER_DISTANCE = 2.67
-_FLOW_EPOCH = 18
-"""Besides the last. A flow takes minutes, so the other snapshots get the Gaussian alone."""
 _U_NET = {"recipe": "paper", "width": 16, "epochs": 10}
 _U_NET_IMAGES, _U_NET_TESTED = 12_000, 200
 
@@ -33,7 +31,7 @@ def training_length(study: Study) -> dict:
     for path in snapshots:
         row = torch.load(path, map_location=images.device)
         model.load_state_dict(row["model"])
-        flow = path == snapshots[-1] or row["epoch"] == _FLOW_EPOCH
+        flow = path == snapshots[-1]  # a flow takes minutes, so the others get the Gaussian alone
         rows.append(
             {key: row[key] for key in ("epoch", "seconds", "error")} | _judge(model, images, normal, strange, flow)
         )
