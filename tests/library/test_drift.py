@@ -38,10 +38,10 @@ def test_one_jittery_signal_does_not_turn_a_burst_into_many_images(drift, random
     assert not drift.assess(rows).drift
 
 
-@pytest.mark.parametrize(("strays", "expected"), [(7, False), (12, True)])
+@pytest.mark.parametrize(("strays", "expected"), [(7, False), (15, True)])
 def test_a_handful_of_strays_in_a_short_window_is_no_drift(drift, random, strays, expected):
     rows = random.normal(size=(130, 4))
-    rows[: 10 * strays : 10, 3] = -8
+    rows[: 8 * strays : 8, 3] = -8
     assert drift.assess(rows).drift == expected
 
 

@@ -24,8 +24,8 @@ _MARGINS = np.array([0.5, 0.1, 0.1, 0.1, 0.1, 0.1])
 """Deviations by which a new value must pass each cut."""
 _LEAST_EXCESS = 0.03 + 0.3 * _TAILS
 """By how much the share of images beyond each cut must grow."""
-_LEAST_EXTRA_IMAGES = 9
-"""What a full window asks for. In a shorter one, a handful of strays would make up the share."""
+_TOLERATED_EXCESS = 0.005
+"""The test grants this much. A camera that is checked all day would otherwise turn it into drift by luck."""
 _LEAST_MEASURABLE = 0.2
 """Measurements are logarithms. This least deviation makes the margins at least 2%, and 10% at the outermost cut."""
 _NOISE_MARGIN = 0.4
@@ -86,10 +86,10 @@ class DriftTest:
         expected = self._normal_beyond / len(self._normal)
         # A camera may linger anywhere within the normal range, but has no business outside it.
         count = len(rows) * np.where(_TAILS == 0, 1, self._independence(rows))[:, None, None]
-        tail = betainc(np.maximum(share * count, 1e-9), self._normal_beyond + 1, count / (count + len(self._normal)))
+        granted = self._normal_beyond + _TOLERATED_EXCESS * len(self._normal)
+        tail = betainc(np.maximum(share * count, 1e-9), granted + 1, count / (count + len(self._normal)))
         p_values = np.minimum(1, tail * tail.size)
-        least_excess = np.maximum(_LEAST_EXCESS, _LEAST_EXTRA_IMAGES / len(rows))
-        evidence = np.where(share - expected >= least_excess[:, None, None], p_values, 1)
+        evidence = np.where(share - expected >= _LEAST_EXCESS[:, None, None], p_values, 1)
 
         moved = []
         for column in np.flatnonzero(evidence.min((0, 1)) <= _SIGNIFICANCE):
