@@ -18,7 +18,7 @@ from pathlib import Path
 
 from parts import bench
 from parts.paper import probes, tables
-from parts.paper.study import OPPONENTS, Study
+from parts.paper.study import Study
 
 PARTS = {
     "pixels": partial(tables.likelihoods, space="pixels"),
@@ -35,7 +35,6 @@ PARTS = {
 def main() -> None:
     options = bench.parser(__doc__)
     options.add_argument("--part", action="append", choices=PARTS, help="may be repeated; the default is all")
-    options.add_argument("--normal", action="append", choices=OPPONENTS, help="for pixels, pixel-ae and samples")
     options.add_argument("--recipe", choices=("fast", "paper"), default="fast", help="paper needs a GPU")
     options.add_argument("--classifier", default="timm/resnet18.a1_in1k", help="B4 is timm/efficientnet_b4.ra2_in1k")
     options.add_argument("--samples", type=int, default=100, help="for each Fréchet distance, at most 1,000")

@@ -21,7 +21,7 @@ _TEST_IMAGES = 1000
 class Study:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments, self.quick = arguments, arguments.quick
-        self.names = arguments.normal or (["fashion"] if self.quick else list(OPPONENTS))
+        self.names = ["fashion"] if self.quick else list(OPPONENTS)
         self.pictures = arguments.pictures or arguments.cache
         self.pictures.mkdir(parents=True, exist_ok=True)
 
