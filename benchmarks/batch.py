@@ -5,7 +5,6 @@ It makes its own images, and needs Linux and the test extra. Each batch is one z
 
 import resource
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -16,17 +15,11 @@ from pathlib import Path
 import numpy as np
 
 from parts import bench
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from parts.servers import peak_megabytes
 from support.pictures import NORMAL, encoded, huge_png, npy, scenes, zip_bomb
 from support.processes import OODFLOW, Cluster, Server
 
 _MEMORY_CAP = 1536 * 2**20
-
-
-def peak_megabytes(pid: int) -> float:
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status.get("VmHWM", "0").split()[0]) / 1024
 
 
 def p95_milliseconds(server: Server, while_running: Callable[[], object]) -> float:

@@ -18,7 +18,7 @@ class FeatureCache:
         Backbone.embed = lambda backbone, frames: self._cached(backbone, frames)
 
     def _cached(self, backbone: Backbone, frames: list) -> tuple[torch.Tensor, torch.Tensor]:
-        salts = (f"{backbone.origin.weights_sha256}{frame.shape}".encode() for frame in frames)
+        salts = (f"{backbone.origin.weights_sha256}{backbone.precision}{frame.shape}".encode() for frame in frames)
         paths = [self._folder / hashlib.sha1(s + f.tobytes()).hexdigest() for s, f in zip(salts, frames, strict=True)]
         missing = [index for index, path in enumerate(paths) if not path.exists()]
         self.hits += len(paths) - len(missing)

@@ -25,7 +25,7 @@ def fitted(cache: Path, name: str, images: object, **options: object) -> tuple[D
         with showing_progress(bar=False) as progress:
             store.save(Detector.fit(images, progress=progress, checkpoints=store._checkpoints, **options), name)
         timing.write_text(json.dumps(time.perf_counter() - started))
-    return store.load(name), json.loads(timing.read_text())
+    return store.load(name, device=options.get("device", "auto")), json.loads(timing.read_text())
 
 
 def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers: bool = False) -> dict:

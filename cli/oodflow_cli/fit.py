@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from oodflow.plan import DensityName, Plan, Recipe
+from oodflow.plan import DensityName, Plan, Precision, Recipe
 from oodflow.spaces.names import check_spaces
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options
@@ -26,6 +26,9 @@ def fit(
     ] = None,
     recipe: Annotated[Recipe, Option(help="`paper` is for research, and needs a GPU at full size.")] = "fast",
     density: Annotated[DensityName, Option(help="`pcf` needs no ODE, and shows how the images vary.")] = "cfm",
+    precision: Annotated[
+        Precision, Option(help="Of the dinov2 and hf: spaces. int8 is the fastest on a CPU; float32 is repeatable.")
+    ] = "float32",
     epochs: Annotated[
         int | None, Option(min=1, help="The most that the autoencoder may train, and the paper recipe's flow.")
     ] = None,
@@ -37,7 +40,7 @@ def fit(
 ) -> None:
     """Learn what is normal from at least 50 unlabelled images. Run again, an interrupted fit resumes."""
     check_new_name(name)
-    spaces = check_spaces(space, Plan(recipe, epochs, width, density))
+    spaces = check_spaces(space, Plan(recipe, epochs, width, density, precision))
     images, target = options.open_data(data), _writable(store)
     from oodflow import Detector
 
@@ -47,6 +50,7 @@ def fit(
             spaces=spaces,
             recipe=recipe,
             density=density,
+            precision=precision,
             epochs=epochs,
             width=width,
             seed=seed,

@@ -6,15 +6,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
+import torch
 from torch import nn
 
 from oodflow.devices import choose_device
 from oodflow.errors import InputError
 from oodflow.fitting import pipeline, probes
 from oodflow.flows.pcf.density import PcfDensity
+from oodflow.images.batches import Batch, decoded
 from oodflow.images.data import Data, Images
 from oodflow.images.decode import Frame
-from oodflow.plan import DensityName, Plan, Recipe
+from oodflow.plan import DensityName, Plan, Precision, Recipe
 from oodflow.progress import Progress, silent
 from oodflow.results import Heatmap, Result, SpaceResult
 from oodflow.scoring import reasons
@@ -58,6 +60,7 @@ class Detector:
         spaces: Sequence[str] | None = None,
         recipe: Recipe = "fast",
         density: DensityName = "cfm",
+        precision: Precision = "float32",
         epochs: int | None = None,
         width: int | None = None,
         seed: int = 0,
@@ -68,9 +71,11 @@ class Detector:
         """Learn what is normal from at least 50 unlabelled images.
 
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
-        of the flow's network. Given a folder for `checkpoints`, the same call resumes a fit that was interrupted.
+        of the flow's network. A reduced `precision` speeds up the pretrained spaces, now and whenever they score.
+        Given a folder for `checkpoints`, the same call resumes a fit that was interrupted.
         """
-        plan, files = Plan(recipe, epochs, width, density), Files(os.fspath(checkpoints)) if checkpoints else None
+        plan = Plan(recipe, epochs, width, density, precision)
+        files = Files(os.fspath(checkpoints)) if checkpoints else None
         names, chosen = check_spaces(spaces, plan), choose_device(device)
         return cls(*pipeline.fit(Data.of(images), names, plan, _check_seed(seed), chosen, progress, files))
 
@@ -94,6 +99,10 @@ class Detector:
         return self._record.manifest.space_names
 
     @property
+    def precision(self) -> Precision:
+        return self._record.manifest.precision
+
+    @property
     def alpha(self) -> float:
         """The default false-alarm rate: 0.01, or the smallest that the calibration set allows."""
         return self._record.manifest.alpha()
@@ -112,24 +121,14 @@ class Detector:
     def _scored(
         self, images: Images, alpha: float | None = None, explain: bool = False, progress: Progress = silent
     ) -> Iterator[Scored]:
-        """Stream results, holding one batch of frames at a time."""
-        alpha, data = self._record.manifest.alpha(alpha), Data.of(images)
-        batch_size = min(space.batch_size for space in self._spaces)
-        batch: list[tuple[str, Frame | InputError]] = []
-        for item in data:
-            try:
-                batch.append((item.name, item.frame(data.limits)))
-            except InputError as error:
-                batch.append((item.name, error))
-            progress("decode", len(batch), 0)
-            if len(batch) == batch_size:
-                yield from self._score_batch(batch, alpha, explain, progress)
-                batch = []
-        yield from self._score_batch(batch, alpha, explain, progress)
+        """Stream results, holding one batch of frames at a time, or two on a GPU."""
+        alpha, size = self._record.manifest.alpha(alpha), min(space.rows_a_batch for space in self._spaces)
+        # On a CPU the model already takes every core, and decoding beside it would stall its threads.
+        read_ahead = self._spaces[0].device.type == "cuda"
+        for batch in decoded(Data.of(images), size, torch.get_num_threads(), read_ahead, progress):
+            yield from self._score_batch(batch, alpha, explain, progress)
 
-    def _score_batch(
-        self, batch: list[tuple[str, Frame | InputError]], alpha: float, explain: bool, progress: Progress
-    ) -> Iterator[Scored]:
+    def _score_batch(self, batch: Batch, alpha: float, explain: bool, progress: Progress) -> Iterator[Scored]:
         readable = [(name, frame) for name, frame in batch if not isinstance(frame, InputError)]
         scored = self._score_frames(readable, alpha, explain, progress)
         for name, frame in batch:
@@ -194,7 +193,7 @@ class Detector:
         spaces = [open_space(space.name, chosen, space.settings) for space in manifest.spaces]
         nn.ModuleList(spaces).load_state_dict(safetensors.torch.load(weights))
         found = values_of(spaces, read_spaces(spaces, probes.frames(), Stages(), "probes"))
-        probes.verify(manifest.probes, found, manifest.signals)
+        probes.verify(manifest, found)
         return cls(spaces, record)
 
 

@@ -2,11 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
 from oodflow.errors import InputError, UnavailableError
+
+_BYTES_A_BATCH, _MOST_BATCH_SCALE = 2 * 2**30, 16
+_EXACT = (
+    (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
+    (torch.backends.cudnn.conv, "fp32_precision", "ieee"),
+    (torch.backends.mkldnn.matmul, "fp32_precision", "ieee"),
+    (torch.backends.cudnn, "benchmark", False),
+    (torch.backends.cudnn, "deterministic", True),
+)
 
 
 def choose_device(name: str) -> torch.device:
@@ -22,9 +31,24 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def exact_arithmetic() -> Iterator[None]:
-    """By default cuDNN rounds convolutions to TF32, which would make a score depend on the device."""
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+    """By default cuDNN rounds convolutions to TF32, and a host program may allow it for products, or autocast them.
+
+    Any of these would make a score depend on where it is computed.
+    """
+    with ExitStack() as stack:
+        for device in ("cpu", "cuda") if torch.cuda.is_initialized() else ("cpu",):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        for owner, name, value in _EXACT:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         yield
+
+
+def batch_scale(device: torch.device) -> int:
+    """How many of a CPU's batches the device takes at once."""
+    if device.type != "cuda":
+        return 1
+    return max(1, min(_MOST_BATCH_SCALE, torch.cuda.get_device_properties(device).total_memory // _BYTES_A_BATCH))
 
 
 @contextmanager

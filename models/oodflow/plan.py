@@ -7,6 +7,7 @@ from oodflow.errors import InputError
 
 Recipe = Literal["fast", "paper"]
 DensityName = Literal["cfm", "pcf"]
+Precision = Literal["float32", "bfloat16", "int8"]
 _WIDTH_UNIT = 8
 
 
@@ -16,12 +17,12 @@ class Plan:
     epochs: int | None = None
     width: int | None = None
     density: DensityName = "cfm"
+    precision: Precision = "float32"
 
     def __post_init__(self) -> None:
-        if self.recipe not in get_args(Recipe):
-            raise InputError(f"unknown recipe {self.recipe!r}: use {' or '.join(get_args(Recipe))}")
-        if self.density not in get_args(DensityName):
-            raise InputError(f"unknown density {self.density!r}: use {' or '.join(get_args(DensityName))}")
+        for option, choices in (("recipe", Recipe), ("density", DensityName), ("precision", Precision)):
+            if (chosen := getattr(self, option)) not in get_args(choices):
+                raise InputError(f"unknown {option} {chosen!r}: use {' or '.join(get_args(choices))}")
         if self.density == "pcf" and self.paper:
             raise InputError("the paper recipe has a flow of its own: use the pcf density with the fast recipe")
         if self.epochs is not None and self.epochs < 1:

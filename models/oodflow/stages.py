@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from oodflow.errors import UnavailableError
 from oodflow.progress import Progress, silent
 from oodflow.storage.files import Files
 
@@ -38,7 +39,7 @@ class Stage:
 
     @torch.no_grad()
     def batches(self, work: Callable[[Any], Tensors], inputs: Any, size: int, device: torch.device) -> Tensors:
-        """Run `work` on slices of a list or tensor, and join each of its outputs."""
+        """Run `work` on slices of a list or tensor, and join each of its outputs. Slices halve if memory runs out."""
         saved = self._restore()
         parts = defaultdict(list, {key: [tensor.to(device)] for key, tensor in _under("output", saved).items()})
 
@@ -48,10 +49,18 @@ class Stage:
         def state() -> Tensors:
             return _prefixed("output", joined()) | {"done": torch.tensor(done)}
 
-        for start in range(int(saved.get("done", 0)), len(inputs), size):
-            for key, tensor in work(inputs[start : start + size]).items():
+        done = int(saved.get("done", 0))
+        while done < len(inputs):
+            batch = inputs[done : done + size]
+            try:
+                outputs = work(batch)
+            except torch.OutOfMemoryError:
+                if not (size := len(batch) // 2):
+                    raise UnavailableError(f"{device} lacks the memory for one image: free some, or use cpu") from None
+                continue
+            for key, tensor in outputs.items():
                 parts[key].append(tensor)
-            done = min(start + size, len(inputs))
+            done += len(batch)
             self._keep(state, last=done == len(inputs))
             self._progress(self._name, done, len(inputs))
         return joined()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from oodflow.plan import Precision
 from oodflow.results import Result
 from oodflow.scoring.drift import Drift
 from oodflow.scoring.statistics import Histogram, Statistics
@@ -48,6 +49,7 @@ class DetectorSummary(BaseModel):
     versions: list[int]
     created: datetime
     spaces: list[str]
+    precision: Precision
     alpha: float = Field(description="The default false-alarm rate.")
     smallest_alpha: float
     false_alarm_interval: tuple[float, float] = Field(

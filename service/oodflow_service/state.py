@@ -5,14 +5,16 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
-from oodflow.store import Store
+from oodflow.store import Opened, Store
 from oodflow_service.access import require_admin
+from oodflow_service.grouping import Grouped
 from oodflow_service.live import LiveScorer
 from oodflow_service.rings import MemoryRings, RedisRings
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.traffic import Traffic
 from oodflow_worker.jobs.scheduler import Scheduler
 from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.messages import Entry
 from oodflow_worker.queues.base import TaskQueue
 from oodflow_worker.queues.embedded import EmbeddedQueue
 from oodflow_worker.queues.redis_queue import RedisQueue
@@ -28,6 +30,10 @@ class Parts:
         self.store = Store(settings.store)
         self.jobs = JobStore(settings.store)
         self.traffic = Traffic(self.store, RedisRings(url, idle) if url else MemoryRings(idle), settings)
+        self.open_detector = Grouped[str, None, Opened](lambda detector, _: self.store._open(detector))
+        self.record_traffic = Grouped[tuple[str, str | None], Entry, None](
+            lambda where, entries: self.traffic.record(*where, entries)
+        )
         self.queue: TaskQueue = RedisQueue(url) if url else EmbeddedQueue(settings)
         self.live = LiveScorer(self.queue, settings)
         self.scheduler = Scheduler(self.jobs, self.queue, settings.retention_hours * _HOUR)

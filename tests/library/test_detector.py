@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -29,9 +30,35 @@ def test_saving_changes_no_score(detector, tmp_path):
     assert results(Store(tmp_path).load("kept", device="cpu"), MIXED) == results(detector, MIXED)
 
 
+def test_a_host_programs_loose_arithmetic_changes_no_score_and_is_left_as_it_was(detector):
+    exact = results(detector, MIXED)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast("cpu"):
+            assert results(detector, MIXED) == exact
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("room", [0, 5])
+def test_batches_halve_until_they_fit_in_memory(detector, monkeypatch, room):
+    expected, read = results(detector, MIXED), detector._spaces[0].read
+
+    def cramped(frames):
+        if len(frames) > room:
+            raise torch.OutOfMemoryError
+        return read(frames)
+
+    monkeypatch.setattr(detector._spaces[0], "read", cramped)
+    with nullcontext() if room else pytest.raises(OodflowError, match="lacks the memory for one image"):
+        assert_same_results(results(detector, MIXED), expected)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_a_detector_fitted_on_a_gpu_scores_the_same_on_a_cpu(tmp_path):
-    fitted = Detector.fit(scenes(320), spaces=["pixel-ae"], epochs=4, device="cuda")
+@pytest.mark.parametrize("density", ["cfm", "pcf"])
+def test_a_detector_fitted_on_a_gpu_scores_the_same_on_a_cpu(tmp_path, density):
+    fitted = Detector.fit(scenes(320), density=density, epochs=4, device="cuda")
     Store(tmp_path).save(fitted, "kept")
     assert_same_results(results(Store(tmp_path).load("kept", device="cpu"), MIXED), results(fitted, MIXED))
 

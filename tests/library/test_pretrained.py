@@ -1,10 +1,16 @@
+import json
+import os
+import subprocess
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
 from oodflow import Detector, OodflowError, Store
+from oodflow.spaces import reduced
 from support.pictures import assert_same_results, scenes
+from support.processes import OODFLOW
 
 TINY = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
 ARCHITECTURES = {
@@ -30,6 +36,39 @@ def test_a_folder_is_a_backbone_and_other_weights_are_refused(tmp_path, architec
     save_backbone(architecture, tmp_path / "model", seed=1)
     with pytest.raises(OodflowError, match="not those that this detector was fitted with"):
         store.load("own")
+
+
+@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-6), ("bfloat16", 0.005), ("int8", 0.015)])
+def test_a_product_is_as_near_as_its_precision_allows_for_large_and_small_tokens(precision, error):
+    torch.manual_seed(0)
+    inputs, weight = (torch.randn(2, 9, 64) + 1) * torch.logspace(-3, 3, 9)[:, None], torch.randn(40, 64)
+    exact = inputs.double() @ weight.double().T
+    found = reduced.product(weight, None, precision)(inputs)
+    assert error / 100 < ((found - exact).norm(dim=2) / exact.norm(dim=2)).max() < error
+    bias = torch.arange(40.0)
+    torch.testing.assert_close(reduced.product(weight, bias, precision)(torch.zeros(1, 64))[0], bias)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_it(oodflow, tmp_path, precision):
+    save_backbone("vit", tmp_path / "model", seed=0)
+    np.save("normal.npy", scenes(60))
+    np.save("new.npy", new := scenes(8, seed=1))
+    assert oodflow("fit", "normal.npy", "--name", "own", "--space", "hf:model", "--precision", precision)[0] == 0
+    detector = Store().load("own")
+    assert detector.calibrate(scenes(60, seed=2)).precision == precision
+    here, full = ([r.score for r in d.score(new)] for d in (detector, Detector.fit(scenes(60), spaces=["hf:model"])))
+    assert here != pytest.approx(full, abs=1e-5)
+    assert here == pytest.approx(full, abs=0.3)
+
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    lines = subprocess.check_output([*OODFLOW, "score", "own", "new.npy", "--format", "jsonl"], env=older).splitlines()
+    assert [json.loads(line)["score"] for line in lines] == pytest.approx(here, abs=0.1)
+
+
+def test_a_precision_that_would_change_nothing_is_refused():
+    with pytest.raises(OodflowError, match="int8 is for the dinov2 and hf: spaces"):
+        Detector.fit(scenes(50), spaces=["pixel-ae"], precision="int8")
 
 
 def test_a_backbone_that_cannot_be_had_names_the_ways_round(tmp_path):

@@ -78,6 +78,7 @@ class Engine:
             spaces=options.spaces,
             recipe=options.recipe,
             density=options.density,
+            precision=options.precision,
             epochs=options.epochs,
             width=options.width,
             seed=options.seed,

@@ -66,7 +66,7 @@ def u_net(study: Study) -> dict:
     space = detector._space(None)
     codes = (space.encode_all(study.test[name][:_U_NET_TESTED], Stage()) for name in ("fashion", "mnist"))
     weights = sum(parameter.numel() for parameter in space.density.parameters())
-    return distances(space.density, *codes) | {"weights": weights, "evaluations": 4 * int(space.density.steps)}
+    return distances(space.density, *codes) | {"weights": weights, "evaluations": space.density.evaluations}
 
 
 def _middle() -> list[nn.Module]:

@@ -117,7 +117,7 @@ def _describe(space: Space, held_out: Reading) -> SpaceRecord:
     return SpaceRecord(
         name=space.name,
         settings=space.settings,
-        solver_steps=int(space.density.steps),
+        evaluations=space.density.evaluations,
         flow_gain=float(gain.mean()),
         heat_scale=1.0 if held_out.heat is None else max(float(held_out.heat.amax((1, 2)).quantile(0.95)), 1e-6),
     )

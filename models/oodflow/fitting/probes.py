@@ -4,8 +4,11 @@ import numpy as np
 
 from oodflow.errors import UnavailableError
 from oodflow.images.decode import Frame
-from oodflow.scoring.signals import Values
-from oodflow.scoring.statistics import Statistics
+from oodflow.scoring.signals import Values, space_of
+from oodflow.storage.manifest import Manifest
+
+_TOLERANCES = {"float32": (0.02, 0.002), "bfloat16": (0.5, 0.1), "int8": (1.0, 0.2)}
+"""Shares of a signal's deviation, and of the probe's distance from its mean."""
 
 
 def frames() -> list[Frame]:
@@ -16,9 +19,11 @@ def frames() -> list[Frame]:
     return [ramp.astype(np.uint8), rings.astype(np.uint8)]
 
 
-def verify(stored: dict[str, list[float]], found: Values, statistics: dict[str, Statistics]) -> None:
-    for key, expected in stored.items():
-        tolerance = 0.02 * statistics[key].deviation + 2e-3 * np.abs(np.array(expected) - statistics[key].mean)
+def verify(manifest: Manifest, found: Values) -> None:
+    precisions = {space.name: space.settings.get("precision", "float32") for space in manifest.spaces}
+    for key, expected in manifest.probes.items():
+        normal, (of_deviation, of_distance) = manifest.signals[key], _TOLERANCES[precisions[space_of(key)]]
+        tolerance = of_deviation * normal.deviation + of_distance * np.abs(np.array(expected) - normal.mean)
         if not np.all(np.abs(found[key] - expected) <= tolerance):
             raise UnavailableError(
                 f"this machine does not reproduce the detector: {key} of its test images is {found[key].round(4)}, "

@@ -11,12 +11,14 @@ from oodflow.stages import Stage
 class Density(nn.Module, ABC):
     """Each keeps the best Gaussian for its data too: the yardstick for what its flow adds."""
 
-    steps: Tensor
-    """Steps of the solver's stored grid."""
-
     def __init__(self, width: int) -> None:
         super().__init__()
         self.whitening = Whitening(width)
+
+    @property
+    def evaluations(self) -> int:
+        """Of a vector field, for one likelihood."""
+        return 0
 
     @abstractmethod
     def fit(self, training: Tensor, validation: Tensor, stage: Stage) -> None:

@@ -32,30 +32,34 @@ class Field(nn.Module):
 
     def forward(self, angle: Tensor, points: Tensor) -> Tensor:
         """The velocity at N x width points, for one angle or N of them."""
-        return self._layers(angle, points)[0]
+        return self.velocity(self.moments(angle), points)
+
+    def moments(self, angles: Tensor) -> Tensor:
+        """All that depends on time alone: one row of 1 + g1, b1, 1 + g2, b2 and c for each angle."""
+        phases = angles.reshape(-1, 1) * torch.arange(1, _HARMONICS + 1, device=angles.device)
+        time = self.time_out(functional.silu(self.time_in(torch.cat([phases.sin(), phases.cos()], -1))))
+        gain1, shift1, gain2, shift2, diagonal = time.split(self._sizes, -1)
+        return torch.cat([1 + gain1, shift1, 1 + gain2, shift2, diagonal], -1)
 
     def coupling(self) -> Tensor:
         """M, which depends on the weights alone."""
         return self.second.weight * (self.first.weight @ self.last.weight).T
 
-    def with_divergence(self, angle: Tensor, points: Tensor, coupling: Tensor) -> tuple[Tensor, Tensor]:
-        velocity, (input1, scale1), (input2, scale2), diagonal = self._layers(angle, points)
-        slope1, slope2 = _silu_slope(input1) * scale1, _silu_slope(input2) * scale2
-        return velocity, (linear(slope1, coupling) * slope2).sum(-1) + diagonal.sum(-1)
+    def velocity(self, moment: Tensor, points: Tensor) -> Tensor:
+        return self._layers(moment, points)[0]
 
-    def _layers(
-        self, angle: Tensor, points: Tensor
-    ) -> tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor], Tensor]:
-        phases = angle.reshape(-1, 1) * torch.arange(1, _HARMONICS + 1, device=angle.device)
-        time = self.time_out(functional.silu(self.time_in(torch.cat([phases.sin(), phases.cos()], -1))))
-        gain1, shift1, gain2, shift2, diagonal = time.split(self._sizes, -1)
-        scale1, scale2 = 1 + gain1, 1 + gain2
+    def with_divergence(self, moment: Tensor, points: Tensor, coupling: Tensor) -> tuple[Tensor, Tensor]:
+        velocity, input1, input2 = self._layers(moment, points)
+        scale1, _, scale2, _, diagonal = moment.split(self._sizes, -1)
+        slope1, slope2 = _scaled_silu_slope(scale1, input1), _scaled_silu_slope(scale2, input2)
+        return velocity, linear(slope1, coupling).mul_(slope2).sum(-1) + diagonal.sum(-1)
+
+    def _layers(self, moment: Tensor, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        scale1, shift1, scale2, shift2, diagonal = moment.split(self._sizes, -1)
         input1 = torch.addcmul(shift1, self.first(points), scale1)
         input2 = torch.addcmul(shift2, self.second(functional.silu(input1)), scale2)
-        velocity = torch.addcmul(self.last(functional.silu(input2)), diagonal, points)
-        return velocity, (input1, scale1), (input2, scale2), diagonal
+        return torch.addcmul(self.last(functional.silu(input2)), diagonal, points), input1, input2
 
 
-def _silu_slope(inputs: Tensor) -> Tensor:
-    gate = inputs.sigmoid()
-    return gate * (1 + inputs * (1 - gate))
+def _scaled_silu_slope(scale: Tensor, inputs: Tensor) -> Tensor:
+    return torch.ops.aten.silu_backward(scale.expand_as(inputs), inputs)

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from oodflow.images.decode import Frame, resize
-from oodflow.linear import Linear
+from oodflow.plan import Precision
+from oodflow.spaces import reduced
 from oodflow.spaces.base import to_tensor
 from oodflow.spaces.hub import Origin
 
@@ -28,9 +29,11 @@ class Backbone:
         preprocessing = _preprocessing(origin, self._model.config)
         self._side = _input_side(preprocessing)
         self._mean, self._deviation = (torch.tensor(preprocessing[key]).view(-1, 1, 1).to(device) for key in _IMAGENET)
-        for layer in self._model.modules():
-            if type(layer) is nn.Linear:
-                layer.__class__ = Linear
+        self.precision: Precision = "float32"
+
+    def prepare(self, precision: Precision) -> None:
+        self.precision = precision
+        reduced.convert(self._model, precision)
 
     def features(self, frames: list[Frame]) -> tuple[Tensor, Tensor]:
         """For the whole frame, N x D, and for its patches, N x rows x columns x D."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oodflow.devices import batch_scale
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.density import Density
 from oodflow.flows.paper.density import PaperDensity
@@ -45,6 +46,7 @@ class Fitted:
 
 class Space(nn.Module, ABC):
     batch_size: int
+    """On a CPU."""
     training_limit: int
     """The most training images that the space uses under the fast recipe."""
     paper_hyperparameters: Hyperparameters
@@ -67,15 +69,19 @@ class Space(nn.Module, ABC):
 
     @abstractmethod
     def encode(self, frames: list[Frame]) -> Tensor:
-        """At most `batch_size` frames to their features, N x width."""
+        """One batch of frames to their features, N x width."""
 
     @abstractmethod
     def read(self, frames: list[Frame]) -> Reading:
-        """Measure at most `batch_size` frames."""
+        """Measure one batch of frames."""
 
     @property
     def paper(self) -> bool:
         return "paper" in self.settings
+
+    @property
+    def rows_a_batch(self) -> int:
+        return self.batch_size * batch_scale(self.device)
 
     def read_all(self, frames: list[Frame], stage: Stage) -> Reading:
         def flat(batch: list[Frame]) -> Tensors:
@@ -83,7 +89,7 @@ class Space(nn.Module, ABC):
                 {} if found.heat is None else {"heat": found.heat}
             )
 
-        values = stage.batches(flat, frames, self.batch_size, self.device)
+        values = stage.batches(flat, frames, self.rows_a_batch, self.device)
         return Reading(features=values.pop("features"), heat=values.pop("heat", None), values=values)
 
     def encode_all(self, frames: list[Frame], stage: Stage) -> Tensor:
@@ -93,7 +99,7 @@ class Space(nn.Module, ABC):
         def numbered(batch: Any) -> Tensors:
             return {str(index): output for index, output in enumerate(work(batch))}
 
-        outputs = stage.batches(numbered, inputs, self.batch_size, self.device)
+        outputs = stage.batches(numbered, inputs, self.rows_a_batch, self.device)
         return tuple(outputs[str(index)] for index in range(len(outputs)))
 
     def stage(self, stages: Stages, what: str, resumable: bool = True) -> Stage:
@@ -127,7 +133,10 @@ class Decodable(ABC):
 
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
     """uint8 N x H x W x 3 to floats in [0, 1], N x 3 x H x W."""
-    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255
+    levels = torch.from_numpy(pixels)
+    if device.type == "cuda":
+        levels = levels.pin_memory().to(device, non_blocking=True)
+    return levels.permute(0, 3, 1, 2) / 255
 
 
 def channels_of(frames: list[Frame]) -> int:

@@ -23,6 +23,7 @@ def check_spaces(names: Sequence[str] | str | None, plan: Plan) -> list[str]:
     """The spaces to fit, each once."""
     default = [PIXEL_AE] if plan.paper else [PIXEL_AE, DINOV2]
     chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names or default))
-    for name in chosen:
-        parse(name)
+    kinds = {parse(name)[0] for name in chosen}
+    if plan.precision != "float32" and not kinds & {DINOV2, HUB}:
+        raise InputError(f"{plan.precision} is for the dinov2 and hf: spaces; the others always run in float32")
     return chosen

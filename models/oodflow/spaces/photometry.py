@@ -66,9 +66,10 @@ class Photometer(nn.Module):
 def _mean_of_extreme(planes: Tensor, share: float, largest: bool) -> Tensor:
     values = planes.flatten(1)
     count = math.ceil(share * values.shape[1])
-    # numpy's selection is many times faster than torch.topk on a CPU.
-    ordered = np.partition(values.cpu().numpy(), -count if largest else count - 1, axis=1)
-    return torch.from_numpy((ordered[:, -count:] if largest else ordered[:, :count]).mean(1)).to(planes.device)
+    if not values.is_cpu:
+        return values.topk(count, largest=largest, sorted=False).values.mean(1)
+    ordered = np.partition(values.numpy(), -count if largest else count - 1, axis=1)  # many times faster than topk
+    return torch.from_numpy((ordered[:, -count:] if largest else ordered[:, :count]).mean(1))
 
 
 def _dct_matrix(size: int) -> Tensor:

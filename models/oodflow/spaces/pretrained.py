@@ -10,6 +10,7 @@ from oodflow.images.decode import Frame
 from oodflow.linear import linear
 from oodflow.plan import Plan
 from oodflow.scoring.signals import LIKELIHOOD, NEIGHBOURS, PATCHES
+from oodflow.spaces import reduced
 from oodflow.spaces.backbone import DINOV2_SMALL, Backbone
 from oodflow.spaces.base import Fitted, Reading, Settings, Space
 from oodflow.spaces.hub import Origin
@@ -34,7 +35,9 @@ class PretrainedSpace(Space):
         self.backbone = Backbone(Origin.of(name, DINOV2_SMALL, stored), device)
         self.settings = self.backbone.origin.settings()
         if stored is not None:
+            self.backbone.prepare(stored["precision"])
             self._build(stored)
+        self.register_load_state_dict_post_hook(lambda space, _: space._index_patches())
 
     def feature_shape(self, training: list[Frame]) -> list[int]:
         return list(self.encode(training[:1]).shape[1:])
@@ -43,6 +46,7 @@ class PretrainedSpace(Space):
         return self.backbone.embed(frames)[0]
 
     def fit(self, training: list[Frame], validation: list[Frame], plan: Plan, stages: Stages) -> Fitted:
+        self.backbone.prepare(plan.precision)
         kept_an_image = math.ceil(_STORED_PATCHES / len(training))
 
         def embed_and_sample(frames: list[Frame]) -> tuple[Tensor, Tensor]:
@@ -56,9 +60,11 @@ class PretrainedSpace(Space):
         seen, patches = self.in_batches(embed_and_sample, training, self.stage(stages, "features"))
         patches = patches[torch.randperm(len(patches))[:_STORED_PATCHES]]
         flow = self._flow_settings([seen.shape[1]], len(seen) // 2, plan)
-        self._build(self.settings | flow | {"neighbours": len(seen), "patches": len(patches)})
+        sizes = {"neighbours": len(seen), "patches": len(patches)}
+        self._build(self.settings | flow | sizes | {"precision": plan.precision})
         self.neighbours.copy_(seen)
         self.patches.copy_(patches)
+        self._index_patches()
         unseen, heat = self.in_batches(embed_and_compare, validation, self.stage(stages, "validation"))
         self.density.fit(seen, unseen, self.stage(stages, "flow"))
         # A training image is its own nearest neighbour.
@@ -75,6 +81,12 @@ class PretrainedSpace(Space):
         self.register_buffer("neighbours", torch.zeros(settings["neighbours"], settings["features"]))
         self.register_buffer("patches", torch.zeros(settings["patches"], settings["features"]))
         self.to(self.device)
+
+    def _index_patches(self) -> None:
+        # Centred, since a fixed camera's patches differ by less than a reduced precision can tell.
+        self._patch_mean = self.patches.mean(0)
+        centred = self.patches - self._patch_mean
+        self._closeness = reduced.product(centred, -centred.square().sum(1) / 2, self.backbone.precision)
 
     def _reading(self, whole: Tensor, heat: Tensor) -> Reading:
         signals, cells = {LIKELIHOOD: self.density.log_density(whole)}, heat.flatten(1)
@@ -93,5 +105,10 @@ class PretrainedSpace(Space):
 
     def _patch_distances(self, patches: Tensor) -> Tensor:
         """N x rows x columns x D to each patch's cosine distance from the nearest stored one."""
-        nearest = torch.stack([linear(grid, self.patches).argmax(-1) for grid in patches])
+        nearest = torch.stack([_argmax(self._closeness(grid - self._patch_mean)) for grid in patches])
         return (patches - self.patches[nearest]).square().sum(-1) / 2
+
+
+def _argmax(values: Tensor) -> Tensor:
+    """numpy's is ten times as fast on a CPU."""
+    return torch.from_numpy(values.numpy().argmax(-1)) if values.is_cpu else values.argmax(-1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from oodflow.plan import Precision
 from oodflow.scoring import conformal
 from oodflow.scoring.statistics import Histogram, Statistics
 
@@ -35,7 +36,7 @@ class StrangeFile(BaseModel):
 class SpaceRecord(BaseModel):
     name: str
     settings: dict[str, Any]
-    solver_steps: int
+    evaluations: int = Field(description="Of the flow's vector field, for one likelihood.")
     flow_gain: float = Field(description="Nats by which the flow beats its Gaussian on the calibration images.")
     heat_scale: float
 
@@ -55,6 +56,11 @@ class Manifest(BaseModel):
     @property
     def space_names(self) -> list[str]:
         return [space.name for space in self.spaces]
+
+    @property
+    def precision(self) -> Precision:
+        """Of the pretrained spaces."""
+        return next((space.settings["precision"] for space in self.spaces if "precision" in space.settings), "float32")
 
     def alpha(self, asked: float | None = None) -> float:
         """The default alpha, or the one asked for if the calibration set can honour it."""

@@ -68,6 +68,7 @@ def _summary(store: Store, detector: str) -> DetectorSummary:
         versions=store.versions(name),
         created=manifest.created,
         spaces=manifest.space_names,
+        precision=manifest.precision,
         alpha=manifest.alpha(),
         smallest_alpha=smallest_alpha(manifest.images.calibration),
         false_alarm_interval=manifest.false_alarm_interval,

@@ -1,6 +1,5 @@
 """Scoring while the client waits."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import aclosing
@@ -40,13 +39,13 @@ async def score(
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
     with parts.live.admitted() as hold:
-        name, version, record = await asyncio.to_thread(parts.store._open, detector)
+        name, version, record = await parts.open_detector(detector)
         terms = Terms(f"{name}@{version}", record.manifest.alpha(alpha), explain)
         entries = await parts.live.score(terms, await _read(request, parts.settings, hold))
     metrics.observe_images(name, "live", record.manifest, entries)
     _require_one_good(entries)
     try:
-        await asyncio.to_thread(parts.traffic.record, terms.detector, source, entries)
+        await parts.record_traffic((terms.detector, source), *entries)
     except UnavailableError as error:  # the answer is worth more than its place in the drift window
         log.warning("%s", error)
     results = [entry.result for entry in entries]

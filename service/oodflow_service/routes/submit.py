@@ -9,8 +9,8 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from oodflow.errors import ConflictError
 from oodflow.images.reader import Reader
-from oodflow.plan import DensityName, Plan, Recipe
-from oodflow.spaces.names import BUILT_IN
+from oodflow.plan import DensityName, Plan, Precision, Recipe
+from oodflow.spaces.names import BUILT_IN, check_spaces
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
 from oodflow_service.job_views import view
@@ -68,6 +68,7 @@ async def submit_fit(
     space: Annotated[list[_BuiltInSpace] | None, Query(description="May be repeated.")] = None,
     recipe: Recipe = "fast",
     density: DensityName = "cfm",
+    precision: Precision = "float32",
     epochs: Annotated[int | None, Query(ge=1, le=100_000)] = None,
     width: Annotated[int | None, Query(ge=1, le=_MOST_WIDTH, description="Of the paper recipe's network.")] = None,
     seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
@@ -75,7 +76,8 @@ async def submit_fit(
     idempotency_key: _Key = None,
 ) -> Job:
     """Fit a detector on uploaded normal images, as a job. Takes the admin key."""
-    options = FitOptions(spaces=space, **asdict(Plan(recipe, epochs, width, density)), seed=seed, promote=promote)
+    plan = Plan(recipe, epochs, width, density, precision)
+    options = FitOptions(spaces=check_spaces(space, plan), **asdict(plan), seed=seed, promote=promote)
     submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
     return await _accept(request, response, parts, submission, idempotency_key)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from oodflow.plan import DensityName, Recipe
+from oodflow.plan import DensityName, Precision, Recipe
 from oodflow.scoring.drift import Drift
 from oodflow.storage.manifest import Intake, StrangeFile
 
@@ -22,6 +22,7 @@ class FitOptions(BaseModel):
     spaces: list[str] | None = None
     recipe: Recipe = "fast"
     density: DensityName = "cfm"
+    precision: Precision = "float32"
     epochs: int | None = None
     width: int | None = None
     seed: int = 0

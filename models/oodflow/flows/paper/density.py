@@ -25,6 +25,7 @@ class PaperDensity(Density):
     scale: Tensor
     probe: Tensor
     grid: Tensor
+    steps: Tensor
 
     def __init__(self, shape: list[int], hyperparameters: Hyperparameters) -> None:
         super().__init__(math.prod(shape))
@@ -35,6 +36,10 @@ class PaperDensity(Density):
         self.register_buffer("probe", 2.0 * torch.randint(2, (math.prod(shape),)) - 1)
         self.register_buffer("grid", torch.zeros(_MOST_STEPS + 1))
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
+
+    @property
+    def evaluations(self) -> int:
+        return 4 * int(self.steps)
 
     @property
     def batch_size(self) -> int:

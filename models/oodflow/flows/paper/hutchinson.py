@@ -9,7 +9,7 @@ from oodflow.flows.whitening import standard_normal_log_density
 _TOLERANCE = 1e-5
 
 
-class _Dynamics:
+class Dynamics:
     """The velocity, and e' (dv/dz) e for the probe e."""
 
     def __init__(self, field: nn.Module, probe: Tensor) -> None:
@@ -25,13 +25,13 @@ class _Dynamics:
 
 def log_likelihood(field: nn.Module, points: Tensor, probe: Tensor, grid: Tensor) -> Tensor:
     """By RK4 over `grid`, which falls from 1 to 0. `probe` holds signs: one row for all the points, or one for each."""
-    noise, change = odeint(_Dynamics(field, probe), (points, points.new_zeros(len(points))), grid, method="rk4")
+    noise, change = odeint(Dynamics(field, probe), (points, points.new_zeros(len(points))), grid, method="rk4")
     return standard_normal_log_density(noise[-1]) + change[-1]
 
 
 def choose_grid(field: nn.Module, points: Tensor, probe: Tensor) -> Tensor:
     """The steps that dopri5 takes for these points. Stored, they adapt to the flow but to no later batch."""
-    dynamics, times = _Dynamics(field, probe), []
+    dynamics, times = Dynamics(field, probe), []
     dynamics.callback_accept_step = lambda time, state, step: times.append(float(time))  # type: ignore[attr-defined]
     start = (points, points.new_zeros(len(points)))
     odeint(dynamics, start, points.new_tensor([1, 0]), method="dopri5", rtol=_TOLERANCE, atol=_TOLERANCE)

@@ -22,7 +22,6 @@ class PcfDensity(Density):
         super().__init__(width)
         self.contour_count = contours
         self.flow = Flow(contours, layers, hidden, bins)
-        self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
     @staticmethod
     def architecture(width: int) -> dict[str, int]:

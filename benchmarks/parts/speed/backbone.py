@@ -1,0 +1,55 @@
+"""DINOv2's features at each precision, beside plain transformers in float32."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import get_args
+
+import numpy as np
+import torch
+import transformers
+
+from oodflow.devices import batch_scale, choose_device, exact_arithmetic
+from oodflow.plan import Precision
+from oodflow.spaces.backbone import DINOV2_SMALL, Backbone
+from oodflow.spaces.hub import Origin
+from oodflow.spaces.pretrained import PretrainedSpace
+from parts.speed.timing import in_turns
+
+
+def plain_model(device: torch.device) -> torch.nn.Module:
+    transformers.logging.disable_progress_bar()
+    return transformers.AutoModel.from_pretrained(DINOV2_SMALL).eval().to(device)
+
+
+def prepared(precision: Precision, device: torch.device) -> Backbone:
+    backbone = Backbone(Origin(DINOV2_SMALL), device)
+    backbone.prepare(precision)
+    return backbone
+
+
+@torch.inference_mode()
+def in_batches(work: Callable, inputs: Sequence, size: int) -> None:
+    for start in range(0, len(inputs), size):
+        work(inputs[start : start + size])
+
+
+def best_batch_size(work: Callable, inputs: Sequence) -> int:
+    sizes = [size for size in (1, 2, 4, 8, 16, 32, 64, 128, 256) if size <= len(inputs)]
+    taken = in_turns({size: partial(in_batches, work, inputs, size) for size in sizes}, 2)
+    return min(taken, key=taken.get)
+
+
+def run(arguments: argparse.Namespace) -> dict:
+    """Our side also resizes and normalises; the rival is handed tensors."""
+    device = choose_device(arguments.device)
+    count = 4 if arguments.quick else PretrainedSpace.batch_size * batch_scale(device)
+    frames = list(np.random.default_rng(0).integers(256, size=(count, 256, 256, 3), dtype=np.uint8))
+    model, pixels = plain_model(device), torch.randn(count, 3, 224, 224, device=device)
+    size = best_batch_size(model, pixels)
+    sides = {"transformers": partial(in_batches, model, pixels, size)}
+    for precision in get_args(Precision):
+        sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device).embed), frames, count)
+    speeds = {name: count / taken for name, taken in in_turns(sides, 3 if arguments.quick else 11).items()}
+    best = max(speeds["bfloat16"], speeds["int8"])
+    return {"ratio": best / speeds["transformers"], "images_a_second": speeds, "their_batch_size": size}

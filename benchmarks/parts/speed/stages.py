@@ -1,0 +1,67 @@
+"""How near the matrix-bound stages come to the best product that this machine can do."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from oodflow import Store
+from oodflow.devices import choose_device, exact_arithmetic
+from oodflow.flows.paper.hutchinson import Dynamics
+from oodflow.flows.paper.networks import new_field
+from oodflow.images.data import Data
+from oodflow.spaces import reduced
+from parts import bench
+from parts.speed import backbone, photographs
+from parts.speed.timing import in_turns
+
+_PEAK_SHAPES = ((1024, 512, 1024), (2048, 2048, 2048))
+_U_NET_BATCH = 8
+
+
+@torch.no_grad()
+@exact_arithmetic()
+def run(arguments: argparse.Namespace) -> dict:
+    device = choose_device(arguments.device)
+    demo = Store(arguments.cache / "store").load("demo", device=arguments.device)._space(None)
+    dinov2 = photographs.detector(arguments, photographs.FULL_HD, "default")._space("dinov2")
+    files = Data(photographs.fresh(arguments.cache, photographs.FULL_HD)[: dinov2.batch_size])
+    frames = [item.frame(files.limits) for item in files]
+    thumbnails = demo._thumbnails(bench.fashion_test(arguments, demo.batch_size))
+    codes, patches = demo.autoencoder.encode(thumbnails), dinov2.backbone.embed(frames)[1]
+    countable = backbone.plain_model(device)
+    countable.set_attn_implementation("eager")
+    u_net = new_field(demo.feature_shape([frames[0][..., :1]]), demo.paper_hyperparameters.width)
+    dynamics = Dynamics(u_net.to(device).requires_grad_(False), torch.ones_like(codes[0]))
+
+    work = {
+        "flow": (demo.density.log_density, codes, _flops(demo.density.log_density, codes[:1])),
+        "autoencoder": (demo.autoencoder, thumbnails, _flops(demo.autoencoder, thumbnails[:1])),
+        "dinov2": (dinov2.backbone.embed, frames, _flops(countable, torch.zeros(1, 3, 224, 224, device=device))),
+        "patches": (dinov2._patch_distances, patches, 2 * patches[0].numel() * len(dinov2.patches)),
+    }
+    peaks = {}
+    for rows, inner, columns in _PEAK_SHAPES:
+        inputs, weight = torch.randn(rows, inner, device=device), torch.randn(columns, inner, device=device)
+        peaks[f"torch {rows}"] = (partial(torch.matmul, other=weight.T), inputs, 2 * weight.numel())
+        peaks[f"packed {rows}"] = (reduced.product(weight, None, "float32"), inputs, 2 * weight.numel())
+    sides = {name: partial(function, inputs) for name, (function, inputs, _) in (work | peaks).items()}
+    taken = in_turns(sides | {"u-net": partial(dynamics, codes.new_tensor(0.5), (codes[:_U_NET_BATCH], None))}, 5)
+    rates = {name: flops * len(inputs) / taken[name] / 1e9 for name, (_, inputs, flops) in (work | peaks).items()}
+    peak = max(rates[name] for name in peaks)
+    return {
+        "peak_gflops": peak,
+        "share_of_peak": {name: rates[name] / peak for name in work},
+        "ms_an_image": {name: 1000 * taken[name] / len(inputs) for name, (_, inputs, _) in work.items()},
+        "u_net_ms_an_evaluation": 1000 * taken["u-net"] / _U_NET_BATCH,
+        "u_net_weights": sum(parameter.numel() for parameter in u_net.parameters()),
+    }
+
+
+def _flops(function: Callable, one_image: torch.Tensor) -> int:
+    """One row goes through torch's own products, which the counter knows."""
+    with FlopCounterMode(display=False) as counter:
+        function(one_image)
+    return counter.get_total_flops()

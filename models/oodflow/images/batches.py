@@ -1,0 +1,74 @@
+"""Decoding a stream of images in batches, with large files shared among threads."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+
+from oodflow.errors import InputError
+from oodflow.images.data import Data
+from oodflow.images.decode import Frame, Picture, decode
+from oodflow.images.limits import MEGABYTE, ImageLimits
+from oodflow.progress import Progress
+
+Outcome = Frame | InputError
+Batch = list[tuple[str, Outcome]]
+_Begun = tuple[str, Outcome | Future[Outcome]]
+
+_LARGE_FILE = 32 * 1024
+"""A smaller file is mostly Python's work, which threads only slow."""
+_MOST_THREADS = 8
+_MOST_BYTES_WAITING = 128 * MEGABYTE
+
+
+def decoded(data: Data, size: int, threads: int, read_ahead: bool, progress: Progress) -> Iterator[Batch]:
+    """In input order. With `read_ahead`, the next batch is decoded while the caller works on this one."""
+    pool, held = ThreadPoolExecutor(min(threads, _MOST_THREADS)), deque[list[_Begun]]()
+    try:
+        begun = _begin(data, pool, progress)
+        while batch := list(islice(begun, size)):
+            held.append(batch)
+            if len(held) > read_ahead:
+                yield _finish(held.popleft(), progress)
+        yield from (_finish(batch, progress) for batch in held)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _begin(data: Data, pool: ThreadPoolExecutor, progress: Progress) -> Iterator[_Begun]:
+    waiting, waiting_bytes = deque[tuple[Future[Outcome], int]](), 0
+    for count, item in enumerate(data, 1):
+        progress("decode", count, 0)
+        try:
+            picture = item.read()
+        except InputError as error:
+            yield item.name, error
+            continue
+        # Only bytes can wait: a caller may fill the same array or image again for the next item.
+        if not isinstance(picture, bytes) or len(picture) < _LARGE_FILE:
+            yield item.name, _outcome(picture, data.limits)
+            continue
+        while waiting and (waiting[0][0].done() or waiting_bytes > _MOST_BYTES_WAITING):
+            oldest, file_size = waiting.popleft()
+            oldest.result()
+            waiting_bytes -= file_size
+        waiting.append((pool.submit(_outcome, picture, data.limits), len(picture)))
+        waiting_bytes += len(picture)
+        yield item.name, waiting[-1][0]
+
+
+def _finish(begun: list[_Begun], progress: Progress) -> Batch:
+    batch = []
+    for name, outcome in begun:
+        if isinstance(outcome, Future):
+            outcome = outcome.result()
+            progress("decode", len(batch), 0)
+        batch.append((name, outcome))
+    return batch
+
+
+def _outcome(picture: Picture, limits: ImageLimits) -> Outcome:
+    try:
+        return decode(picture, limits)
+    except InputError as error:
+        return type(error)(str(error))  # the original's traceback holds the file and the half-made image

@@ -1,0 +1,115 @@
+"""A frozen backbone's dense layers and attention, in the precision that its detector was fitted in.
+
+Hardware without a precision rounds in the same places and multiplies in float32: as right, but no faster.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from oodflow.plan import Precision
+
+Product = Callable[[Tensor], Tensor]
+"""... x inputs to ... x outputs, both in float32."""
+
+_ATTENTION = "oodflow_bfloat16"
+_USUAL_ROWS = 512
+_X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
+def convert(model: Any, precision: Precision) -> None:
+    """Layer norms, activations and the residual stream stay in float32."""
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.forward = product(layer.weight, layer.bias, precision)  # type: ignore[assignment]
+    if precision != "float32" and model._supports_attention_backend:
+        from transformers import AttentionInterface
+
+        AttentionInterface.register(_ATTENTION, _attention)
+        model.set_attn_implementation(_ATTENTION)
+
+
+def product(weight: Tensor, bias: Tensor | None, precision: Precision) -> Product:
+    """`functional.linear` with these weights, which are laid out once for the processor."""
+    if precision == "int8":
+        return _Int8(weight, weight.new_zeros(len(weight)) if bias is None else bias)
+    if precision == "float32":
+        return _packed(weight, bias)
+    kind = _bfloat16_on(weight.device)
+    multiply = _packed(*(each if each is None else each.bfloat16().to(kind) for each in (weight, bias)))  # type: ignore[arg-type]
+    return lambda inputs: multiply(inputs.bfloat16().to(kind)).bfloat16().float()
+
+
+def _packed(weight: Tensor, bias: Tensor | None) -> Product:
+    if not (_X86 and weight.is_cpu):
+        return lambda inputs: functional.linear(inputs, weight, bias)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
+
+
+class _Int8:
+    """Each token spreads its own range over 256 levels, so nothing is clipped, however strange the image."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        scales = weight.abs().amax(1).clamp(min=1e-30) / 127
+        levels = (weight / scales[:, None]).round()
+        self._bias, self._sums = bias, levels.sum(1) * scales
+        native = weight.is_cpu and _has_int8()
+        self._multiply = _integer_product(levels, scales) if native else _packed(levels * scales[:, None], None)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        low = inputs.amin(-1, keepdim=True)
+        step = (inputs.amax(-1, keepdim=True) - low).div_(255).clamp_(min=1e-30)
+        levels = (inputs - low).mul_(1 / step).round_()
+        return self._multiply(levels).mul_(step).addcmul_(low, self._sums).add_(self._bias)
+
+
+def _integer_product(levels: Tensor, scales: Tensor) -> Product:
+    packed, zeros = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None), torch.zeros_like(scales).long()
+    # torch's direct cast to uint8 is not vectorised.
+    return lambda inputs: torch.ops.onednn.qlinear_pointwise(
+        inputs.int().to(torch.uint8), 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+
+
+def _attention(
+    _: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    scaling: float | None = None,
+    **__: Any,
+) -> tuple[Tensor, None]:
+    kind = _bfloat16_on(query.device)
+
+    def multiply(left: Tensor, right: Tensor) -> Tensor:
+        return (left.bfloat16().to(kind) @ right.bfloat16().to(kind)).bfloat16()
+
+    # A shift of all keys changes no weight, and centred ones keep more digits.
+    logits = multiply(query * (scaling or query.shape[-1] ** -0.5), (key - key.mean(-2, keepdim=True)).mT)
+    weights = (logits if mask is None else logits + mask).softmax(-1)
+    return multiply(weights, value).transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format), None
+
+
+@cache
+def _bfloat16_on(device: torch.device) -> torch.dtype:
+    """What bfloat16 numbers are multiplied as."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = _X86 and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+@cache
+def _has_int8() -> bool:
+    """Without VNNI, oneDNN's sums of pairs overflow 16 bits."""
+    if not _X86:
+        return False
+    found = _integer_product(torch.full((64, 64), 127), torch.ones(64))(torch.full((64, 64), 255))
+    return bool((found == 64 * 127 * 255).all())
