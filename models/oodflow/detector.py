@@ -2,26 +2,21 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import safetensors.torch
-import torch
 from torch import nn
 
 from oodflow.devices import choose_device
 from oodflow.errors import InputError
 from oodflow.fitting import pipeline, probes
-from oodflow.flows.pcf.density import PcfDensity
-from oodflow.images.batches import Batch, decoded
 from oodflow.images.data import Data, Images
-from oodflow.images.decode import Frame
 from oodflow.plan import DensityName, Plan, Precision, Recipe
 from oodflow.progress import Progress, silent
-from oodflow.results import Heatmap, Result, SpaceResult
-from oodflow.scoring import reasons
-from oodflow.scoring.signals import LIKELIHOOD, PATCHES, Values, key_of
-from oodflow.spaces.base import Reading, Space
+from oodflow.results import Result
+from oodflow.scorer import Scored, Scorer
+from oodflow.spaces.base import Space
 from oodflow.spaces.names import check_spaces
 from oodflow.spaces.readings import read_spaces, values_of
 from oodflow.spaces.registry import open_space
@@ -29,14 +24,6 @@ from oodflow.spaces.sampling import sample_images
 from oodflow.stages import Stage, Stages
 from oodflow.storage.files import Files
 from oodflow.storage.record import Record
-
-
-class Scored(NamedTuple):
-    """A result and what lies behind it: the frame with its raw signals and measurements, or the error."""
-
-    result: Result
-    source: Frame | InputError
-    values: dict[str, float]
 
 
 class Detector:
@@ -121,67 +108,8 @@ class Detector:
     def _scored(
         self, images: Images, alpha: float | None = None, explain: bool = False, progress: Progress = silent
     ) -> Iterator[Scored]:
-        """Stream results, holding one batch of frames at a time, or two on a GPU."""
-        alpha, size = self._record.manifest.alpha(alpha), min(space.rows_a_batch for space in self._spaces)
-        # On a CPU the model already takes every core, and decoding beside it would stall its threads.
-        read_ahead = self._spaces[0].device.type == "cuda"
-        for batch in decoded(Data.of(images), size, torch.get_num_threads(), read_ahead, progress):
-            yield from self._score_batch(batch, alpha, explain, progress)
-
-    def _score_batch(self, batch: Batch, alpha: float, explain: bool, progress: Progress) -> Iterator[Scored]:
-        readable = [(name, frame) for name, frame in batch if not isinstance(frame, InputError)]
-        scored = self._score_frames(readable, alpha, explain, progress)
-        for name, frame in batch:
-            failed = isinstance(frame, InputError)
-            yield Scored(Result(filename=name, error=str(frame)), frame, {}) if failed else next(scored)
-
-    def _score_frames(
-        self, named: list[tuple[str, Frame]], alpha: float, explain: bool, progress: Progress
-    ) -> Iterator[Scored]:
-        reference = self._record.reference
-        readings = read_spaces(self._spaces, [frame for _, frame in named], Stages(progress), "score")
-        values = values_of(self._spaces, readings)
-        scores = reference.scores(values)
-        p_values, spaces = reference.p_values(scores).tolist(), self._space_results(values)
-        ranks = self._local_ranks(readings[0]) if explain else None
-        for row, (name, frame) in enumerate(named):
-            own = {key: float(column[row]) for key, column in values.items()}
-            result = Result(
-                filename=name,
-                ood=p_values[row] <= alpha,
-                p_value=p_values[row],
-                score=scores[row],
-                spaces={space: results[row] for space, results in spaces.items()},
-                reasons=reasons.explain(reference, own) if explain else None,
-                heatmap=self._heatmap(readings, row) if explain else None,
-                local_rank=ranks[row] if ranks else None,
-            )
-            yield Scored(result, frame, own)
-
-    def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
-        results = {}
-        for space in self.spaces:
-            key = key_of(space, LIKELIHOOD)
-            normal, found = self._record.manifest.signals[key], values[key]
-            results[space] = [
-                SpaceResult(log_likelihood=likelihood, percentile=percentile, z_score=z_score)
-                for likelihood, percentile, z_score in zip(
-                    found, normal.percentile(found), normal.z_score(found), strict=True
-                )
-            ]
-        return results
-
-    def _heatmap(self, readings: list[Reading], row: int) -> Heatmap | None:
-        each = zip(self._spaces, readings, self._record.manifest.spaces, strict=True)
-        for space, reading, record in sorted(each, key=lambda entry: entry[0].heat_signal != PATCHES):
-            if space.heat_signal and reading.heat is not None:
-                scaled = reading.heat[row].double() / record.heat_scale
-                return Heatmap(signal=key_of(space.name, space.heat_signal), values=scaled.round(decimals=2).tolist())
-        return None
-
-    def _local_ranks(self, reading: Reading) -> list[int] | None:
-        density = self._spaces[0].density
-        return density.local_rank(reading.features).tolist() if isinstance(density, PcfDensity) else None
+        scorer = Scorer(self._spaces, self._record, self._record.manifest.alpha(alpha), explain, progress)
+        return scorer.stream(Data.of(images))
 
     def _weights(self) -> bytes:
         state = nn.ModuleList(self._spaces).state_dict()

@@ -9,12 +9,13 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from oodflow.detector import Detector, Scored
+from oodflow.detector import Detector
 from oodflow.devices import choose_device
 from oodflow.errors import InputError, LimitError, OodflowError, UnavailableError
 from oodflow.images.data import Data
 from oodflow.images.items import Item
 from oodflow.images.thumbnails import thumbnail_url
+from oodflow.scorer import Scored
 from oodflow.store import Store
 from oodflow_worker.jobs.records import FitOptions
 from oodflow_worker.jobs.store import JobStore

@@ -58,7 +58,7 @@ def _begin(data: Data, pool: ThreadPoolExecutor, progress: Progress) -> Iterator
 
 
 def _finish(begun: list[_Begun], progress: Progress) -> Batch:
-    batch = []
+    batch: Batch = []
     for name, outcome in begun:
         if isinstance(outcome, Future):
             outcome = outcome.result()
