@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 
+from oodflow.cores import keep_freed_memory
 from oodflow.errors import InputError, UnavailableError
 
 _BYTES_A_BATCH, _MOST_BATCH_SCALE = 2 * 2**30, 16
@@ -26,6 +27,7 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UnavailableError(f"no device {name}: torch sees {torch.cuda.device_count()} GPUs here; use cpu or auto")
+    keep_freed_memory()
     return device
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from oodflow import cores
 from oodflow.images.decode import Frame, resize
 from oodflow.plan import Precision
 from oodflow.spaces import reduced
@@ -17,6 +18,8 @@ from oodflow.spaces.hub import Origin
 
 DINOV2_SMALL = "facebook/dinov2-small"
 _DEFAULT_SIDE = 224
+_CACHED_FRAMES = 4
+"""So few that their activations stay in the processor's cache."""
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
@@ -37,6 +40,12 @@ class Backbone:
 
     def features(self, frames: list[Frame]) -> tuple[Tensor, Tensor]:
         """For the whole frame, N x D, and for its patches, N x rows x columns x D."""
+        if self._device.type == "cuda":
+            return self._features(frames)
+        whole, patches = zip(*cores.side_by_side(self._features, frames, _CACHED_FRAMES), strict=True)
+        return torch.cat(whole), torch.cat(patches)
+
+    def _features(self, frames: list[Frame]) -> tuple[Tensor, Tensor]:
         pixels = to_tensor(resize(frames, self._side, self._side), self._device)
         tokens = self._model(pixel_values=(pixels - self._mean) / self._deviation).last_hidden_state
         if tokens.ndim == 4:  # a convolutional network

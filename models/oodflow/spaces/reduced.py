@@ -3,6 +3,7 @@
 Hardware without a precision rounds in the same places and multiplies in float32: as right, but no faster.
 """
 
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ Product = Callable[[Tensor], Tensor]
 
 _ATTENTION = "oodflow_bfloat16"
 _USUAL_ROWS = 512
+_last = threading.local()
 _X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
@@ -52,27 +54,38 @@ def _packed(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 class _Int8:
-    """Each token spreads its own range over 256 levels, so nothing is clipped, however strange the image."""
+    """Each token spreads its own range over the levels, so nothing is clipped, however strange the image."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         scales = weight.abs().amax(1).clamp(min=1e-30) / 127
         levels = (weight / scales[:, None]).round()
         self._bias, self._sums = bias, levels.sum(1) * scales
-        native = weight.is_cpu and _has_int8()
-        self._multiply = _integer_product(levels, scales) if native else _packed(levels * scales[:, None], None)
+        if weight.is_cpu and _has_int8():
+            self._multiply = _integer_product(levels, scales)
+        else:
+            in_floats = _packed(levels * scales[:, None], None)
+            self._multiply = lambda inputs: in_floats(inputs.float())
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        low = inputs.amin(-1, keepdim=True)
-        step = (inputs.amax(-1, keepdim=True) - low).div_(255).clamp_(min=1e-30)
-        levels = (inputs - low).mul_(1 / step).round_()
+        levels, low, step = _quantised(inputs)
         return self._multiply(levels).mul_(step).addcmul_(low, self._sums).add_(self._bias)
+
+
+def _quantised(inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """inputs = low + step * levels. The last is remembered, since query, key and value have one input."""
+    if getattr(_last, "inputs", None) is not inputs:
+        low, high = inputs.amin(-1, keepdim=True), inputs.amax(-1, keepdim=True)
+        middle, step = low.lerp(high, 0.5), high.sub_(low).div_(253).clamp_(min=1e-30)
+        # torch casts fast only to signed bytes, and oneDNN multiplies fast only unsigned ones.
+        levels = (inputs - middle).div_(step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
+        _last.inputs, _last.found = inputs, (levels, middle.sub_(step, alpha=128), step)
+    return _last.found
 
 
 def _integer_product(levels: Tensor, scales: Tensor) -> Product:
     packed, zeros = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None), torch.zeros_like(scales).long()
-    # torch's direct cast to uint8 is not vectorised.
-    return lambda inputs: torch.ops.onednn.qlinear_pointwise(
-        inputs.int().to(torch.uint8), 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    return lambda inputs: torch.ops.onednn.qlinear_pointwise.default(
+        inputs, 1.0, 0, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
     )
 
 
@@ -85,15 +98,12 @@ def _attention(
     scaling: float | None = None,
     **__: Any,
 ) -> tuple[Tensor, None]:
-    kind = _bfloat16_on(query.device)
-
-    def multiply(left: Tensor, right: Tensor) -> Tensor:
-        return (left.bfloat16().to(kind) @ right.bfloat16().to(kind)).bfloat16()
-
-    # A shift of all keys changes no weight, and centred ones keep more digits.
-    logits = multiply(query * (scaling or query.shape[-1] ** -0.5), (key - key.mean(-2, keepdim=True)).mT)
+    kind, dense = _bfloat16_on(query.device), torch.contiguous_format
+    key = key - key.mean(-2, keepdim=True)  # changes no weight, and keeps more digits
+    query, key, value = (each.to(torch.bfloat16, memory_format=dense).to(kind) for each in (query, key, value))
+    logits = (query.mul_(scaling or query.shape[-1] ** -0.5) @ key.mT).bfloat16()
     weights = (logits if mask is None else logits + mask).softmax(-1)
-    return multiply(weights, value).transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format), None
+    return (weights.to(kind) @ value).bfloat16().transpose(1, 2).to(torch.float32, memory_format=dense), None
 
 
 @cache
@@ -111,5 +121,5 @@ def _has_int8() -> bool:
     """Without VNNI, oneDNN's sums of pairs overflow 16 bits."""
     if not _X86:
         return False
-    found = _integer_product(torch.full((64, 64), 127), torch.ones(64))(torch.full((64, 64), 255))
+    found = _integer_product(torch.full((64, 64), 127), torch.ones(64))(torch.full((64, 64), 255).byte())
     return bool((found == 64 * 127 * 255).all())
