@@ -8,33 +8,42 @@ from functools import cache
 from typing import TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _MOST_TEAMS = 4
 """More would queue for Python's lock."""
-_Rows = TypeVar("_Rows", list, torch.Tensor)
+_Row = TypeVar("_Row")
 _Done = TypeVar("_Done")
 
 
-def side_by_side(work: Callable[[_Rows], _Done], rows: _Rows, most: int, least: int = 1) -> list[_Done]:
-    """`work` on slices of up to `most` rows, without gradients. Teams of threads share them, if each gets `least`."""
-    threads, work = torch.get_num_threads(), torch.no_grad()(work)
-    teams = max(count for count in range(1, _MOST_TEAMS + 1) if threads % count == 0)
-    teams = teams if len(rows) >= teams * least else 1
+def side_by_side(work: Callable[[list[_Row]], _Done], rows: list[_Row], most: int, rows_a_thread: float) -> list[_Done]:
+    """`work` on slices of up to `most` rows, without gradients, shared among teams of torch's threads.
+
+    A thread is woken only for each `rows_a_thread` rows, since for less the waking costs more than it saves.
+    """
+    threads = max(1, min(torch.get_num_threads(), int(len(rows) / rows_a_thread)))
+    teams = max(count for count in range(1, min(_MOST_TEAMS, len(rows)) + 1) if threads % count == 0)
     count = min(len(rows), teams * math.ceil(len(rows) / (teams * most)))
     parts = [rows[len(rows) * index // count : len(rows) * (index + 1) // count] for index in range(count)]
-    return list(map(work, parts) if teams == 1 else _pool(os.getpid(), teams, threads // teams).map(work, parts))
+
+    def in_a_team(part: list[_Row]) -> _Done:
+        torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo ours
+        with _openmp().limit(limits=threads // teams), torch.no_grad():
+            return work(part)
+
+    return list(map(in_a_team, parts) if teams == 1 else _pool(os.getpid(), teams).map(in_a_team, parts))
 
 
 @cache
-def _pool(_process: int, size: int, threads_each: int) -> ThreadPoolExecutor:
+def _openmp() -> ThreadpoolController:
+    """Its limits hold for the calling thread alone."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
+@cache
+def _pool(_process: int, size: int) -> ThreadPoolExecutor:
     """A forked process needs its own."""
-
-    def limit() -> None:
-        torch.get_num_threads()  # torch sets a thread's count on first use, which would undo ours
-        threadpool_limits(threads_each, "openmp")
-
-    return ThreadPoolExecutor(size, initializer=limit)
+    return ThreadPoolExecutor(size)
 
 
 @cache

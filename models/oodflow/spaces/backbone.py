@@ -42,7 +42,8 @@ class Backbone:
         """For the whole frame, N x D, and for its patches, N x rows x columns x D."""
         if self._device.type == "cuda":
             return self._features(frames)
-        whole, patches = zip(*cores.side_by_side(self._features, frames, _CACHED_FRAMES), strict=True)
+        parts = cores.side_by_side(self._features, frames, _CACHED_FRAMES, rows_a_thread=1 / 8)
+        whole, patches = zip(*parts, strict=True)
         return torch.cat(whole), torch.cat(patches)
 
     def _features(self, frames: list[Frame]) -> tuple[Tensor, Tensor]:

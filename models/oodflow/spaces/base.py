@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -35,6 +35,12 @@ class Reading:
     """N numbers for each signal and measurement; `oodflow.scoring.signals` lists the kinds."""
     heat: Tensor | None = None
     """N x rows x columns: how strange each part of the frame is."""
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        heats = [part.heat for part in parts if part.heat is not None]
+        values = {kind: torch.cat([part.values[kind] for part in parts]) for kind in parts[0].values}
+        return cls(torch.cat([part.features for part in parts]), values, torch.cat(heats) if heats else None)
 
 
 @dataclass

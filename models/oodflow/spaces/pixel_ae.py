@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from oodflow import cores
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.paper.straight_path import Hyperparameters
 from oodflow.flows.pcf.density import PcfDensity
@@ -24,6 +25,7 @@ _PROFILE_WIDTH = _LEARNED_ENERGIES + photometry.PROFILE_WIDTH
 _LEAST_PROFILE_DEVIATION = 0.05
 """A 5% change in an energy is never remarkable, however still the camera."""
 _SMALL_FRAME = 64 * 64
+_ROUND_ROWS, _CACHED_THUMBNAILS = 4, 64
 
 
 class PixelAeSpace(Space, Decodable):
@@ -62,6 +64,11 @@ class PixelAeSpace(Space, Decodable):
         return self.autoencoder.decode(features)
 
     def read(self, frames: list[Frame]) -> Reading:
+        if self.paper or self.device.type == "cuda":
+            return self._read(frames)
+        return Reading.joined(cores.side_by_side(self._read, frames, self.batch_size, self.batch_size / 12))
+
+    def _read(self, frames: list[Frame]) -> Reading:
         codes, errors, photometric, measurements = self._measure(frames)
         signals = {LIKELIHOOD: self.density.log_density(codes)}
         if not self.paper:
@@ -105,11 +112,14 @@ class PixelAeSpace(Space, Decodable):
 
     def _measure(self, frames: list[Frame]) -> tuple[Tensor, Tensor, Tensor, dict[str, Tensor]]:
         """The codes, the squared error on a 16 x 16 grid, the photometric energies, and the measurements."""
-        thumbnails = self._thumbnails(frames)
-        codes, rebuilt = self.autoencoder(thumbnails)
+        thumbnails, (height, width) = self._thumbnails(frames), (self.settings[side] for side in ("height", "width"))
+        # oneDNN compiles kernels for each size of batch, and keeps too few for all the sizes that a service sees.
+        padding = -len(frames) % _ROUND_ROWS if len(frames) > _ROUND_ROWS else 0
+        padded = functional.pad(thumbnails, (0,) * 7 + (padding,))
+        parts = [self.autoencoder(part) for part in padded.split(_CACHED_THUMBNAILS if padded.is_cpu else len(padded))]
+        codes, rebuilt = (torch.cat(each)[: len(frames)] for each in zip(*parts, strict=True))
         errors = functional.avg_pool2d((rebuilt - thumbnails).square().mean(1), 2)
-        images = to_tensor(resize(frames, self.settings["height"], self.settings["width"]), self.device)
-        photometric, measurements = self.photometer(images)
+        photometric, measurements = self.photometer(resize(frames, height, width))
         return codes, errors, photometric, measurements
 
     def _profile(self, codes: Tensor, errors: Tensor, photometric: Tensor) -> Tensor:
