@@ -28,7 +28,7 @@ def side_by_side(work: Callable[[list[_Row]], _Done], rows: list[_Row], most: in
 
     def in_a_team(part: list[_Row]) -> _Done:
         torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo ours
-        with _openmp().limit(limits=threads // teams), torch.no_grad():
+        with _openmp().limit(limits=threads // teams), torch.inference_mode():
             return work(part)
 
     return list(map(in_a_team, parts) if teams == 1 else _pool(os.getpid(), teams).map(in_a_team, parts))

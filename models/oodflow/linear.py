@@ -1,11 +1,19 @@
 """Matrix products at the speed that the processor allows."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+Product = Callable[[Tensor], Tensor]
+"""... x inputs to ... x outputs."""
+
+ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+_USUAL_ROWS = 512
+_WORTHWHILE_WEIGHTS = 2**15
 _WORTHWHILE_ROWS, _WORTHWHILE_TRAINING_ROWS = 8, 64
-_ONEDNN_IS_FASTER = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_IS_FASTER = ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -15,6 +23,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """
     rows, training = inputs.numel() // inputs.shape[-1], torch.is_grad_enabled()
     worthwhile = rows >= (_WORTHWHILE_TRAINING_ROWS if training else _WORTHWHILE_ROWS)
+    worthwhile &= training or weight.numel() >= _WORTHWHILE_WEIGHTS
     if not (_ONEDNN_IS_FASTER and worthwhile and inputs.is_cpu and inputs.dtype == torch.float32):
         return functional.linear(inputs, weight, bias)
     if not training:
@@ -23,6 +32,15 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     # Dilation changes nothing at 1 x 1, but without it a single thread would go back to MKL.
     product = functional.conv2d(pixels, weight[:, :, None, None], bias, dilation=2)
     return product.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+
+
+def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
+    """`functional.linear` with weights that no longer change, and so can be laid out once for the processor."""
+    weight, bias = weight.detach(), None if bias is None else bias.detach()
+    if not (ONEDNN and weight.is_cpu and weight.dtype != torch.float64 and weight.numel() >= _WORTHWHILE_WEIGHTS):
+        return lambda inputs: functional.linear(inputs, weight, bias)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
 
 
 class Linear(nn.Linear):

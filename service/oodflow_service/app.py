@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -24,6 +25,8 @@ from oodflow_worker import logs
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than the idle time of common clients and load balancers, so that they close first and no request is cut."""
+_SWITCH_SECONDS = 0.0002
+"""The threads that feed the workers must not wait Python's usual 5 ms for a busy event loop, at every system call."""
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,7 @@ def run(settings: ServiceSettings) -> None:
     settings.check_access()
     listener = _listen(settings.host, settings.port)
     logs.configure(settings.log_format)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     config = uvicorn.Config(
         create_app(Parts(settings)),
         log_config=None,

@@ -1,6 +1,8 @@
 """Score requests on their way to a worker. Those that wait together travel as one task."""
 
 import asyncio
+import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +35,7 @@ class Terms:
 class _Waiting:
     terms: Terms
     upload: Upload
+    request: object
     request_id: str = field(default_factory=logs.request_id.get)
     entry: asyncio.Future[Entry] = field(default_factory=asyncio.Future)
 
@@ -45,7 +48,8 @@ class LiveScorer:
         self._settings = settings
         self._threads = ThreadPoolExecutor(_MOST_TASKS)
         self._waiting: deque[_Waiting] = deque()
-        self._in_flight: set[asyncio.Task[None]] = set()
+        self._lock = threading.Lock()
+        self._feeders = 0
         self._workers = 1
         self._requests = self._held_bytes = 0
 
@@ -75,17 +79,19 @@ class LiveScorer:
             self._held_bytes -= own_bytes
 
     async def score(self, terms: Terms, uploads: list[Upload]) -> list[Entry]:
-        own = [_Waiting(terms, upload) for upload in uploads]
-        self._waiting.extend(own)
+        own = [_Waiting(terms, upload, asyncio.current_task()) for upload in uploads]
+        with self._lock:
+            self._waiting.extend(own)
         self._dispatch()
         try:
             async with asyncio.timeout(self._settings.request_seconds):
-                return await asyncio.gather(*(each.entry for each in own))
+                return [await each.entry for each in own]
         except TimeoutError:
             raise timed_out(self._settings.request_seconds) from None
         finally:
             for each in own:
-                each.entry.cancel()
+                if not each.entry.cancel() and not each.entry.cancelled():
+                    each.entry.exception()  # or asyncio would log it for each image
 
     async def follow_workers(self) -> None:
         while True:
@@ -97,43 +103,50 @@ class LiveScorer:
             await asyncio.sleep(1)
 
     def _dispatch(self) -> None:
-        # With no worker, every waiting request should learn so at once, not in turn.
-        while self._waiting and len(self._in_flight) < min(self._workers or _MOST_TASKS, _MOST_TASKS):
-            if batch := self._next_batch():
-                task = asyncio.create_task(self._run(batch))
-                self._in_flight.add(task)
-                task.add_done_callback(self._landed)
+        with self._lock:
+            if self._waiting and self._feeders < self._most_feeders:
+                self._feeders += 1
+                self._threads.submit(self._feed)
 
-    def _landed(self, task: asyncio.Task[None]) -> None:
-        self._in_flight.discard(task)
-        self._dispatch()
+    @property
+    def _most_feeders(self) -> int:
+        """With no worker, every waiting request should learn so at once, not in turn."""
+        return min(self._workers or _MOST_TASKS, _MOST_TASKS)
+
+    def _feed(self) -> None:
+        """In a thread, so that a worker gets its next task while the event loop is busy with the last one's answers."""
+        while batch := self._next_batch():
+            self._dispatch()
+            outcome: list[Entry] | Exception
+            try:
+                outcome = self._ask(batch)
+            except Exception as error:
+                outcome = error
+            batch[0].entry.get_loop().call_soon_threadsafe(_deliver, batch, outcome)
 
     def _next_batch(self) -> list[_Waiting]:
+        """A feeder that gets none has ended."""
+        # A share for each worker and one for the front end: if all travelled together, each would wait for the other.
+        most_requests = math.ceil(self._requests / (self._workers + 1))
         batch: list[_Waiting] = []
-        others, size = [], 0
-        while self._waiting and len(batch) < _TASK_IMAGES and size < _TASK_BYTES:
-            each = self._waiting.popleft()
-            if each.entry.done():
-                continue
-            if batch and each.terms != batch[0].terms:
-                others.append(each)
-            else:
-                batch.append(each)
-                size += len(each.upload.data)
-        self._waiting.extendleft(reversed(others))
+        others, requests, size = [], set[object](), 0
+        with self._lock:
+            while self._waiting and self._feeders <= self._most_feeders:
+                full = len(requests) >= max(1, most_requests) and self._waiting[0].request not in requests
+                if full or len(batch) == _TASK_IMAGES or size >= _TASK_BYTES:
+                    break
+                each = self._waiting.popleft()
+                if each.entry.done():
+                    continue
+                if batch and each.terms != batch[0].terms:
+                    others.append(each)
+                else:
+                    batch.append(each)
+                    requests.add(each.request)
+                    size += len(each.upload.data)
+            self._waiting.extendleft(reversed(others))
+            self._feeders -= not batch
         return batch
-
-    async def _run(self, batch: list[_Waiting]) -> None:
-        try:
-            entries = await asyncio.get_running_loop().run_in_executor(self._threads, self._ask, batch)
-        except Exception as error:
-            for each in batch:
-                if not each.entry.done():
-                    each.entry.set_exception(error)
-        else:
-            for each, entry in zip(batch, entries, strict=True):
-                if not each.entry.done():
-                    each.entry.set_result(entry)
 
     def _ask(self, batch: list[_Waiting]) -> list[Entry]:
         terms = batch[0].terms
@@ -147,3 +160,13 @@ class LiveScorer:
         )
         reply = self._queue.ask(task.packed([each.upload for each in batch]), self._settings.request_seconds)
         return Reply.model_validate_json(reply).checked().entries
+
+
+def _deliver(batch: list[_Waiting], outcome: list[Entry] | Exception) -> None:
+    for index, each in enumerate(batch):
+        if each.entry.done():
+            continue
+        if isinstance(outcome, Exception):
+            each.entry.set_exception(outcome)
+        else:
+            each.entry.set_result(outcome[index])

@@ -6,7 +6,7 @@ from torch.distributions import Categorical, MixtureSameFamily, MultivariateNorm
 from torchdiffeq import odeint
 
 from oodflow.flows.cfm import CfmDensity
-from oodflow.flows.field import Field
+from oodflow.flows.field import Field, FrozenField
 from oodflow.flows.likelihood import log_likelihood
 from oodflow.flows.solver import Solver
 from oodflow.flows.whitening import Whitening, standard_normal_log_density
@@ -34,7 +34,8 @@ def autograd_divergence(field, angle, points):
 @pytest.mark.parametrize("angle", [0, 0.4, math.pi / 2])
 def test_the_closed_form_divergence_is_autograds_trace(angle):
     field, points, angle = random_field(), torch.randn(7, 5).double(), torch.tensor(angle).double()
-    _, divergence = field.with_divergence(field.moments(angle), points, field.coupling())
+    fixed = FrozenField(field, angle)
+    _, divergence = fixed.with_divergence(fixed.moments[0], points)
     torch.testing.assert_close(divergence, autograd_divergence(field, angle, points))
 
 
@@ -65,9 +66,7 @@ def test_the_fitted_rule_gives_that_gaussian_too_and_holds_far_from_its_points()
     field.time_out.bias[-3:] = 0.5
     solver.fit(field, torch.randn(100, 3), 0.01)
     expected = torch.distributions.Normal(0, math.exp(0.5 * math.pi / 2)).log_prob(points).sum(1)
-    torch.testing.assert_close(
-        solver.log_likelihood(field, points, field.coupling()).float(), expected, atol=1e-3, rtol=0
-    )
+    torch.testing.assert_close(solver.log_likelihood(points).float(), expected, atol=1e-3, rtol=0)
 
 
 @torch.no_grad()
@@ -75,7 +74,7 @@ def test_the_fitted_rule_takes_the_steps_that_its_tolerance_needs():
     field, fresh, steps = random_field().float(), torch.randn(500, 5), []
     for tolerance in (1e-2, 1e-4):
         (solver := Solver()).fit(field, torch.randn(320, 5), tolerance)
-        error = solver.log_likelihood(field, fresh, field.coupling()) - log_likelihood(field, fresh, 32)
+        error = solver.log_likelihood(fresh) - log_likelihood(field, fresh, 32)
         assert error.abs().mean() < 1.3 * tolerance
         steps.append(int(solver.steps))
     assert steps[0] < steps[1] < 48

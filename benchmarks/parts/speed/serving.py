@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import psutil
 import torch
 
 from parts import bench, servers
@@ -56,7 +57,16 @@ def _litserve(cluster: Cluster, device: str, settings: dict, bodies: list[bytes]
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads() if settings["all_threads"] else 1)}
     env = threads | ({} if settings["spin"] else {"OMP_WAIT_POLICY": "PASSIVE"})
     script = Path(__file__).with_name("litserve_app.py")
-    cluster.run(sys.executable, "-P", script, given, port=port, env=env).wait("/health")
-    send = partial(load.post, port, "/predict", bodies, _CLIENTS, kind="application/json")
+    server = cluster.run(sys.executable, "-P", script, given, port=port, env=env).wait("/health")
+    processes = [psutil.Process(server.popen.pid), *server.children()]
+
+    def send(count: int) -> load.Load:
+        for process in processes:
+            process.resume()
+        found = load.post(port, "/predict", bodies, _CLIENTS, count, "application/json")
+        for process in processes:
+            process.suspend()  # it polls when idle, which would slow the other side
+        return found
+
     send(500)
     return send

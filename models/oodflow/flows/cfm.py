@@ -18,14 +18,11 @@ _SAMPLING_STEPS = 12
 class CfmDensity(Density):
     """Starts as the best Gaussian, and moves only as far as held-out data agrees: if nowhere, it takes no step."""
 
-    coupling: Tensor
-
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__(width)
         self.field = Field(width, hidden)
         self.solver = Solver()
-        self.register_buffer("coupling", torch.zeros(hidden, hidden), persistent=False)
-        self.register_load_state_dict_post_hook(lambda density, _: density._refresh())
+        self.register_load_state_dict_post_hook(lambda density, _: density.solver.attach(density.field))
 
     @property
     def evaluations(self) -> int:
@@ -37,12 +34,10 @@ class CfmDensity(Density):
         training, validation = self.whitening(training), self.whitening(validation)
         if matching.train(self.field, training, validation, self.whitening.ridge_share.sqrt(), stage):
             self._fit_solver(validation[:_MOST_OF_THEM_HELD_OUT])
-        self._refresh()
 
     @torch.no_grad()
     def log_density(self, features: Tensor) -> Tensor:
-        whitened = self.solver.log_likelihood(self.field, self.whitening(features), self.coupling)
-        return whitened + self.whitening.log_determinant
+        return self.solver.log_likelihood(self.whitening(features)) + self.whitening.log_determinant
 
     @torch.no_grad()
     def generate(self, noise: Tensor) -> Tensor:
@@ -60,7 +55,3 @@ class CfmDensity(Density):
         spread = float(likelihood.log_likelihood(self.field, held_out, 2).std())
         tolerance = max(_LEAST_TOLERANCE, _TOLERATED_SHARE_OF_SPREAD * spread)
         self.solver.fit(self.field, torch.cat([held_out, samples]), tolerance)
-
-    @torch.no_grad()
-    def _refresh(self) -> None:
-        self.coupling.copy_(self.field.coupling())

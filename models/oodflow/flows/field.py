@@ -1,13 +1,28 @@
 """A vector field whose divergence has a closed form."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.linear import Linear, linear
+from oodflow.linear import Linear, Product, frozen
 
 _HARMONICS = 4
 _TIME_WIDTH = 32
+_times_silu_slope = torch.ops.aten.silu_backward.default
+
+
+class Moment(NamedTuple):
+    """What depends on time alone: 1 + g1, b1, 1 + g2, b2, c and sum(c)."""
+
+    scale1: Tensor
+    shift1: Tensor
+    scale2: Tensor
+    shift2: Tensor
+    diagonal: Tensor
+    trace: Tensor
 
 
 class Field(nn.Module):
@@ -32,34 +47,37 @@ class Field(nn.Module):
 
     def forward(self, angle: Tensor, points: Tensor) -> Tensor:
         """The velocity at N x width points, for one angle or N of them."""
-        return self.velocity(self.moments(angle), points)
+        return _layers((self.first, self.second, self.last), self.moment(angle), points)[0]
 
-    def moments(self, angles: Tensor) -> Tensor:
-        """All that depends on time alone: one row of 1 + g1, b1, 1 + g2, b2 and c for each angle."""
+    def moment(self, angles: Tensor) -> Moment:
+        """With a row for each angle."""
         phases = angles.reshape(-1, 1) * torch.arange(1, _HARMONICS + 1, device=angles.device)
         time = self.time_out(functional.silu(self.time_in(torch.cat([phases.sin(), phases.cos()], -1))))
         gain1, shift1, gain2, shift2, diagonal = time.split(self._sizes, -1)
-        return torch.cat([1 + gain1, shift1, 1 + gain2, shift2, diagonal], -1)
-
-    def coupling(self) -> Tensor:
-        """M, which depends on the weights alone."""
-        return self.second.weight * (self.first.weight @ self.last.weight).T
-
-    def velocity(self, moment: Tensor, points: Tensor) -> Tensor:
-        return self._layers(moment, points)[0]
-
-    def with_divergence(self, moment: Tensor, points: Tensor, coupling: Tensor) -> tuple[Tensor, Tensor]:
-        velocity, input1, input2 = self._layers(moment, points)
-        scale1, _, scale2, _, diagonal = moment.split(self._sizes, -1)
-        slope1, slope2 = _scaled_silu_slope(scale1, input1), _scaled_silu_slope(scale2, input2)
-        return velocity, linear(slope1, coupling).mul_(slope2).sum(-1) + diagonal.sum(-1)
-
-    def _layers(self, moment: Tensor, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        scale1, shift1, scale2, shift2, diagonal = moment.split(self._sizes, -1)
-        input1 = torch.addcmul(shift1, self.first(points), scale1)
-        input2 = torch.addcmul(shift2, self.second(functional.silu(input1)), scale2)
-        return torch.addcmul(self.last(functional.silu(input2)), diagonal, points), input1, input2
+        return Moment(1 + gain1, shift1, 1 + gain2, shift2, diagonal, diagonal.sum(-1))
 
 
-def _scaled_silu_slope(scale: Tensor, inputs: Tensor) -> Tensor:
-    return torch.ops.aten.silu_backward(scale.expand_as(inputs), inputs)
+class FrozenField:
+    """A field as it is now, at a list of angles, with all that does not depend on the points worked out."""
+
+    @torch.no_grad()
+    def __init__(self, field: Field, angles: Tensor) -> None:
+        self.moments = [Moment(*row) for row in zip(*field.moment(angles), strict=True)]
+        self._dense = [frozen(layer.weight, layer.bias) for layer in (field.first, field.second, field.last)]
+        self._coupling = frozen(field.second.weight * (field.first.weight @ field.last.weight).T)
+
+    def velocity(self, moment: Moment, points: Tensor) -> Tensor:
+        return _layers(self._dense, moment, points)[0]
+
+    def with_divergence(self, moment: Moment, points: Tensor) -> tuple[Tensor, Tensor]:
+        velocity, input1, input2 = _layers(self._dense, moment, points)
+        coupled = self._coupling(_times_silu_slope(moment.scale1.expand_as(input1), input1))
+        return velocity, _times_silu_slope(coupled, input2) @ moment.scale2 + moment.trace
+
+
+def _layers(dense: Sequence[Product], moment: Moment, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """v, a1 and a2."""
+    first, second, last = dense
+    input1 = torch.addcmul(moment.shift1, first(points), moment.scale1)
+    input2 = torch.addcmul(moment.shift2, second(functional.silu(input1)), moment.scale2)
+    return torch.addcmul(last(functional.silu(input2)), moment.diagonal, points), input1, input2

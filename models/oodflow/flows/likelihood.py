@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from oodflow.flows.field import Field
+from oodflow.flows.field import Field, FrozenField
 from oodflow.flows.whitening import standard_normal_log_density
 
 DATA_ANGLE = math.pi / 2
@@ -20,14 +20,15 @@ def log_likelihood(field: Field, points: Tensor, steps: int) -> Tensor:
 
 def path(field: Field, points: Tensor, angles: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """At each angle, from the first: the points, and the integral of the divergence so far."""
-    coupling, ends, middles = field.coupling(), field.moments(angles), field.moments((angles[:-1] + angles[1:]) / 2)
+    fixed = FrozenField(field, torch.cat([angles, (angles[:-1] + angles[1:]) / 2]))
+    ends, middles = fixed.moments[: len(angles)], fixed.moments[len(angles) :]
     change = points.new_zeros(len(points), dtype=torch.float64)
     yield points, change
     for index, step in enumerate(angles.diff().tolist()):
-        v1, div1 = field.with_divergence(ends[index], points, coupling)
-        v2, div2 = field.with_divergence(middles[index], points.add(v1, alpha=step / 2), coupling)
-        v3, div3 = field.with_divergence(middles[index], points.add(v2, alpha=step / 2), coupling)
-        v4, div4 = field.with_divergence(ends[index + 1], points.add(v3, alpha=step), coupling)
+        v1, div1 = fixed.with_divergence(ends[index], points)
+        v2, div2 = fixed.with_divergence(middles[index], points.add(v1, alpha=step / 2))
+        v3, div3 = fixed.with_divergence(middles[index], points.add(v2, alpha=step / 2))
+        v4, div4 = fixed.with_divergence(ends[index + 1], points.add(v3, alpha=step))
         points = points.add((v1 + v4).add(v2 + v3, alpha=2), alpha=step / 6)
         change = change + step / 6 * (div1 + 2 * (div2 + div3) + div4)
         yield points, change

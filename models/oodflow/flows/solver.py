@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from oodflow.flows import likelihood
-from oodflow.flows.field import Field
+from oodflow.flows.field import Field, FrozenField
 from oodflow.flows.whitening import standard_normal_log_density
 
 _STEPS = (4, 6, 8, 12, 16, 24, 48)
@@ -38,11 +38,17 @@ class Solver(nn.Module):
         self.register_buffer("mixing", torch.zeros(_STEPS[-1], _STEPS[-1] + 1))
         self.register_buffer("weights", torch.zeros(_STEPS[-1] // 2, dtype=torch.float64))
         self.register_buffer("offset", torch.zeros((), dtype=torch.float64))
+        self._rows: list[Tensor] = []
 
-    def log_likelihood(self, field: Field, points: Tensor, coupling: Tensor) -> Tensor:
-        if not self.steps:
+    def attach(self, field: Field) -> None:
+        """Needed again whenever the field or this rule has changed."""
+        self._field = FrozenField(field, self.angles[: int(self.steps)])
+        self._rows = [self.mixing[step, : step + 2] for step in range(int(self.steps))]
+
+    def log_likelihood(self, points: Tensor) -> Tensor:
+        if not self._rows:
             return standard_normal_log_density(points)
-        noise, divergences = self._walk(field, points, coupling, lambda step, _: self.mixing[step, : step + 2])
+        noise, divergences = self._walk(points, lambda step, _: self._rows[step])
         return standard_normal_log_density(noise) + divergences @ self.weights[: divergences.shape[1]] + self.offset
 
     @torch.no_grad()
@@ -50,39 +56,37 @@ class Solver(nn.Module):
         """Take the fewest steps whose mean error is within `tolerance` nats. Even rows teach, and odd rows judge."""
         angles = likelihood.DATA_ANGLE * (1 - torch.linspace(0, 1, _STEPS[-1] + 1).to(points) ** _CROWDING)
         states, changes = zip(*likelihood.path(field, points, angles), strict=True)
-        exact, coupling = standard_normal_log_density(states[-1]) + changes[-1], field.coupling()
+        exact = standard_normal_log_density(states[-1]) + changes[-1]
         for steps in _STEPS:
             stride = _STEPS[-1] // steps
-            self._learn(field, coupling, angles[::stride], [state[::2] for state in states[::stride]], exact[::2])
-            if (self.log_likelihood(field, points[1::2], coupling) - exact[1::2]).abs().mean() <= tolerance:
+            self._learn(field, angles[::stride], [state[::2] for state in states[::stride]], exact[::2])
+            if (self.log_likelihood(points[1::2]) - exact[1::2]).abs().mean() <= tolerance:
                 return
 
-    def _learn(self, field: Field, coupling: Tensor, angles: Tensor, states: list[Tensor], exact: Tensor) -> None:
+    def _learn(self, field: Field, angles: Tensor, states: list[Tensor], exact: Tensor) -> None:
         """Each coefficient starts as that of Euler's or the midpoint rule, and moves by least squares."""
         self.steps.fill_(steps := len(angles) - 1)
         self.angles[:steps] = angles[:-1]
+        self.attach(field)
         euler = torch.cat([angles.new_ones(1), angles.diff()])
 
         def learn_row(step: int, history: Tensor) -> Tensor:
-            self.mixing[step, : step + 2] = _least_squares(history.T, states[step + 1].flatten(), euler[: step + 2])
-            return self.mixing[step, : step + 2]
+            return self._rows[step].copy_(_least_squares(history.T, states[step + 1].flatten(), euler[: step + 2]))
 
-        noise, divergences = self._walk(field, states[0], coupling, learn_row)
+        noise, divergences = self._walk(states[0], learn_row)
         change = exact - standard_normal_log_density(noise)
         weights = _least_squares(divergences - divergences.mean(0), change - change.mean(), angles[::2].diff())
         self.weights[: len(weights)] = weights
         self.offset.copy_((change - divergences @ weights).mean())
 
-    def _walk(
-        self, field: Field, points: Tensor, coupling: Tensor, row_of: Callable[[int, Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
+    def _walk(self, points: Tensor, row_of: Callable[[int, Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """The last points, and N x steps/2 divergences."""
-        moments = field.moments(self.angles[: int(self.steps)])
+        field, moments = self._field, self._field.moments
         history, divergences = points.new_empty(len(moments) + 1, *points.shape), []
         history[0] = points
         for step, moment in enumerate(moments):
             if step % 2:
-                history[step + 1], divergence = field.with_divergence(moment, points, coupling)
+                history[step + 1], divergence = field.with_divergence(moment, points)
                 divergences.append(divergence)
             else:
                 history[step + 1] = field.velocity(moment, points)

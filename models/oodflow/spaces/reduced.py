@@ -4,23 +4,17 @@ Hardware without a precision rounds in the same places and multiplies in float32
 """
 
 import threading
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from oodflow.linear import ONEDNN, Product, frozen
 from oodflow.plan import Precision
 
-Product = Callable[[Tensor], Tensor]
-"""... x inputs to ... x outputs, both in float32."""
-
 _ATTENTION = "oodflow_bfloat16"
-_USUAL_ROWS = 512
 _last = threading.local()
-_X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
 def convert(model: Any, precision: Precision) -> None:
@@ -36,21 +30,14 @@ def convert(model: Any, precision: Precision) -> None:
 
 
 def product(weight: Tensor, bias: Tensor | None, precision: Precision) -> Product:
-    """`functional.linear` with these weights, which are laid out once for the processor."""
+    """`functional.linear` with these weights, from float32 to float32."""
     if precision == "int8":
         return _Int8(weight, weight.new_zeros(len(weight)) if bias is None else bias)
     if precision == "float32":
-        return _packed(weight, bias)
+        return frozen(weight, bias)
     kind = _bfloat16_on(weight.device)
-    multiply = _packed(*(each if each is None else each.bfloat16().to(kind) for each in (weight, bias)))  # type: ignore[arg-type]
+    multiply = frozen(*(each if each is None else each.bfloat16().to(kind) for each in (weight, bias)))  # type: ignore[arg-type]
     return lambda inputs: multiply(inputs.bfloat16().to(kind)).bfloat16().float()
-
-
-def _packed(weight: Tensor, bias: Tensor | None) -> Product:
-    if not (_X86 and weight.is_cpu):
-        return lambda inputs: functional.linear(inputs, weight, bias)
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
 
 
 class _Int8:
@@ -63,7 +50,7 @@ class _Int8:
         if weight.is_cpu and _has_int8():
             self._multiply = _integer_product(levels, scales)
         else:
-            in_floats = _packed(levels * scales[:, None], None)
+            in_floats = frozen(levels * scales[:, None], None)
             self._multiply = lambda inputs: in_floats(inputs.float())
 
     def __call__(self, inputs: Tensor) -> Tensor:
@@ -112,14 +99,14 @@ def _bfloat16_on(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = _X86 and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        native = ONEDNN and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 
 @cache
 def _has_int8() -> bool:
     """Without VNNI, oneDNN's sums of pairs overflow 16 bits."""
-    if not _X86:
+    if not ONEDNN:
         return False
     found = _integer_product(torch.full((64, 64), 127), torch.ones(64))(torch.full((64, 64), 255).byte())
     return bool((found == 64 * 127 * 255).all())
