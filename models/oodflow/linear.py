@@ -11,7 +11,7 @@ Product = Callable[[Tensor], Tensor]
 
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _USUAL_ROWS = 512
-_WORTHWHILE_WEIGHTS = 2**15
+_WORTHWHILE_WEIGHTS = 2**14
 _WORTHWHILE_ROWS, _WORTHWHILE_TRAINING_ROWS = 8, 64
 _ONEDNN_IS_FASTER = ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 

@@ -1,6 +1,7 @@
 """Putting the front end together, and running it."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -47,6 +48,7 @@ def create_app(parts: Parts) -> FastAPI:
         version=version("oodflow"),
         lifespan=lifespan,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.parts = parts
@@ -76,6 +78,7 @@ def run(settings: ServiceSettings) -> None:
     )
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has drained
         signal.signal(number, lambda *_: None)
+    gc.freeze()  # or collections over the libraries' objects would show in the slowest requests
     log.info("serving on http://%s:%d", settings.host, settings.port)
     uvicorn.Server(config).run([listener])
 

@@ -1,5 +1,6 @@
 """Inside a child process: scoring and fitting, with detectors kept loaded."""
 
+import gc
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -101,6 +102,10 @@ class Engine:
         except UnavailableError as error:  # remembered, or every request for it would hold up the lane
             self._refused[detector] = time.monotonic() + _REFUSAL_SECONDS, str(error)
             raise
+        # A full collection over torch's objects would stall some request for a tenth of a second.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
         self._last_tick = 0  # the next report must go out, to end the patience that loading is given
         self._progress("load", 0, 0)
         return loaded

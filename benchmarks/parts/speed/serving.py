@@ -32,7 +32,7 @@ _CHANGES = (
 def run(arguments: argparse.Namespace) -> dict:
     images = [encoded(frame[..., 0]) for frame in bench.fashion_test(arguments, 1000)]
     bodies = [json.dumps({"image": base64.b64encode(image).decode()}).encode() for image in images]
-    count, best, best_rate = 500 if arguments.quick else 3000, _FIRST_SETTINGS, 0.0
+    count, best, best_rate = 500 if arguments.quick else 2000, _FIRST_SETTINGS, 0.0
     for change in ({}, *(() if arguments.quick else _CHANGES)):
         with servers.cluster(arguments) as cluster:
             rate = _litserve(cluster, arguments.device, settings := best | change, bodies)(count).rate
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> dict:
         ours(count)
         sides = {"oodflow": ours, "litserve": _litserve(cluster, arguments.device, best, bodies)}
         loads = dict.fromkeys(sides, load.NO_LOAD)
-        for _ in range(1 if arguments.quick else 7):
+        for _ in range(1 if arguments.quick else 12):
             for name, send in sides.items():
                 loads[name] += send(count)
     figures = {name: found.figures() for name, found in loads.items()}

@@ -20,6 +20,7 @@ Picture = bytes | np.ndarray | Image.Image
 
 FRAME_SIDE = 256
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+_JPEGS = ("JPEG", "MPO")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -44,7 +45,7 @@ def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS) -> Frame:
             image = array_to_image(picture) if isinstance(picture, np.ndarray) else picture
         limits.check_pixels(*image.size)
         # draft() changes the image in place, which a caller's own image must be spared.
-        small = _shrink_jpeg(image) if isinstance(picture, bytes) and image.format in ("JPEG", "MPO") else None
+        small = _shrink_jpeg(image) if isinstance(picture, bytes) and image.format in _JPEGS else None
         if small is None:
             image.load()  # before the orientation is read: Pillow turns a TIFF itself as it loads
             small = _shrink(_turn(to_eight_bits(image), image))
@@ -65,7 +66,10 @@ def _open(data: bytes, limits: ImageLimits) -> Image.Image:
     limits.check_bytes(len(data))
     if not data:
         raise InputError("the file is empty")
-    return Image.open(io.BytesIO(data), formats=FORMATS)
+    image = Image.open(io.BytesIO(data), formats=FORMATS)
+    if image.format in _JPEGS:
+        image.decodermaxblock = len(data)  # in one piece, so that a decoding thread waits for Python's lock only once
+    return image
 
 
 @contextmanager
