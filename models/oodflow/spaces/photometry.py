@@ -99,7 +99,7 @@ def _mean_of_extreme(planes: Tensor, share: float, largest: bool) -> Tensor:
     count = math.ceil(share * values.shape[1])
     if not values.is_cpu:
         return values.topk(count, largest=largest, sorted=False).values.mean(1)
-    ordered = np.sort(values.numpy())  # vectorised, and so faster than topk or partition
+    ordered = np.partition(values.numpy(), -count if largest else count - 1, axis=1)  # many times faster than topk
     return torch.from_numpy((ordered[:, -count:] if largest else ordered[:, :count]).mean(1))
 
 
