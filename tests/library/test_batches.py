@@ -14,7 +14,7 @@ def decoded(images, read_ahead=False):
 
 @pytest.mark.parametrize("read_ahead", [False, True])
 def test_large_small_and_broken_files_keep_their_order(monkeypatch, read_ahead):
-    monkeypatch.setattr(batches, "_MOST_BYTES_WAITING", 300_000)
+    monkeypatch.setattr(batches, "_BYTES_A_THREAD", 100_000)
     files = [encoded(np.full((500 if level % 3 else 8, 500), level, np.uint8), "BMP") for level in range(10)]
     files[4] = files[4][:100_000]
     found = decoded(files, read_ahead)

@@ -50,6 +50,6 @@ def run(arguments: argparse.Namespace) -> dict:
     sides = {"transformers": partial(in_batches, model, pixels, size)}
     for precision in get_args(Precision):
         sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device).embed), frames, count)
-    speeds = {name: count / taken for name, taken in in_turns(sides, 3 if arguments.quick else 11).items()}
+    speeds = {name: count / taken for name, taken in in_turns(sides, 3 if arguments.quick else 7).items()}
     best = max(speeds["bfloat16"], speeds["int8"])
     return {"ratio": best / speeds["transformers"], "images_a_second": speeds, "their_batch_size": size}

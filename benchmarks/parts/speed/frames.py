@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> dict:
         model(**processor([Image.open(path).convert("RGB") for path in paths], return_tensors="pt").to(device))
 
     rival = partial(backbone.in_batches, embed, files, backbone.best_batch_size(embed, files[:16]))
-    images, rounds = [file.read_bytes() for file in files], 1 if arguments.quick else 7
+    images, rounds = [file.read_bytes() for file in files], 1 if arguments.quick else 5
     loads, their_seconds = {(kind, cameras): load.NO_LOAD for kind in _KINDS for cameras in _CAMERAS}, 0.0
     with servers.cluster(arguments) as cluster:
         port = cluster.serve().wait().port

@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> dict:
     detector = photographs.detector(arguments, photographs.TWELVE_MEGAPIXELS, "pixel-ae")
     files = photographs.fresh(arguments.cache, photographs.TWELVE_MEGAPIXELS)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        taken = in_turns({"ours": lambda: detector.score(files), "pillow": lambda: list(pool.map(_shrink, files))}, 5)
+        taken = in_turns({"ours": lambda: detector.score(files), "pillow": lambda: list(pool.map(_shrink, files))}, 7)
     return {
         "ratio": taken["pillow"] / taken["ours"],
         "images_a_second": {side: len(files) / seconds for side, seconds in taken.items()},

@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from oodflow import Store
 from oodflow.devices import choose_device, exact_arithmetic
+from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.paper.hutchinson import Dynamics
 from oodflow.flows.paper.networks import new_field
 from oodflow.images.data import Data
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> dict:
     dynamics = Dynamics(u_net.to(device).requires_grad_(False), torch.ones_like(codes[0]))
 
     work = {
-        "flow": (demo.density.log_density, codes, _flops(demo.density.log_density, codes[:1])),
+        "flow": (demo.density.log_density, codes, _flow_flops(demo.density)),
         "autoencoder": (demo.autoencoder, thumbnails, _flops(demo.autoencoder, thumbnails[:1])),
         "dinov2": (dinov2.backbone.embed, frames, _flops(countable, torch.zeros(1, 3, 224, 224, device=device))),
         "patches": (dinov2._patch_distances, patches, 2 * patches[0].numel() * len(dinov2.patches)),
@@ -58,6 +59,12 @@ def run(arguments: argparse.Namespace) -> dict:
         "u_net_ms_an_evaluation": 1000 * taken["u-net"] / _U_NET_BATCH,
         "u_net_weights": sum(parameter.numel() for parameter in u_net.parameters()),
     }
+
+
+def _flow_flops(density: CfmDensity) -> int:
+    """The whitening, three layers an evaluation, and the coupling at every second one."""
+    hidden, width = density.field.first.weight.shape
+    return 2 * width**2 + density.evaluations * (4 * width * hidden + 3 * hidden**2)
 
 
 def _flops(function: Callable, one_image: torch.Tensor) -> int:

@@ -18,14 +18,16 @@ _Begun = tuple[str, Outcome | Future[Outcome]]
 _LARGE_FILE = 32 * 1024
 """A smaller file is mostly Python's work, which threads only slow."""
 _MOST_THREADS = 8
-_MOST_BYTES_WAITING = 128 * MEGABYTE
+_BYTES_A_THREAD, _BYTES_AHEAD = 6 * MEGABYTE, 128 * MEGABYTE
+"""Of files that wait for a thread. A short queue reuses its memory, which is faster than touching more."""
 
 
 def decoded(data: Data, size: int, threads: int, read_ahead: bool, progress: Progress) -> Iterator[Batch]:
     """In input order. With `read_ahead`, the next batch is decoded while the caller works on this one."""
-    pool, held = ThreadPoolExecutor(min(threads, _MOST_THREADS)), deque[list[_Begun]]()
+    threads = min(threads, _MOST_THREADS)
+    pool, held = ThreadPoolExecutor(threads), deque[list[_Begun]]()
     try:
-        begun = _begin(data, pool, progress)
+        begun = _begin(data, pool, threads, _BYTES_AHEAD if read_ahead else threads * _BYTES_A_THREAD, progress)
         while batch := list(islice(begun, size)):
             held.append(batch)
             if len(held) > read_ahead:
@@ -35,7 +37,7 @@ def decoded(data: Data, size: int, threads: int, read_ahead: bool, progress: Pro
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _begin(data: Data, pool: ThreadPoolExecutor, progress: Progress) -> Iterator[_Begun]:
+def _begin(data: Data, pool: ThreadPoolExecutor, threads: int, most_bytes: int, progress: Progress) -> Iterator[_Begun]:
     waiting, waiting_bytes = deque[tuple[Future[Outcome], int]](), 0
     for count, item in enumerate(data, 1):
         progress("decode", count, 0)
@@ -48,7 +50,7 @@ def _begin(data: Data, pool: ThreadPoolExecutor, progress: Progress) -> Iterator
         if not isinstance(picture, bytes) or len(picture) < _LARGE_FILE:
             yield item.name, _outcome(picture, data.limits)
             continue
-        while waiting and (waiting[0][0].done() or waiting_bytes > _MOST_BYTES_WAITING):
+        while len(waiting) > threads and waiting_bytes > most_bytes:
             oldest, file_size = waiting.popleft()
             oldest.result()
             waiting_bytes -= file_size
