@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from oodflow import Store
+from oodflow.store import PACKAGED
 from support.pictures import noisy, scenes
 
 SETS = ["--in", "in.npy", "--out", "$grainy_.npy", "dark.npy"]
@@ -40,7 +41,13 @@ def test_lda_tells_dark_from_normal(measure):
     assert min(found["accuracy"], found["sample_accuracy"]) > 0.9
 
 
-def test_samples_lie_nearer_to_normal_images_than_to_noisy_ones(measure):
-    near, far = (measure("frechet", data, "--count", 8) for data in ("in.npy", "$grainy_.npy"))
+def test_samples_of_clothes_lie_nearer_to_clothes_than_to_colour_fields(oodflow):
+    """With `demo`, since a briefly trained autoencoder draws only grey."""
+    clothes = np.stack([Image.open(path) for path in sorted((PACKAGED / "samples").glob("normal-*"))] * 2)
+    np.save("in.npy", clothes)
+    np.save("fields.npy", scenes(8))
+    near, far = (
+        json.loads(oodflow("measure", "frechet", "demo", data, "--count", 8)[1]) for data in ("in.npy", "fields.npy")
+    )
     assert near["features"] in ("inception", "dinov2")
     assert 0 < near["frechet_distance"] < far["frechet_distance"]
