@@ -37,10 +37,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
     """`functional.linear` with weights that no longer change, and so can be laid out once for the processor."""
     weight, bias = weight.detach(), None if bias is None else bias.detach()
-    if not (ONEDNN and weight.is_cpu and weight.dtype != torch.float64 and weight.numel() >= _WORTHWHILE_WEIGHTS):
-        return lambda inputs: functional.linear(inputs, weight, bias)
-    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
+    if weight.is_cpu and weight.dtype != torch.float64 and weight.numel() >= _WORTHWHILE_WEIGHTS:
+        if _ONEDNN_IS_FASTER:
+            packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+            return lambda inputs: torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
+        weight = weight.T.contiguous().T  # the order in which MKL is fastest
+    return lambda inputs: functional.linear(inputs, weight, bias)
 
 
 class Linear(nn.Linear):
