@@ -49,6 +49,16 @@ def test_a_product_is_as_near_as_its_precision_allows_for_large_and_small_tokens
     torch.testing.assert_close(reduced.product(weight, bias, precision)(torch.zeros(1, 64))[0], bias)
 
 
+@pytest.mark.parametrize("width", [64, 65])
+def test_int8_products_do_not_overflow_where_large_weights_meet_large_inputs(width):
+    torch.manual_seed(0)
+    weight = (1 + torch.rand(40, width)) * torch.tensor([1, -1]).repeat(20)[:, None]
+    inputs = torch.ones(9, width).fill_diagonal_(0)
+    torch.testing.assert_close(reduced.product(weight, None, "int8")(inputs), inputs @ weight.T, rtol=0.005, atol=0)
+    levels, _ = reduced._weight_levels(weight)
+    assert (levels[:, :-1:2] + levels[:, 1::2]).abs().max() * 255 < 2**15
+
+
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_it(oodflow, tmp_path, precision):
     save_backbone("vit", tmp_path / "model", seed=0)
@@ -61,9 +71,11 @@ def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_i
     assert here != pytest.approx(full, abs=1e-5)
     assert here == pytest.approx(full, abs=0.3)
 
-    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    lines = subprocess.check_output([*OODFLOW, "score", "own", "new.npy", "--format", "jsonl"], env=older).splitlines()
-    assert [json.loads(line)["score"] for line in lines] == pytest.approx(here, abs=0.1)
+    command = [*OODFLOW, "score", "own", "new.npy", "--format", "jsonl"]
+    for capability in ("avx2", "default"):  # with int8 products but no VNNI or bfloat16, and with neither
+        older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": capability}
+        lines = subprocess.check_output(command, env=older).splitlines()
+        assert [json.loads(line)["score"] for line in lines] == pytest.approx(here, abs=0.1)
 
 
 def test_a_precision_that_would_change_nothing_is_refused():

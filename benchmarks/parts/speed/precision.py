@@ -61,12 +61,12 @@ def _tiles(arguments: argparse.Namespace, seed: int, options: dict) -> float:
 
 
 def _elsewhere(arguments: argparse.Namespace, detector: Detector, images: list[np.ndarray]) -> dict:
-    """How far scores move in a process that is held to AVX2, and so has neither reduced precision."""
+    """How far scores move in a process that is denied both reduced precisions, and so multiplies in float32."""
     np.save(file := arguments.cache / "compared.npy", np.stack(images))
     command = [sys.executable, "-m", "oodflow_cli", "score", detector.name, file, "--format", "jsonl"]
     command += ["--store", arguments.cache / "store"]
     here, there = (
         np.array([json.loads(line)["score"] for line in subprocess.check_output(command, env=env).splitlines()])
-        for env in (None, os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"})
+        for env in (None, os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "default"})
     )
     return {"mean_score_change": np.abs(here - there).mean(), "largest_score_change": np.abs(here - there).max()}

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from oodflow.linear import ONEDNN, Product, frozen
 from oodflow.plan import Precision
@@ -44,8 +45,7 @@ class _Int8:
     """Each token spreads its own range over the levels, so nothing is clipped, however strange the image."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        scales = weight.abs().amax(1).clamp(min=1e-30) / 127
-        levels = (weight / scales[:, None]).round()
+        levels, scales = _weight_levels(weight)
         self._bias, self._sums = bias, levels.sum(1) * scales
         if weight.is_cpu and _has_int8():
             self._multiply = _integer_product(levels, scales)
@@ -56,6 +56,16 @@ class _Int8:
     def __call__(self, inputs: Tensor) -> Tensor:
         levels, low, step = _quantised(inputs)
         return self._multiply(levels).mul_(step).addcmul_(low, self._sums).add_(self._bias)
+
+
+def _weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """weight = scales * levels, where no two paired levels of one sign pass 128 together.
+
+    Without VNNI, a processor adds the products of each pair in 16 bits, and more would overflow.
+    """
+    pairs = functional.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2))
+    scales = torch.maximum(weight.abs().amax(1), pairs.sum(2).abs().amax(1)).clamp(min=1e-30) / 127
+    return (weight / scales[:, None]).round(), scales
 
 
 def _quantised(inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,8 +115,10 @@ def _bfloat16_on(device: torch.device) -> torch.dtype:
 
 @cache
 def _has_int8() -> bool:
-    """Without VNNI, oneDNN's sums of pairs overflow 16 bits."""
+    """Whether oneDNN is exact at the largest pairs that `_weight_levels` gives, and so pairs them as it does."""
     if not ONEDNN:
         return False
-    found = _integer_product(torch.full((64, 64), 127), torch.ones(64))(torch.full((64, 64), 255).byte())
-    return bool((found == 64 * 127 * 255).all())
+    first = torch.randint(1, 128, (64, 32), generator=torch.Generator().manual_seed(0))
+    levels = torch.stack([first, 128 - first], 2).flatten(1)
+    found = _integer_product(levels, torch.ones(64))(torch.full((64, 64), 255).byte())
+    return bool((found == 255 * levels.sum(1)).all())
