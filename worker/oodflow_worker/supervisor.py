@@ -17,6 +17,8 @@ from oodflow_worker.settings import Lane, TaskSettings
 LOADING = "loading"
 LONG_PATIENCE = 900.0
 """Seconds of silence allowed where a backbone may be downloading."""
+_SPINS = {"live": "3000", "bulk": "0"}
+"""A thread that spins takes a core from the other lane. Live ones spin just long enough to bridge a frame's steps."""
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +77,7 @@ class Supervisor:
 
     def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = Pipe()
-        # Threads that spin while they wait would take the cores from the other lane.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+        environment = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": _SPINS[self.lane], **os.environ}
         command = [sys.executable, "-P", "-m", "oodflow_worker.child", str(theirs.fileno()), self.lane]
         with theirs:
             return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], env=environment), ours

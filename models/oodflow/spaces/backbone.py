@@ -42,8 +42,7 @@ class Backbone:
         """For the whole frame, N x D, and for its patches, N x rows x columns x D."""
         if self._device.type == "cuda":
             return self._features(frames)
-        # One frame's operations in int8 are too short to share between threads.
-        parts = cores.side_by_side(self._features, frames, _CACHED_FRAMES, 1 if self.precision == "int8" else 1 / 8)
+        parts = cores.side_by_side(self._features, frames, _CACHED_FRAMES, rows_a_thread=1 / 8)
         whole, patches = zip(*parts, strict=True)
         return torch.cat(whole), torch.cat(patches)
 
