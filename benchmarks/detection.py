@@ -4,23 +4,19 @@ Parts:
   demo          the packaged detector: Fashion-MNIST against MNIST
   pixel-ae      CIFAR-10 with --space pixel-ae, against other sets and corruptions
   default       the same with default settings, beside PyOD's KNN and LOF and a Mahalanobis baseline
-  tiles         100 good magnetic tiles against defective ones, beside those peers and anomalib's PatchCore
   false-alarms  small sets, repeated frames and a static scene
-  small-fit     the time of a default fit on 200 photographs, without the feature cache
 
 --quick runs demo and pixel-ae on a fraction of the data. The peers need: pip install '.[benchmarks]'
 """
 
-import time
 from pathlib import Path
 
 import numpy as np
 
 from oodflow import Detector, Store
-from parts import bench, corruptions, false_alarms, judging, tiles
-from parts.feature_cache import FeatureCache
+from parts import bench, corruptions, false_alarms, feature_cache, judging
 
-PARTS = ("demo", "pixel-ae", "small-fit", "default", "tiles", "false-alarms")
+PARTS = ("demo", "pixel-ae", "default", "false-alarms")
 _OTHER_SETS = {"svhn": "svhn_test.npz", "cifar100": "cifar100_test.npz", "dtd": "dtd_test.npz"}
 
 
@@ -39,9 +35,8 @@ def pixel_ae(arguments) -> dict:
 
 
 def default(arguments) -> dict:
-    return _cifar(
-        arguments, *judging.fitted(arguments.cache, "cifar10", arguments.data / "cifar10_train.npz"), 1000, 200
-    )
+    training = bench.frames(arguments.data / "cifar10_train.npz", arguments.fitted)
+    return _cifar(arguments, *judging.fitted(arguments.cache, f"cifar10-{len(training)}", training), 1000, 200)
 
 
 def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, strange_count: int) -> dict:
@@ -57,35 +52,24 @@ def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, str
     return {"fit_seconds": seconds, "mean_of_eight": mean, **figures}
 
 
-def small_fit(arguments) -> dict:
-    photographs = sorted((arguments.data / "magnetic_tile").glob("[gd]*/**/*.jpg"))[:200]
-    started = time.perf_counter()
-    Detector.fit(photographs)
-    return {"photographs": len(photographs), "seconds": time.perf_counter() - started}
-
-
 def main() -> None:
     options = bench.parser(__doc__)
     options.add_argument("--part", action="append", choices=PARTS, help="may be repeated; the default is all")
     options.add_argument("--cache", type=Path, default=bench.CACHE)
-    options.add_argument("--patchcore-backbone", default="wide_resnet50_2", help="a timm name, or '' to leave it out")
+    options.add_argument(
+        "--fitted", type=int, help="how many CIFAR-10 images the default detector gets; all if not given"
+    )
     arguments = options.parse_args()
     chosen = arguments.part or (PARTS[:2] if arguments.quick else PARTS)
     runs = {
         "demo": demo,
         "pixel-ae": pixel_ae,
-        "small-fit": small_fit,
         "default": default,
-        "tiles": lambda _: tiles.run(arguments.data / "magnetic_tile", 5, arguments.patchcore_backbone),
         "false-alarms": lambda _: false_alarms.run(arguments.data, small_sets=20, others=3, spaces=None),
     }
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    figures, cache = {}, None
-    for part in (part for part in PARTS if part in chosen):
-        if PARTS.index(part) > PARTS.index("small-fit"):
-            cache = cache or FeatureCache(arguments.cache / "features")
-        figures[part] = runs[part](arguments)
-    bench.finish(figures)
+    feature_cache.install(arguments.cache / "features")
+    bench.finish({part: runs[part](arguments) for part in PARTS if part in chosen})
 
 
 if __name__ == "__main__":

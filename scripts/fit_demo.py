@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from oodflow import Detector, Store
 from oodflow.images.data import Data
-from oodflow.store import PACKAGED
+from oodflow.storage.catalogue import PACKAGED
 from oodflow_cli.terminal import showing_progress
 
 _TEST_ROWS = {"boot": 0, "pullover": 1, "trousers": 2, "sneaker": 9}
@@ -21,7 +21,7 @@ _TEST_ROWS = {"boot": 0, "pullover": 1, "trousers": 2, "sneaker": 9}
 def fit(folder: Path) -> None:
     with showing_progress() as progress:
         detector = Detector.fit(folder / "train-images-idx3-ubyte.gz", spaces=["pixel-ae"], progress=progress)
-    for file in detector._record.manifest.strangest:
+    for file in detector._model.manifest.strangest:
         file.filename = Path(file.filename).name
     with tempfile.TemporaryDirectory() as store:
         Store(store).save(detector, "fitted")

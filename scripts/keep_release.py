@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from oodflow import Detector, Store
-from oodflow.spaces import pretrained
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))
@@ -26,7 +25,6 @@ def few_scenes(count: int, side: int = 32) -> np.ndarray:
 
 
 def fit(store: Store) -> None:
-    pretrained._STORED_PATCHES = 200  # the usual number would take 12 MB
     tiny = few_scenes(800, side=8)[..., 0]
     store.save(Detector.fit(few_scenes(400), epochs=4), "default")
     store.save(Detector.fit(tiny, spaces=["pixels"], density="pcf"), "pcf")

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import httpx
 
-from oodflow.store import PACKAGED
+from oodflow.storage.catalogue import PACKAGED
 
 
 def main(port: str) -> int:

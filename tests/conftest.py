@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from oodflow import Detector, Store
 from oodflow_cli.main import main
-from support.pictures import scenes
+from support.pictures import plates, scenes
 from support.processes import Cluster
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -22,6 +22,11 @@ torch.set_num_threads(1)
 @pytest.fixture(scope="session")
 def detector():
     return Detector.fit(scenes(320), spaces=["pixel-ae"], epochs=4, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def inspector():
+    return Detector.fit(plates(60), preset="fast", resolution=192, epochs=2, device="cpu")
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from oodflow.images.data import Data
+from oodflow.images.decode import decode
+from oodflow.images.frames import Frame
 
 CACHE = Path(tempfile.gettempdir(), "oodflow-benchmarks")
 
@@ -23,8 +25,11 @@ def parser(description: str, needs_data: bool = True) -> argparse.ArgumentParser
 
 
 def frames(path: Path, count: int | None = None) -> list[np.ndarray]:
-    data = Data(path)
-    return [item.frame(data.limits) for item in islice(data, count)]
+    return [decode(item.read()).overview for item in islice(Data(path), count)]
+
+
+def framed(images: list[np.ndarray]) -> list[Frame]:
+    return [Frame.of(image) for image in images]
 
 
 def fashion_test(arguments: argparse.Namespace, count: int | None = None) -> list[np.ndarray]:

@@ -1,34 +1,36 @@
-"""Keeps a backbone's features on disk between runs. Patch tokens are kept in half precision: 200 KB an image."""
+"""Keeps pretrained encoders' features on disk between runs. Patches are kept in half precision."""
 
 import hashlib
+import uuid
 from pathlib import Path
 
 import safetensors.torch
-import torch
 
-from oodflow.spaces.backbone import Backbone
+from oodflow.encoders.backbone import BackboneEncoder
+from oodflow.encoders.features import Features
+from oodflow.encoders.resnet import ResNetEncoder
+from oodflow.images.frames import Frame
+
+_DECIDING = ("weights_sha256", "precision", "side", "blocks", "detailed")
 
 
-class FeatureCache:
-    def __init__(self, folder: Path) -> None:
-        self.hits = 0
-        self._folder = folder
-        self._embed = Backbone.embed
-        folder.mkdir(parents=True, exist_ok=True)
-        Backbone.embed = lambda backbone, frames: self._cached(backbone, frames)
+def install(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind in (BackboneEncoder, ResNetEncoder):
+        kind.encode = _cached(kind.encode, folder)
 
-    def _cached(self, backbone: Backbone, frames: list) -> tuple[torch.Tensor, torch.Tensor]:
-        salts = (f"{backbone.origin.weights_sha256}{backbone.precision}{frame.shape}".encode() for frame in frames)
-        paths = [self._folder / hashlib.sha1(s + f.tobytes()).hexdigest() for s, f in zip(salts, frames, strict=True)]
-        missing = [index for index, path in enumerate(paths) if not path.exists()]
-        self.hits += len(paths) - len(missing)
-        if missing:
-            for index, whole, patches in zip(
-                missing, *self._embed(backbone, [frames[i] for i in missing]), strict=True
-            ):
-                partial = paths[index].with_suffix(".partial")
-                safetensors.torch.save_file({"whole": whole.clone(), "patches": patches.half()}, partial)
-                partial.replace(paths[index])
-        found = [safetensors.torch.load(path.read_bytes()) for path in paths]
-        whole, patches = (torch.stack([each[key] for each in found]).float() for key in ("whole", "patches"))
-        return whole.to(backbone._device), patches.to(backbone._device)
+
+def _cached(encode, folder: Path):
+    def one(encoder, frame: Frame) -> Features:
+        pixels = frame.overview if frame.detail is None else frame.detail
+        salt = repr([pixels.shape, *map(encoder.settings.get, _DECIDING)]).encode()
+        if not (path := folder / hashlib.sha1(salt + pixels.tobytes()).hexdigest()).exists():
+            found = encode(encoder, [frame])
+            found.grids = [] if frame.detail is None else [grid.half() for grid in found.grids]
+            safetensors.torch.save_file(found.flat(), partial := path.with_name(uuid.uuid4().hex))
+            partial.replace(path)
+        found = Features.from_flat(safetensors.torch.load_file(path, device=str(encoder.device)))
+        found.grids = [grid.float() for grid in found.grids]
+        return found
+
+    return lambda encoder, frames: Features.joined([one(encoder, frame) for frame in frames])

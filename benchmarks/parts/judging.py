@@ -9,10 +9,10 @@ import torch
 from scipy.stats import betabinom
 
 from oodflow import Detector, Store
-from oodflow.evaluation.evaluation import ScoredSet, summarise
+from oodflow.evaluation.evaluation import Judge
 from oodflow.evaluation.metrics import auroc
-from oodflow.scoring.conformal import flagged_ranks
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
+from oodflow.verdicts.conformal import flagged_ranks
 from oodflow_cli.terminal import showing_progress
 from parts import bench, peers
 
@@ -23,17 +23,17 @@ def fitted(cache: Path, name: str, images: object, **options: object) -> tuple[D
     if not timing.exists():
         started = time.perf_counter()
         with showing_progress(bar=False) as progress:
-            store.save(Detector.fit(images, progress=progress, checkpoints=store._checkpoints, **options), name)
+            store.save(Detector.fit(images, progress=progress, checkpoints=cache / "checkpoints", **options), name)
         timing.write_text(json.dumps(time.perf_counter() - started))
     return store.load(name, device=options.get("device", "auto")), json.loads(timing.read_text())
 
 
 def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers: bool = False) -> dict:
-    inside = ScoredSet.of(detector, "normal", normal)
+    inside = (scoring := Judge(detector._model)).score("normal", normal, normal=True)
     rivals = _rivals(detector, normal) if with_peers else None
     figures = {"normal_images": len(normal), "false_alarms": _false_alarms(detector, inside.p_values), "against": {}}
     for name, images in strange.items():
-        (found,) = summarise(detector, detector.alpha, inside, [ScoredSet.of(detector, name, images)]).strange
+        (found,) = scoring.summarise(inside, [scoring.score(name, images)]).strange
         row = found.model_dump(include={"count", "auroc", "auroc_interval", "signed_bhattacharyya", "signal_auroc"})
         figures["against"][name] = row | ({"peer_auroc": rivals(images)} if rivals else {})
         bench.say(name, figures["against"][name])
@@ -41,12 +41,12 @@ def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers
 
 
 def features(detector: Detector, frames: list[np.ndarray]) -> np.ndarray:
-    space = detector._space("dinov2")
-    return space.encode_all(frames, Stage()).cpu().numpy()
+    space = detector._model.ensemble.space("dinov2")
+    return space.encode_all(bench.framed(frames), Stage()).cpu().numpy()
 
 
 def _rivals(detector: Detector, normal: list):
-    scorers = peers.on_features(detector._space("dinov2").neighbours.cpu().numpy())
+    scorers = peers.on_features(detector._model.ensemble.space("dinov2").signals["neighbours"].known.cpu().numpy())
     inside = features(detector, normal)
     normal_scores = {name: score(inside) for name, score in scorers.items()}
 
@@ -59,7 +59,7 @@ def _rivals(detector: Detector, normal: list):
 
 def _false_alarms(detector: Detector, p_values: np.ndarray) -> dict:
     """Both sets are finite, so an honest detector's count is beta-binomial."""
-    calibration, found = detector._record.manifest.images.calibration, {}
+    calibration, found = detector._model.record.manifest.images.calibration, {}
     for alpha in (0.01, 0.05):
         if rank := flagged_ranks(alpha, calibration):
             low, high = np.array(betabinom.interval(0.95, len(p_values), rank, calibration + 1 - rank)) / len(p_values)
@@ -71,8 +71,8 @@ def _false_alarms(detector: Detector, p_values: np.ndarray) -> dict:
 @torch.no_grad()
 def _flow_gains(detector: Detector, normal: list) -> dict:
     gains = {}
-    for space in detector._spaces:
-        reading = space.read_all(normal[:1000], Stage())
-        gain = reading.values["likelihood"] - space.density.gaussian_log_density(reading.features)
+    for space in detector._model.ensemble.spaces:
+        whole = space.encode_all(bench.framed(normal[:1000]), Stage())
+        gain = space.density.log_density(whole) - space.density.gaussian_log_density(whole)
         gains[space.name] = {"mean": float(gain.mean()), "standard_error": float(gain.std()) / len(gain) ** 0.5}
     return gains

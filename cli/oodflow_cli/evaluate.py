@@ -29,25 +29,29 @@ def evaluate(
     alpha: options.AlphaOption = None,
     format: Format = Format.table,
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
+    masks: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Pictures that are white where the defects are, named as their images."),
+    ] = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Measure how well a detector tells normal images from strange ones."""
     normal_data = options.open_data(normal)
     strange_data = {path: options.open_data([path]) for path in [*strange, *(more_strange or [])]}
-    from oodflow import Store
-    from oodflow.evaluation.evaluation import ScoredSet, summarise
+    from oodflow.evaluation.evaluation import Judge
+    from oodflow.evaluation.masks import Masks
 
+    truth = Masks(masks, normal_data.limits) if masks else None
     with writing(report) if report else nullcontext() as page, showing_progress() as progress:
-        loaded = Store(store).load(detector, device=device)
-        alpha = loaded._record.manifest.alpha(alpha)
-        inside = ScoredSet.of(loaded, ", ".join(normal), normal_data, progress)
-        outside = [ScoredSet.of(loaded, path, data, progress) for path, data in strange_data.items()]
-        evaluation = summarise(loaded, alpha, inside, outside)
+        judge = Judge(loaded := options.load(detector, store, device), alpha, truth, bool(report), progress)
+        inside = judge.score(", ".join(normal), normal_data, normal=True)
+        outside = [judge.score(path, data) for path, data in strange_data.items()]
+        evaluation = judge.summarise(inside, outside)
         if page:
             from oodflow.evaluation.report import render
 
-            page.write(render(evaluation, loaded._record.reference, inside, outside))
+            page.write(render(evaluation, loaded.record.reference, inside, outside))
     if known := evaluation.normal.fitted_on:
         note(f"{known} of the --in images were used to fit this detector, so these figures flatter it.")
     print(evaluation.model_dump_json() if format == Format.json else _table(evaluation))
@@ -66,4 +70,9 @@ def _table(evaluation: "Evaluation") -> str:
         area = "{:.3f} ({:.3f}-{:.3f})".format(each.auroc, *each.auroc_interval)
         distances = [f"{distance:+.2f}" for distance in each.signed_bhattacharyya.values()]
         rows.append([*counts, area, f"{each.aupr:.3f}", f"{each.fpr_at_95_tpr:.3f}", *distances])
-    return table(rows)
+    places = [["set", "masks", "pixel AUROC", "AUPRO", "first box on the defect"]]
+    for each in evaluation.strange:
+        if found := each.location:
+            figures = [f"{found.pixel_auroc:.3f}", f"{found.aupro:.3f}", f"{found.boxed} of {found.flagged} flagged"]
+            places.append([f"out: {printable(each.name)}", str(found.masks), *figures])
+    return table(rows) + (f"\n\n{table(places)}" if places[1:] else "")

@@ -1,27 +1,38 @@
 """`oodflow fit` and `oodflow calibrate`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from oodflow.plan import DensityName, Plan, Precision, Recipe
-from oodflow.spaces.names import check_spaces
+from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, read_roi
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options
 from oodflow_cli.terminal import note, showing_progress
 
 if TYPE_CHECKING:
-    from oodflow import Detector, Store
+    from oodflow.model import Model
+    from oodflow.storage.catalogue import Catalogue
 
 
 def fit(
     data: options.DataArgument,
     name: Annotated[str, Option(help="An existing name gets a new version.")],
+    preset: Annotated[PresetName, Option(help="How hard to look for small defects.")] = "balanced",
+    resolution: Annotated[
+        int | None, Option(metavar="PIXELS", help="The long side at which to search, up to the camera's own.")
+    ] = None,
+    roi: Annotated[
+        str | None, Option(metavar="X,Y,W,H", help="Look only at this region of the upright images.")
+    ] = None,
+    mask: Annotated[
+        Path | None, Option(metavar="FILE", help="A picture: white is looked at, and black is ignored.")
+    ] = None,
     space: Annotated[
         list[str] | None,
         Option(
-            help="pixel-ae, dinov2, hf:ORG/MODEL, hf:FOLDER, pixels, efficientnet or perceptual-ae; may be repeated. "
-            "[default: pixel-ae and dinov2]"
+            help="pixel-ae, dinov2, resnet18, hf:ORG/MODEL, hf:FOLDER, pixels, efficientnet or perceptual-ae; may be "
+            "repeated. [default: the preset's]"
         ),
     ] = None,
     recipe: Annotated[Recipe, Option(help="`paper` is for research, and needs a GPU at full size.")] = "fast",
@@ -40,25 +51,29 @@ def fit(
 ) -> None:
     """Learn what is normal from at least 50 unlabelled images. Run again, an interrupted fit resumes."""
     check_new_name(name)
-    spaces = check_spaces(space, Plan(recipe, epochs, width, density, precision))
+    from oodflow.fitting import presets
+    from oodflow.images.data import one_file
+
+    plan = Plan(
+        recipe=recipe,
+        epochs=epochs,
+        width=width,
+        density=density,
+        precision=precision,
+        preset=preset,
+        resolution=resolution,
+        roi=read_roi(roi),
+        mask=one_file(mask, "the mask") if mask else None,
+        spaces=tuple(space or ()),
+        seed=seed,
+    )
+    presets.check(plan)
     images, target = options.open_data(data), _writable(store)
-    from oodflow import Detector
+    from oodflow.model import Model
 
     with showing_progress() as progress:
-        detector = Detector.fit(
-            images,
-            spaces=spaces,
-            recipe=recipe,
-            density=density,
-            precision=precision,
-            epochs=epochs,
-            width=width,
-            seed=seed,
-            device=device,
-            progress=progress,
-            checkpoints=target._checkpoints,
-        )
-    _save(target, detector, name, promote)
+        model = Model.fit(images, plan, device, progress, target.checkpoints)
+    _save(target, model, name, promote)
 
 
 def calibrate(
@@ -74,25 +89,25 @@ def calibrate(
     name = check_new_name(name or parse(detector)[0])
     images, target = options.open_data(data), _writable(store)
     with showing_progress() as progress:
-        renewed = target.load(detector, device=device).calibrate(images, seed=seed, progress=progress)
+        renewed = options.load(detector, store, device).calibrated(images, seed, progress)
     _save(target, renewed, name, promote)
 
 
-def _writable(url: str | None) -> "Store":
+def _writable(url: str | None) -> "Catalogue":
     """Found out now, and not after the fit."""
-    from oodflow import Store
+    from oodflow.storage.catalogue import Catalogue
 
-    store = Store(url)
-    store._check_writable()
+    store = Catalogue(url)
+    store.check_writable()
     return store
 
 
-def _save(store: "Store", detector: "Detector", name: str, promote: bool) -> None:
-    from oodflow.scoring.conformal import USUAL_ALPHA
+def _save(store: "Catalogue", model: "Model", name: str, promote: bool) -> None:
+    from oodflow.verdicts.conformal import USUAL_ALPHA
 
-    version = store.save(detector, name, promote=promote)
-    manifest = detector._record.manifest
-    images, (low, high) = manifest.images, detector.false_alarm_interval
+    version = model.save(store, name, promote)
+    manifest = model.manifest
+    images, (low, high) = manifest.images, manifest.false_alarm_interval
     note(
         f"Of {images.given} images: {images.training} for training, {images.validation} for validation, "
         f"{images.calibration} for calibration."
@@ -109,8 +124,13 @@ def _save(store: "Store", detector: "Detector", name: str, promote: bool) -> Non
         note("Left out: " + ", ".join(f"{count} {why}" for why, count in left_out.items() if count) + ".")
     for error in images.errors:
         note(f"  {error}")
-    note(f"At alpha {detector.alpha:g}, expect {low:.2%} to {high:.2%} of normal images to be flagged.")
-    if detector.alpha > USUAL_ALPHA:
+    if (view := manifest.view).resolution:
+        note(
+            "It searches {} x {} pixels at a resolution of {}, ".format(*view.region_size, view.resolution)
+            + f"and can hope to see flaws from about {view.smallest_flaw} pixels across."
+        )
+    note(f"At alpha {manifest.alpha():g}, expect {low:.2%} to {high:.2%} of normal images to be flagged.")
+    if manifest.alpha() > USUAL_ALPHA:
         note(f"That is the smallest alpha that these images allow; 300 different ones reach {USUAL_ALPHA}.")
     note("The strangest that it was given; remove any that are not normal, and run this again:")
     for file in manifest.strangest:

@@ -15,9 +15,9 @@ from oodflow_cli.terminal import note, showing_progress, writing_png
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from oodflow import Detector
-    from oodflow.images.decode import Frame
-    from oodflow.spaces.base import Space
+    from oodflow.images.frames import Frame
+    from oodflow.images.view import View
+    from oodflow.spaces.space import Space
 
 app = Typer(help="The flow-matching paper's measurements.", rich_markup_mode=None)
 
@@ -44,8 +44,9 @@ def likelihoods(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Histograms of raw log-likelihoods, and their signed Bhattacharyya distances."""
-    sets = _sets(normal, [*strange, *(more_strange or [])], count, seed)
-    _compare(_load(detector, store, device)._space(space), sets, plot)
+    loaded = options.load(detector, store, device).ensemble
+    sets = _sets(normal, [*strange, *(more_strange or [])], loaded.view, count, seed)
+    _compare(loaded.space(space), sets, plot)
 
 
 @app.command()
@@ -62,8 +63,9 @@ def shuffle(
     """The same for normal images against copies with their patches shuffled."""
     from oodflow.research.likelihoods import shuffled_sets
 
-    frames = _frames(data, count, seed)
-    _compare(_load(detector, store, device)._space(space), {"whole": frames} | shuffled_sets(frames, seed), plot)
+    loaded = options.load(detector, store, device).ensemble
+    frames = _frames(data, loaded.view, count, seed)
+    _compare(loaded.space(space), {"whole": frames} | shuffled_sets(frames, seed), plot)
 
 
 @app.command()
@@ -82,11 +84,12 @@ def lda(
     """How well LDA tells the sets' features apart, and the share of the flow's samples that it calls normal."""
     from oodflow.evaluation.charts import scatter
     from oodflow.research.lda import SetClassifier
+    from oodflow.runtimes.training import Stage
     from oodflow.spaces.sampling import sample_features
-    from oodflow.stages import Stage
 
-    sets = _sets(normal, [*strange, *(more_strange or [])], count, seed)
-    chosen = _load(detector, store, device)._space(space)
+    loaded = options.load(detector, store, device).ensemble
+    sets = _sets(normal, [*strange, *(more_strange or [])], loaded.view, count, seed)
+    chosen = loaded.space(space)
     with _plotting(plot) as axes, showing_progress() as progress:
         features = {name: chosen.encode_all(each, Stage(name, progress)).cpu().numpy() for name, each in sets.items()}
         classifier = SetClassifier(features)
@@ -106,13 +109,16 @@ def frechet(
     device: options.DeviceOption = "auto",
 ) -> None:
     """The Fréchet distance from normal images to as many samples. Compare it only at equal counts."""
+    from oodflow.images.frames import Frame
     from oodflow.research.frechet import Embedder, frechet_distance
-    from oodflow.stages import Stage
+    from oodflow.runtimes.training import Stage
+    from oodflow.spaces.sampling import sample_images
 
-    frames, loaded = _frames(data, count, seed), _load(detector, store, device)
+    loaded = options.load(detector, store, device).ensemble
+    frames = _frames(data, loaded.view, count, seed)
     with showing_progress() as progress:
-        samples = list(loaded.sample(len(frames), seed=seed, progress=progress))
-        embed = Embedder(loaded._space(None).device)
+        samples = list(map(Frame.of, sample_images(loaded.spaces, len(frames), seed, Stage("sampling", progress))))
+        embed = Embedder(loaded.space().device)
         distance = frechet_distance(*(embed(each, Stage(embed.name, progress)) for each in (frames, samples)))
     print(json.dumps({"features": embed.name, "count": len(frames), "frechet_distance": distance}))
 
@@ -121,8 +127,8 @@ def _compare(space: "Space", sets: dict[str, list["Frame"]], plot: Path | None) 
     """The first set is the normal one."""
     from oodflow.evaluation.charts import histograms
     from oodflow.research.likelihoods import log_likelihoods
-    from oodflow.scoring.separation import signed_bhattacharyya
-    from oodflow.stages import Stage
+    from oodflow.runtimes.training import Stage
+    from oodflow.verdicts.separation import signed_bhattacharyya
 
     with _plotting(plot) as axes, showing_progress() as progress:
         found = [(name, log_likelihoods(space, frames, Stage(name, progress))) for name, frames in sets.items()]
@@ -134,27 +140,23 @@ def _compare(space: "Space", sets: dict[str, list["Frame"]], plot: Path | None) 
     print(json.dumps({"space": space.name, "sets": figures}))
 
 
-def _load(detector: str, store: str | None, device: str) -> "Detector":
-    from oodflow import Store
-
-    return Store(store).load(detector, device=device)
-
-
-def _sets(normal: list[str], strange: list[str], count: int, seed: int) -> dict[str, list["Frame"]]:
+def _sets(normal: list[str], strange: list[str], view: "View", count: int, seed: int) -> dict[str, list["Frame"]]:
     paths = {f"in: {', '.join(normal)}": normal} | {f"out: {path}": [path] for path in strange}
-    return {name: _frames(each, count, seed) for name, each in paths.items()}
+    return {name: _frames(each, view, count, seed) for name, each in paths.items()}
 
 
-def _frames(paths: list[str], count: int, seed: int) -> list["Frame"]:
-    from oodflow.fitting.sample import draw
+def _frames(paths: list[str], view: "View", count: int, seed: int) -> list["Frame"]:
+    from oodflow.fitting.sample import draw, read_again
+    from oodflow.images.spool import Spool
 
-    with showing_progress() as progress:
-        examples, intake = draw(options.open_data(paths), seed, progress, most=count)
+    with Spool() as spool, showing_progress() as progress:
+        examples, intake = draw(options.open_data(paths), view, seed, progress, spool, most=count)
+        frames = read_again(examples, view)
     for error in intake.errors:
         note(f"Left out {error}")
     if len(examples) < _LEAST_IMAGES:
         raise InputError(f"{', '.join(paths)} has {len(examples)} different images: a set needs {_LEAST_IMAGES}")
-    return [example.frame for example in examples]
+    return frames
 
 
 @contextmanager

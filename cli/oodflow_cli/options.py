@@ -10,6 +10,7 @@ from oodflow_worker.settings import LimitSettings
 
 if TYPE_CHECKING:
     from oodflow.images.data import Data
+    from oodflow.model import Model
 
 DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, folders, archives or array files.")]
 DetectorArgument = Annotated[str, Argument(metavar="DETECTOR", help="NAME, or NAME@VERSION.")]
@@ -22,6 +23,13 @@ SeedOption = Annotated[int, Option(help="The same seed and images give the same 
 DrawOption = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
 PromoteOption = Annotated[bool, Option(help="Make the new version the current one.")]
 AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
+
+
+def load(detector: str, store: str | None, device: str) -> "Model":
+    from oodflow.model import Model  # loads torch
+    from oodflow.storage.catalogue import Catalogue
+
+    return Model.load(Catalogue(store), detector, device)
 
 
 def open_data(paths: list[str]) -> "Data":

@@ -18,8 +18,8 @@ from oodflow.images.data import Data
 from oodflow.images.decode import decode
 from oodflow.images.items import Item
 from oodflow.images.limits import MEGABYTE
-from oodflow.result_formats import Row
-from oodflow.scoring.conformal import check_alpha
+from oodflow.verdicts.conformal import check_alpha
+from oodflow.verdicts.lines import Row
 from oodflow_cli.client import Client, Refused
 from oodflow_cli.terminal import note
 

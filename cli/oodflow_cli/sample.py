@@ -22,16 +22,15 @@ def sample(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Draw new images from a detector's flow, as one picture."""
-    from oodflow import Store
     from oodflow.images.sheets import contact_sheet
-    from oodflow.spaces.sampling import contour_images
-    from oodflow.stages import Stage
+    from oodflow.runtimes.training import Stage
+    from oodflow.spaces.sampling import contour_images, sample_images
 
     with writing_png(output) as file, showing_progress() as progress:
-        loaded = Store(store).load(detector, device=device)
+        spaces = options.load(detector, store, device).ensemble.spaces
         if contours:
-            walks = contour_images(loaded._spaces, contours, Stage("decoding", progress))
+            walks = contour_images(spaces, contours, Stage("decoding", progress))
             sheet = contact_sheet(walks.reshape(-1, *walks.shape[2:]), columns=walks.shape[1])
         else:
-            sheet = contact_sheet(loaded.sample(count, seed=seed, progress=progress))
+            sheet = contact_sheet(sample_images(spaces, count, seed, Stage("sampling", progress)))
         sheet.save(file, "PNG")

@@ -7,14 +7,14 @@ from oodflow_cli.terminal import note, table
 
 def detectors(store: options.StoreOption = None) -> None:
     """List every version of every detector. A star marks the current one."""
-    from oodflow import Store
+    from oodflow.storage.catalogue import Catalogue
 
-    opened, rows = Store(store), [["detector", "", "spaces", "alpha", "calibration images", "created (UTC)"]]
+    opened, rows = Catalogue(store), [["detector", "", "spaces", "alpha", "calibration images", "created (UTC)"]]
     for name in opened.names():
         current = opened.resolve(name)[1]
         for version in opened.versions(name):
             try:
-                manifest = opened._open(f"{name}@{version}").record.manifest
+                manifest = opened.open(f"{name}@{version}").record.manifest
             except OodflowError as error:  # one damaged detector must not hide the others
                 note(str(error))
                 continue

@@ -5,25 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
-import safetensors.torch
-from torch import nn
+from PIL import Image
 
-from oodflow.devices import choose_device
 from oodflow.errors import InputError
-from oodflow.fitting import pipeline, probes
-from oodflow.images.data import Data, Images
-from oodflow.plan import DensityName, Plan, Precision, Recipe
+from oodflow.images.data import Data, Images, one_file
+from oodflow.model import Model
+from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, check_seed, read_roi
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
-from oodflow.scorer import Scored, Scorer
-from oodflow.spaces.base import Space
-from oodflow.spaces.names import check_spaces
-from oodflow.spaces.readings import read_spaces, values_of
-from oodflow.spaces.registry import open_space
+from oodflow.runtimes.training import Stage
+from oodflow.scorer import Scorer
 from oodflow.spaces.sampling import sample_images
-from oodflow.stages import Stage, Stages
-from oodflow.storage.files import Files
-from oodflow.storage.record import Record
 
 
 class Detector:
@@ -33,17 +25,19 @@ class Detector:
     image, an array or tensor, or an iterable of any of these.
     """
 
-    def __init__(self, spaces: list[Space], record: Record) -> None:
-        self._spaces = spaces
-        self._record = record
-        self.name: str | None = None
-        self.version: int | None = None
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.name, self.version = model.name, model.version
 
     @classmethod
     def fit(
         cls,
         images: Images,
         *,
+        preset: PresetName = "balanced",
+        resolution: int | None = None,
+        roi: Sequence[int] | str | None = None,
+        mask: str | os.PathLike[str] | bytes | Image.Image | np.ndarray | None = None,
         spaces: Sequence[str] | None = None,
         recipe: Recipe = "fast",
         density: DensityName = "cfm",
@@ -57,75 +51,70 @@ class Detector:
     ) -> Self:
         """Learn what is normal from at least 50 unlabelled images.
 
+        `roi` is x, y, width and height in pixels of the upright images. In a `mask`, white is looked at and black is
+        ignored. `resolution` is the long side at which that region is searched for defects. `spaces` replace the
+        preset's.
+
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
-        of the flow's network. A reduced `precision` speeds up the pretrained spaces, now and whenever they score.
-        Given a folder for `checkpoints`, the same call resumes a fit that was interrupted.
+        of the flow's network. A reduced `precision` speeds up DINOv2, now and whenever it scores. Given a folder for
+        `checkpoints`, the same call resumes a fit that was interrupted.
         """
-        plan = Plan(recipe, epochs, width, density, precision)
-        files = Files(os.fspath(checkpoints)) if checkpoints else None
-        names, chosen = check_spaces(spaces, plan), choose_device(device)
-        return cls(*pipeline.fit(Data.of(images), names, plan, _check_seed(seed), chosen, progress, files))
+        plan = Plan(
+            recipe=recipe,
+            epochs=epochs,
+            width=width,
+            density=density,
+            precision=precision,
+            preset=preset,
+            resolution=resolution,
+            roi=read_roi(roi),
+            mask=None if mask is None else one_file(mask, "the mask"),
+            spaces=(spaces,) if isinstance(spaces, str) else tuple(spaces or ()),
+            seed=seed,
+        )
+        return cls(Model.fit(Data.of(images), plan, device, progress, os.fspath(checkpoints) if checkpoints else None))
 
     def calibrate(self, images: Images, *, seed: int = 0, progress: Progress = silent) -> Self:
         """A detector with the same models, and reference statistics from these normal images."""
-        record = pipeline.calibrate(self._spaces, self._record, Data.of(images), _check_seed(seed), progress)
-        return type(self)(self._spaces, record)
+        return type(self)(self._model.calibrated(Data.of(images), seed, progress))
 
     def score(self, images: Images, *, alpha: float | None = None, explain: bool = False) -> list[Result]:
         """One result for each image, in order. An unreadable image gets a result with `error` set."""
-        return [scored.result for scored in self._scored(images, alpha, explain)]
+        return [scored.result for scored in Scorer(self._model, alpha, explain).stream(Data.of(images))]
+
+    def stream(
+        self, images: Images, *, alpha: float | None = None, explain: bool = False, batch_size: int = 1
+    ) -> Iterator[Result]:
+        """The same results as they are made, for a source that may never end. It reads `batch_size` at a time."""
+        if batch_size < 1:
+            raise InputError(f"the batch size must be at least 1, not {batch_size}")
+        return (scored.result for scored in Scorer(self._model, alpha, explain).stream(Data.of(images), batch_size))
 
     def sample(self, count: int, *, seed: int = 0, progress: Progress = silent) -> np.ndarray:
         """New images from the flow of the first space that has a decoder: uint8, count x H x W x 3."""
         if count < 1:
             raise InputError(f"the count must be at least 1, not {count}")
-        return sample_images(self._spaces, count, _check_seed(seed), Stage("sampling", progress))
+        return sample_images(self._model.ensemble.spaces, count, check_seed(seed), Stage("sampling", progress))
 
     @property
     def spaces(self) -> list[str]:
-        return self._record.manifest.space_names
+        return self._model.manifest.space_names
 
     @property
     def precision(self) -> Precision:
-        return self._record.manifest.precision
+        return self._model.manifest.precision
 
     @property
     def alpha(self) -> float:
         """The default false-alarm rate: 0.01, or the smallest that the calibration set allows."""
-        return self._record.manifest.alpha()
+        return self._model.manifest.alpha()
 
     @property
     def false_alarm_interval(self) -> tuple[float, float]:
         """Where this detector's true false-alarm rate at `alpha` lies, with 95% probability."""
-        return self._record.manifest.false_alarm_interval
+        return self._model.manifest.false_alarm_interval
 
-    def _space(self, name: str | None) -> Space:
-        """The first, unless one is named."""
-        if name is not None and name not in self.spaces:
-            raise InputError(f"this detector has no space {name!r}; it has {', '.join(self.spaces)}")
-        return self._spaces[self.spaces.index(name) if name else 0]
-
-    def _scored(
-        self, images: Images, alpha: float | None = None, explain: bool = False, progress: Progress = silent
-    ) -> Iterator[Scored]:
-        scorer = Scorer(self._spaces, self._record, self._record.manifest.alpha(alpha), explain, progress)
-        return scorer.stream(Data.of(images))
-
-    def _weights(self) -> bytes:
-        state = nn.ModuleList(self._spaces).state_dict()
-        return safetensors.torch.save({key: tensor.cpu().contiguous() for key, tensor in state.items()})
-
-    @classmethod
-    def _restore(cls, record: Record, weights: bytes, device: str) -> Self:
-        chosen, manifest = choose_device(device), record.manifest
-        spaces = [open_space(space.name, chosen, space.settings) for space in manifest.spaces]
-        nn.ModuleList(spaces).load_state_dict(safetensors.torch.load(weights))
-        found = values_of(spaces, read_spaces(spaces, probes.frames(), Stages(), "probes"))
-        probes.verify(manifest, found)
-        return cls(spaces, record)
-
-
-def _check_seed(seed: int) -> int:
-    if not 0 <= seed < 2**32:
-        raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
-    return seed
+    @property
+    def smallest_flaw(self) -> int | None:
+        """About the least width of a defect that it can hope to see, in pixels of the images it was fitted on."""
+        return self._model.manifest.view.smallest_flaw

@@ -1,14 +1,36 @@
-"""How a fit should train. Apart from the training itself because the front end must not load torch."""
+"""What a user asks of a fit. Apart from the fitting itself because the front end must not load torch."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from oodflow.errors import InputError
 
 Recipe = Literal["fast", "paper"]
 DensityName = Literal["cfm", "pcf"]
 Precision = Literal["float32", "bfloat16", "int8"]
+PresetName = Literal["fast", "balanced", "thorough"]
+RESOLUTIONS = range(64, 16_385)
 _WIDTH_UNIT = 8
+_ROI = TypeAdapter(tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt])
+
+
+class Preset(NamedTuple):
+    side: int
+    """An image is searched in as many pixels as a square of this side has."""
+    backbone_side: int
+    """The same, for DINOv2."""
+    stored_patches: int
+    """For each encoder."""
+
+
+PRESETS: dict[PresetName, Preset] = {
+    "fast": Preset(384, 224, 16_000),
+    "balanced": Preset(384, 224, 16_000),
+    "thorough": Preset(448, 448, 24_000),
+}
 
 
 @dataclass(frozen=True)
@@ -18,9 +40,18 @@ class Plan:
     width: int | None = None
     density: DensityName = "cfm"
     precision: Precision = "float32"
+    preset: PresetName = "balanced"
+    resolution: int | None = None
+    roi: tuple[int, int, int, int] | None = None
+    mask: bytes | None = field(default=None, repr=False)
+    """An image file."""
+    spaces: tuple[str, ...] = ()
+    """In place of the preset's."""
+    seed: int = 0
 
     def __post_init__(self) -> None:
-        for option, choices in (("recipe", Recipe), ("density", DensityName), ("precision", Precision)):
+        named = {"recipe": Recipe, "density": DensityName, "precision": Precision, "preset": PresetName}
+        for option, choices in named.items():
             if (chosen := getattr(self, option)) not in get_args(choices):
                 raise InputError(f"unknown {option} {chosen!r}: use {' or '.join(get_args(choices))}")
         if self.density == "pcf" and self.paper:
@@ -31,7 +62,30 @@ class Plan:
             raise InputError("a width is for the paper recipe; the fast one chooses its own")
         if self.width is not None and (self.width < 1 or self.width % _WIDTH_UNIT):
             raise InputError(f"the width must be a positive multiple of {_WIDTH_UNIT}, not {self.width}")
+        if self.resolution is not None and self.resolution not in RESOLUTIONS:
+            raise InputError(
+                f"the resolution must be from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]} pixels, not {self.resolution}"
+            )
+        check_seed(self.seed)
 
     @property
     def paper(self) -> bool:
         return self.recipe == "paper"
+
+
+def check_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
+    return seed
+
+
+def read_roi(roi: str | Sequence[int] | None) -> tuple[int, int, int, int] | None:
+    """From `X,Y,W,H`, or from the four numbers."""
+    if roi is None:
+        return None
+    try:
+        return _ROI.validate_python(roi.split(",") if isinstance(roi, str) else roi)
+    except ValidationError:
+        raise InputError(
+            f"the region must be X,Y,W,H in whole pixels, with a positive width and height, not {roi!r}"
+        ) from None

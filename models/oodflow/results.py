@@ -19,10 +19,15 @@ class Reason(BaseModel):
     text: str
 
 
+class Region(BaseModel):
+    box: tuple[int, int, int, int] = Field(description="x, y, width and height, in pixels of the upright original.")
+    score: float = Field(description="The heat map's peak within it.")
+
+
 class Heatmap(BaseModel):
     signal: str
     values: list[list[float]] = Field(
-        description="Rows of cells over the whole upright image. One normal image in twenty has a cell above 1."
+        description="Rows of cells over the whole upright image. An image that passes has no cell above 1."
     )
 
 
@@ -34,6 +39,10 @@ class Result(BaseModel):
     p_value: float | None = Field(None, description="The share of normal images that are at least as strange.")
     score: float | None = Field(None, description="Rises with strangeness, also after `p_value` has hit its floor.")
     spaces: dict[str, SpaceResult] | None = None
+    regions: list[Region] | None = Field(
+        None, description="The strongest first. Empty unless the image is flagged for something local."
+    )
+    reason: str | None = Field(None, description="Of a flagged image: the text of the first of its reasons.")
     reasons: list[Reason] | None = None
     heatmap: Heatmap | None = None
     local_rank: int | None = Field(
@@ -44,4 +53,4 @@ class Result(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as it travels in JSON: fields without a value are left out."""
-        return self.model_dump(exclude_none=True)
+        return self.model_dump(mode="json", exclude_none=True)

@@ -1,24 +1,22 @@
 """One pass of images through a fitted detector: from frames, through signals, to results."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from oodflow.errors import InputError
 from oodflow.flows.pcf.density import PcfDensity
 from oodflow.images.batches import decoded
 from oodflow.images.data import Data
-from oodflow.images.decode import Frame
-from oodflow.progress import Progress
+from oodflow.images.frames import Frame
+from oodflow.model import Model
+from oodflow.progress import Progress, silent
 from oodflow.results import Heatmap, Result, SpaceResult
-from oodflow.scoring import reasons
-from oodflow.scoring.signals import LIKELIHOOD, PATCHES, Values, key_of
-from oodflow.spaces.base import Reading, Space
-from oodflow.spaces.readings import read_spaces, values_of
-from oodflow.stages import Stages
-from oodflow.storage.record import Record
+from oodflow.signals.kinds import LIKELIHOOD, Values, key_of
+from oodflow.spaces.ensemble import Reading
+from oodflow.verdicts import places, reasons
 
 
 class Scored(NamedTuple):
@@ -27,53 +25,74 @@ class Scored(NamedTuple):
     result: Result
     source: Frame | InputError
     values: dict[str, float]
+    heat: np.ndarray | None = None
+    """With `explain`: the heat map before it is rounded and made to agree with the verdict."""
 
 
-@dataclass(frozen=True)
 class Scorer:
-    spaces: list[Space]
-    record: Record
-    alpha: float
-    explain: bool
-    progress: Progress
+    def __init__(
+        self, model: Model, alpha: float | None = None, explain: bool = False, progress: Progress = silent
+    ) -> None:
+        self.alpha = model.manifest.alpha(alpha)
+        self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
+        self._explain, self._progress = explain, progress
+        mapping = model.ensemble.mapping_spaces
+        self._heat_scale = next((space.heat_scale for space in model.manifest.spaces if space.name in mapping), 1)
 
-    def stream(self, data: Data) -> Iterator[Scored]:
-        """Holds one batch of frames at a time, or two on a GPU."""
-        size = min(space.rows_a_batch for space in self.spaces)
+    def stream(self, data: Data, most_rows: int | None = None) -> Iterator[Scored]:
+        """Holds one batch of frames at a time. On a GPU it reads one more ahead, unless `most_rows` is given."""
+        size = min(self._ensemble.rows_a_batch, most_rows or self._ensemble.rows_a_batch)
         # On a CPU the model already takes every core, and decoding beside it would stall its threads.
-        read_ahead = self.spaces[0].device.type == "cuda"
-        for batch in decoded(data, size, torch.get_num_threads(), read_ahead, self.progress):
+        read_ahead = self._ensemble.space().device.type == "cuda" and not most_rows
+        for batch in decoded(data, self._ensemble.view, size, torch.get_num_threads(), read_ahead, self._progress):
             scored = self._score_frames([(name, frame) for name, frame in batch if not isinstance(frame, InputError)])
             for name, frame in batch:
                 failed = isinstance(frame, InputError)
                 yield Scored(Result(filename=name, error=str(frame)), frame, {}) if failed else next(scored)
 
     def _score_frames(self, named: list[tuple[str, Frame]]) -> Iterator[Scored]:
-        reference = self.record.reference
-        readings = read_spaces(self.spaces, [frame for _, frame in named], Stages(self.progress), "score")
-        values = values_of(self.spaces, readings)
-        scores = reference.scores(values)
-        p_values, spaces = reference.p_values(scores).tolist(), self._space_results(values)
-        ranks = self._local_ranks(readings[0]) if self.explain else None
+        reading = self._ensemble.read([frame for _, frame in named], self._progress)
+        scores, surprises = self._reference.scores(reading.values), self._reference.surprises(reading.values)
+        p_values, spaces = self._reference.p_values(scores).tolist(), self._space_results(reading.values)
+        ranks = self._local_ranks(reading) if self._explain else None
         for row, (name, frame) in enumerate(named):
-            own = {key: float(column[row]) for key, column in values.items()}
+            own = {key: float(column[row]) for key, column in reading.values.items()}
             result = Result(
                 filename=name,
                 ood=p_values[row] <= self.alpha,
                 p_value=p_values[row],
                 score=scores[row],
                 spaces={space: results[row] for space, results in spaces.items()},
-                reasons=reasons.explain(reference, own) if self.explain else None,
-                heatmap=self._heatmap(readings, row) if self.explain else None,
+                regions=[],
                 local_rank=ranks[row] if ranks else None,
             )
-            yield Scored(result, frame, own)
+            heat = None
+            if result.ood or self._explain:
+                surprised = {key: float(column[row]) for key, column in surprises.items()}
+                found = reasons.explain(self._reference, own, surprised)
+                result.reason, result.reasons = found[0].text if result.ood else None, found if self._explain else None
+                if reading.maps:
+                    heat = self._locate(
+                        result, frame, reading.maps[row].double().cpu().numpy() / self._heat_scale, surprised
+                    )
+            yield Scored(result, frame, own, heat)
+
+    def _locate(self, result: Result, frame: Frame, heat: np.ndarray, surprises: dict[str, float]) -> np.ndarray | None:
+        signal, flagged = self._ensemble.map_signal, bool(result.ood)
+        local = flagged and places.is_local(heat, signal, surprises, self._reference.threshold(self.alpha))
+        shown = places.agreeing(heat.clip(min=0), flagged, local)
+        if local:
+            result.regions = places.regions(shown, frame)
+        if not self._explain:
+            return None
+        result.heatmap = Heatmap(signal=signal, values=places.over_the_whole(shown, frame).round(2).tolist())
+        return places.over_the_whole(heat, frame)
 
     def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
         results = {}
-        for space in self.record.manifest.space_names:
+        for space in self._manifest.space_names:
             key = key_of(space, LIKELIHOOD)
-            normal, found = self.record.manifest.signals[key], values[key]
+            normal, found = self._manifest.signals[key], values[key]
             results[space] = [
                 SpaceResult(log_likelihood=likelihood, percentile=percentile, z_score=z_score)
                 for likelihood, percentile, z_score in zip(
@@ -82,14 +101,8 @@ class Scorer:
             ]
         return results
 
-    def _heatmap(self, readings: list[Reading], row: int) -> Heatmap | None:
-        each = zip(self.spaces, readings, self.record.manifest.spaces, strict=True)
-        for space, reading, record in sorted(each, key=lambda entry: entry[0].heat_signal != PATCHES):
-            if space.heat_signal and reading.heat is not None:
-                scaled = reading.heat[row].double() / record.heat_scale
-                return Heatmap(signal=key_of(space.name, space.heat_signal), values=scaled.round(decimals=2).tolist())
-        return None
-
     def _local_ranks(self, reading: Reading) -> list[int] | None:
-        density = self.spaces[0].density
-        return density.local_rank(reading.features).tolist() if isinstance(density, PcfDensity) else None
+        first = self._ensemble.space()
+        if not isinstance(first.density, PcfDensity):
+            return None
+        return first.density.local_rank(reading.features[first.name].whole).tolist()

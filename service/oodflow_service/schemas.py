@@ -5,11 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from oodflow.plan import Precision
+from oodflow.fitting.intake import Intake, StrangeFile
+from oodflow.images.frames import Box, Size
+from oodflow.plan import Precision, PresetName
 from oodflow.results import Result
-from oodflow.scoring.drift import Drift
-from oodflow.scoring.statistics import Histogram, Statistics
-from oodflow.storage.manifest import Intake, SpaceRecord, StrangeFile
+from oodflow.storage.manifest import SpaceRecord
+from oodflow.verdicts.drift import Drift
+from oodflow.verdicts.statistics import Histogram, Statistics
 from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobStatus, Notable
 
 
@@ -62,6 +64,12 @@ class DetectorList(BaseModel):
 
 
 class DetectorDetail(DetectorSummary):
+    preset: PresetName | None = Field(description="None if the spaces were named.")
+    image_size: Size | None = Field(description="The usual width and height of the images that it was fitted on.")
+    roi: Box | None = Field(description="The part of those that it looks at: x, y, width and height.")
+    masked: bool
+    resolution: int | None = Field(description="The long side at which that part is searched for defects.")
+    smallest_flaw: int | None = Field(description="That it can hope to see, in pixels of those images.")
     images: Intake
     space_details: list[SpaceRecord]
     signals: dict[str, Statistics]

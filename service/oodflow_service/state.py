@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
-from oodflow.store import Opened, Store
+from oodflow.storage.catalogue import Catalogue, Opened
 from oodflow_service.access import require_admin
 from oodflow_service.grouping import Grouped
 from oodflow_service.live import LiveScorer
@@ -27,10 +27,10 @@ class Parts:
     def __init__(self, settings: ServiceSettings) -> None:
         url, idle = settings.redis_url, settings.drift_hours * _HOUR
         self.settings = settings
-        self.store = Store(settings.store)
+        self.store = Catalogue(settings.store)
         self.jobs = JobStore(settings.store)
         self.traffic = Traffic(self.store, RedisRings(url, idle) if url else MemoryRings(idle), settings)
-        self.open_detector = Grouped[str, None, Opened](lambda detector, _: self.store._open(detector))
+        self.open_detector = Grouped[str, None, Opened](lambda detector, _: self.store.open(detector))
         self.record_traffic = Grouped[tuple[str, str | None], Entry, None](
             lambda where, entries: self.traffic.record(*where, entries)
         )

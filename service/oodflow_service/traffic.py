@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from oodflow.scoring import drift
-from oodflow.scoring.drift import Drift, DriftTest
-from oodflow.store import Store
+from oodflow.storage.catalogue import Catalogue
+from oodflow.verdicts import drift
+from oodflow.verdicts.drift import Drift, DriftTest
 from oodflow_service.rings import Rings
 from oodflow_service.schemas import DriftReport, Flagged
 from oodflow_service.settings import ServiceSettings
@@ -20,10 +20,10 @@ UNNAMED, OVERFLOW = "(unnamed)", "(other)"
 class Traffic:
     """Detectors are given as `name@version`."""
 
-    def __init__(self, store: Store, rings: Rings, settings: ServiceSettings) -> None:
+    def __init__(self, store: Catalogue, rings: Rings, settings: ServiceSettings) -> None:
         self._rings = rings
         self._settings = settings
-        self._test = lru_cache(maxsize=64)(lambda detector: DriftTest(store._open(detector).record.reference))
+        self._test = lru_cache(maxsize=64)(lambda detector: DriftTest(store.open(detector).record.reference))
 
     def record(self, detector: str, source: str | None, entries: list[Entry]) -> None:
         source, known = source or UNNAMED, self._rings.names(f"drift:{detector}")

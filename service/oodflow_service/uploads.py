@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from fastapi import HTTPException, Request
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
@@ -11,25 +11,22 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser, par
 from oodflow.errors import InputError, LimitError
 from oodflow.images.limits import MEGABYTE
 
-_FIELD = "files"
+FILES, MASK = "files", "mask"
 _RAW_NAME = "upload"
 _BINARY = {"type": "string", "format": "binary"}
 
-REQUEST_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": {
-                "schema": {
-                    "type": "object",
-                    "required": [_FIELD],
-                    "properties": {_FIELD: {"type": "array", "items": _BINARY}},
-                }
-            },
-            "application/octet-stream": {"schema": _BINARY},
-        },
-    }
-}
+
+class Sent(NamedTuple):
+    field: str
+    name: str
+
+
+def request_body(*single_files: str) -> dict[str, Any]:
+    """For the OpenAPI document."""
+    fields = {FILES: {"type": "array", "items": _BINARY}} | dict.fromkeys(single_files, _BINARY)
+    form = {"schema": {"type": "object", "required": [FILES], "properties": fields}}
+    content = {"multipart/form-data": form, "application/octet-stream": {"schema": _BINARY}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def is_form(request: Request) -> bool:
@@ -38,13 +35,17 @@ def is_form(request: Request) -> bool:
 
 
 async def files(
-    request: Request, most_bytes: float, too_large: str, on_bytes: Callable[[int], None] = lambda _: None
-) -> AsyncGenerator[tuple[str, IO[bytes]], None]:
+    request: Request,
+    most_bytes: float,
+    too_large: str,
+    on_bytes: Callable[[int], None] = lambda _: None,
+    fields: tuple[str, ...] = (FILES,),
+) -> AsyncGenerator[tuple[Sent, IO[bytes]], None]:
     """Each stream is valid until the next is asked for."""
     body = _bounded(request, most_bytes, too_large, on_bytes)
     with SpooledTemporaryFile(8 * MEGABYTE) as spool:
-        async for event in _form_events(request, body) if is_form(request) else _raw_events(body):
-            if isinstance(event, str):
+        async for event in _form_events(request, body, fields) if is_form(request) else _raw_events(body):
+            if isinstance(event, Sent):
                 spool.seek(0)
                 yield event, spool
                 spool.seek(0)
@@ -81,20 +82,22 @@ async def _pieces(request: Request) -> AsyncIterator[bytes]:
         yield piece
 
 
-async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | str]:
+async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | Sent]:
     """A file's pieces, and then its name."""
     empty = True
     async for piece in body:
         empty = False
         yield piece
     if empty:
-        raise InputError(f"the request is empty: send a file as the body, or as form fields called '{_FIELD}'")
-    yield _RAW_NAME
+        raise InputError(f"the request is empty: send a file as the body, or as form fields called '{FILES}'")
+    yield Sent(FILES, _RAW_NAME)
 
 
-async def _form_events(request: Request, body: AsyncIterator[bytes]) -> AsyncIterator[bytes | str]:
+async def _form_events(
+    request: Request, body: AsyncIterator[bytes], fields: tuple[str, ...]
+) -> AsyncIterator[bytes | Sent]:
     """Each file's pieces, and then its name."""
-    name = None
+    sent = None
     try:
         with PushMultipartParser(
             parse_options_header(request.headers["content-type"])[1].get("boundary", "")
@@ -102,14 +105,14 @@ async def _form_events(request: Request, body: AsyncIterator[bytes]) -> AsyncIte
             async for piece in body:
                 for event in parser.parse(piece):
                     if not isinstance(event, MultipartSegment):
-                        yield bytes(event) if event else name or _RAW_NAME
-                    elif event.name == _FIELD:
-                        name = event.filename or _RAW_NAME
+                        yield bytes(event) if event else sent or Sent(FILES, _RAW_NAME)
+                    elif event.name in fields:
+                        sent = Sent(event.name, event.filename or _RAW_NAME)
                     else:
                         raise InputError(
-                            f"unknown form field {event.name[:64]!r}: files go in '{_FIELD}', and options in the URL"
+                            f"unknown form field {event.name[:64]!r}: files go in '{FILES}', and options in the URL"
                         )
     except MultipartError as error:
         raise InputError(f"the multipart form is malformed: {error}") from error
-    if name is None:
-        raise InputError(f"the form has no field called '{_FIELD}'")
+    if sent is None:
+        raise InputError(f"the form has no field called '{FILES}'")

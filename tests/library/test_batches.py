@@ -4,12 +4,13 @@ import pytest
 from oodflow.errors import InputError
 from oodflow.images import batches
 from oodflow.images.data import Data
+from oodflow.images.view import WHOLE
 from oodflow.progress import silent
 from support.pictures import encoded
 
 
 def decoded(images, read_ahead=False):
-    return list(batches.decoded(Data(images), 4, 3, read_ahead, silent))
+    return list(batches.decoded(Data(images), WHOLE, 4, 3, read_ahead, silent))
 
 
 @pytest.mark.parametrize("read_ahead", [False, True])
@@ -23,7 +24,7 @@ def test_large_small_and_broken_files_keep_their_order(monkeypatch, read_ahead):
     assert [len(batch) for batch in found] == [4, 4, 2]
     assert isinstance(broken := outcomes.pop(4), InputError)
     assert "truncated" in str(broken)
-    assert [frame.max() for frame in outcomes] == [0, 1, 2, 3, 5, 6, 7, 8, 9]
+    assert [frame.overview.max() for frame in outcomes] == [0, 1, 2, 3, 5, 6, 7, 8, 9]
 
 
 @pytest.mark.parametrize("side", [16, 600])
@@ -34,4 +35,4 @@ def test_a_camera_may_fill_one_array_again_and_again(side):
             buffer[:] = level
             yield buffer
 
-    assert [frame.max() for _, frame in decoded(camera())[0]] == [0, 1, 2, 3]
+    assert [frame.overview.max() for _, frame in decoded(camera())[0]] == [0, 1, 2, 3]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from oodflow import cores
+from oodflow.runtimes import cores
 from support.pictures import assert_same_results, scenes
 
 

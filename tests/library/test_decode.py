@@ -8,13 +8,17 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images.decode import decode
+from oodflow.images import decode as decoder
 from oodflow.images.limits import ImageLimits
 from support.pictures import encoded, huge_png, scenes
 from support.processes import program
 
 COLOUR = scenes(1, side=48)[0, :40]
 GREY = COLOUR[..., 0]
+
+
+def decode(*arguments):
+    return decoder.decode(*arguments).overview
 
 
 def gap(first, second):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from oodflow.scoring.drift import DriftTest
-from oodflow.scoring.reference import Reference
+from oodflow.verdicts.drift import DriftTest
+from oodflow.verdicts.reference import Reference
 
 KEYS = ["pixel-ae/brightness", "pixel-ae/detail", "pixel-ae/likelihood", "pixel-ae/profile"]
 

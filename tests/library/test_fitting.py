@@ -5,8 +5,10 @@ from PIL import Image
 
 from oodflow import Detector, OodflowError
 from oodflow.fitting import sample
+from oodflow.fitting.intake import Intake
 from oodflow.fitting.split import split_for_fit
 from oodflow.images.data import Data
+from oodflow.images.view import WHOLE
 from oodflow.progress import silent
 from support.pictures import noisy, scenes
 
@@ -16,7 +18,7 @@ def fit(images, **options):
 
 
 def drawn(images):
-    return sample.draw(Data(images), 0, silent)[0]
+    return sample.draw(Data(images), WHOLE, 0, silent)[0]
 
 
 def test_a_seed_repeats_a_fit_and_spares_the_callers_generator():
@@ -41,7 +43,7 @@ def test_too_few_different_images_are_refused_with_the_reason():
 def test_the_summary_lists_planted_strays():
     images, strays = scenes(200), [11, 72, 133, 194]
     images[strays] = noisy(images[strays], 40)
-    assert {file.filename for file in fit(images)._record.manifest.strangest} >= {f"#{index}" for index in strays}
+    assert {file.filename for file in fit(images)._model.manifest.strangest} >= {f"#{index}" for index in strays}
 
 
 def test_a_fixed_camera_holds_its_rate_and_sees_a_change():
@@ -55,7 +57,7 @@ def test_a_fixed_camera_holds_its_rate_and_sees_a_change():
 
 
 def test_a_burst_of_near_copies_counts_once():
-    kept = sample.without_repeats(drawn(noisy(scenes(100).repeat(10, axis=0), 2)))
+    kept = sample.without_repeats(drawn(noisy(scenes(100).repeat(10, axis=0), 2)), Intake())
     assert [example.name for example in kept] == [f"#{index}" for index in range(0, 1000, 10)]
 
 
@@ -77,7 +79,7 @@ def test_the_split_is_a_partition_in_runs(count, calibration):
 
 def test_calibration_leaves_out_what_the_models_saw(detector):
     renewed = detector.calibrate([scenes(320), scenes(200, seed=5)])
-    images = renewed._record.manifest.images
+    images = renewed._model.manifest.images
     assert (images.known, images.validation + images.calibration) == (220, 300)
 
 

@@ -10,8 +10,8 @@ from oodflow.flows.field import Field, FrozenField
 from oodflow.flows.likelihood import log_likelihood
 from oodflow.flows.solver import Solver
 from oodflow.flows.whitening import Whitening, standard_normal_log_density
-from oodflow.linear import linear
-from oodflow.stages import Stage
+from oodflow.runtimes.linear import linear
+from oodflow.runtimes.training import Stage
 
 
 @pytest.fixture(autouse=True)

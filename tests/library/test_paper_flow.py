@@ -10,7 +10,7 @@ from oodflow.flows.paper import hutchinson, straight_path
 from oodflow.flows.paper.density import PaperDensity
 from oodflow.flows.paper.networks import SkipNetwork, new_field
 from oodflow.flows.whitening import standard_normal_log_density
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 from support.pictures import scenes
 
 GRID = torch.linspace(1, 0, 21).double()

@@ -8,8 +8,8 @@ from oodflow.flows.pcf import training
 from oodflow.flows.pcf.contours import Contours, exact_twin, probed_twin, walks
 from oodflow.flows.pcf.density import PcfDensity
 from oodflow.flows.pcf.flow import Flow
-from oodflow.flows.pcf.injective import InjectiveFlow
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
+from parts.pcf.injective import InjectiveFlow
 
 
 @pytest.fixture(autouse=True)

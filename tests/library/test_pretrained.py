@@ -8,8 +8,8 @@ import torch
 import transformers
 
 from oodflow import Detector, OodflowError, Store
-from oodflow.spaces import reduced
-from support.pictures import assert_same_results, scenes
+from oodflow.runtimes import reduced
+from support.pictures import scenes
 from support.processes import OODFLOW
 
 TINY = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
@@ -86,16 +86,3 @@ def test_a_precision_that_would_change_nothing_is_refused():
 def test_a_backbone_that_cannot_be_had_names_the_ways_round(tmp_path):
     with pytest.raises(OodflowError, match=r"--space pixel-ae.*hf:FOLDER"):
         Detector.fit(scenes(50), spaces=[f"hf:{tmp_path}"])
-
-
-def test_the_default_detector_finds_a_small_defect(tmp_path):
-    Store(tmp_path).save(Detector.fit(scenes(50, side=128), epochs=2), "default")
-    detector, images = Store(tmp_path).load("default"), scenes(4, seed=1, side=128)
-    images[0, 24:32, 96:104] = 0
-    together = detector.score(images, explain=True)
-
-    assert detector.spaces == ["pixel-ae", "dinov2"]
-    assert together[0].ood
-    assert together[0].heatmap.signal == "dinov2/patches"
-    assert np.array(together[0].heatmap.values)[2:5, 11:14].max() == np.max(together[0].heatmap.values)
-    assert_same_results([detector.score(image)[0].to_dict() for image in images], [r.to_dict() for r in together])

@@ -14,8 +14,9 @@ from PIL import Image
 
 from oodflow.errors import InputError, LimitError
 from oodflow.images.data import Data
+from oodflow.images.decode import decode
 from oodflow.images.reader import Reader
-from oodflow.result_formats import csv_lines
+from oodflow.verdicts.lines import csv_lines
 from support.pictures import encoded, npy, scenes, zip_bomb, zipped
 
 IMAGES = scenes(5)
@@ -26,7 +27,7 @@ def read(images):
     data, found = Data(images), {}
     for item in data:
         try:
-            found[item.name] = item.frame(data.limits)
+            found[item.name] = decode(item.read(), data.limits).overview
         except InputError as error:
             found[item.name] = str(error)
     return found, data.skipped

@@ -10,8 +10,8 @@ PAPER = {"spaces": ["pixels"], "recipe": "paper", "epochs": 4, "width": 8}
 
 @pytest.fixture(autouse=True)
 def checkpoint_every_step(monkeypatch):
-    monkeypatch.setattr("oodflow.stages._CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("oodflow.stages._WORTH_KEEPING_SECONDS", 0)
+    monkeypatch.setattr("oodflow.fitting.checkpoints._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("oodflow.fitting.checkpoints._WORTH_KEEPING_SECONDS", 0)
 
 
 def interrupt(folder, options, at):

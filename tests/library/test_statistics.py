@@ -9,9 +9,10 @@ from sklearn.metrics import roc_auc_score
 
 from oodflow.errors import InputError
 from oodflow.evaluation import metrics
-from oodflow.scoring import conformal, signals
-from oodflow.scoring.separation import signed_bhattacharyya
-from oodflow.scoring.statistics import Statistics
+from oodflow.signals import kinds
+from oodflow.verdicts import conformal
+from oodflow.verdicts.separation import signed_bhattacharyya
+from oodflow.verdicts.statistics import Statistics
 
 
 def test_p_values_count_ties_against_the_image():
@@ -60,14 +61,14 @@ def test_a_constant_signal_stays_finite(count):
 
 def test_the_pixel_likelihood_keeps_a_say():
     alone = ["pixel-ae/likelihood", "pixel-ae/profile", "pixel-ae/detail"]
-    assert signals.weights(alone, 50) == pytest.approx({"pixel-ae/likelihood": 1 / 3, "pixel-ae/profile": 2 / 3})
-    joined = signals.weights([*alone, "hf:a/b/likelihood"], 50)
+    assert kinds.weights(alone, 50) == pytest.approx({"pixel-ae/likelihood": 1 / 3, "pixel-ae/profile": 2 / 3})
+    joined = kinds.weights([*alone, "hf:a/b/likelihood"], 50)
     assert 0 < joined["pixel-ae/likelihood"] < joined["hf:a/b/likelihood"]
     assert sum(joined.values()) == pytest.approx(1)
 
 
 def test_patches_lead_only_while_images_are_few():
-    few, many = (signals.weights(["dinov2/neighbours", "dinov2/patches"], count) for count in (50, 50_000))
+    few, many = (kinds.weights(["dinov2/neighbours", "dinov2/patches"], count) for count in (50, 50_000))
     assert few["dinov2/patches"] > 0.9
     assert many["dinov2/patches"] < 0.55
 

@@ -1,6 +1,7 @@
 """A tiny detector of each space and recipe. Pretrained networks have the real architecture and random weights."""
 
 import diffusers
+import numpy as np
 import pytest
 import timm
 import torch
@@ -8,7 +9,7 @@ import transformers
 from PIL import Image
 
 from oodflow import Detector, OodflowError, Store
-from support.pictures import assert_same_results, encoded, noisy, npy, scenes
+from support.pictures import assert_same_results, encoded, noisy, npy, plates, scenes, scratched, touches
 from support.processes import Cluster
 
 OPTIONS = {"fast": {"epochs": 1}, "paper": {"epochs": 1, "width": 8}}
@@ -61,7 +62,7 @@ def test_each_space_and_recipe_is_stored_served_and_sampled(service, spaces, kin
     if recipe == "paper":
         assert [reason["signal"] for reason in together[0]["reasons"]] == [f"{space}/likelihood"]
     if kind in FEATURES:
-        assert detector._space(None).settings["features"] == FEATURES[kind]
+        assert detector._model.ensemble.space().settings["features"] == FEATURES[kind]
     if side := DECODED_SIDE.get(kind):
         assert detector.sample(2).shape == (2, side, side, 3)
     else:
@@ -76,7 +77,24 @@ def test_the_paper_recipe_is_fitted_over_http(service):
 
     job = service.http.post(f"{route}&recipe=paper", files=files).json()["id"]
     assert service.ended(job)["status"] == "succeeded"
-    assert service.store.load("sent")._space(None).paper
+    assert service.store.load("sent")._model.ensemble.space().paper
+
+
+def test_a_region_and_mask_are_fitted_over_http_and_whole_frames_get_boxes(service):
+    route, flaw = "/v1/detectors?name=part&preset=fast&resolution=128&roi=64,0,128,128&epochs=1", (150, 30, 10, 10)
+    (mask := np.full((128, 192), 255, np.uint8))[100:] = 0
+    job = service.http.post(route, files={"files": npy(plates(50)), "mask": encoded(mask)}).json()["id"]
+    assert service.ended(job)["summary"]["smallest_flaw"] == 8
+    described = service.http.get("/v1/detectors/part").json()
+    assert [described[key] for key in ("preset", "roi", "masked")] == ["fast", [64, 0, 128, 100], True]
+
+    bad = encoded(scratched(plates(1, seed=1)[0], flaw))
+    (live,) = service.score(bad, detector="part").json()["results"]
+    assert touches(live["regions"][0]["box"], flaw)
+    job = service.submit({"bad.png": bad}, "part").json()["id"]
+    assert service.results(job)[0]["regions"] == live["regions"]
+    row = service.http.get(f"/v1/jobs/{job}/results?format=csv").text.splitlines()[1]
+    assert ",".join(map(str, live["regions"][0]["box"])) in row and live["reason"] in row
 
 
 def test_a_pcf_detector_is_fitted_served_calibrated_and_walked(service, oodflow):

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from oodflow.store import PACKAGED
+from oodflow.storage.catalogue import PACKAGED
 
 NORMAL = (PACKAGED / "samples" / "normal-sneaker.png").read_bytes()
 STRANGE = (PACKAGED / "samples" / "strange-digit.png").read_bytes()
@@ -22,6 +22,26 @@ def scenes(count, seed=0, side=32):
     coarse = random.integers(40, 215, (count, 3, 3, 3), dtype=np.uint8)
     smooth = np.stack([Image.fromarray(each).resize((side, side), Image.Resampling.BICUBIC) for each in coarse])
     return noisy(smooth, 4, seed)
+
+
+def plates(count, seed=0):
+    """A striped part under a fixed camera, each with a shade and blotches of its own: N x 128 x 192 x 3."""
+    random = np.random.default_rng(seed)
+    blotches = random.normal(0, 8, (count, 6, 9)).astype(np.float32)
+    shades = np.stack([Image.fromarray(each).resize((192, 128), Image.Resampling.BICUBIC) for each in blotches])
+    stripes = 20 * np.sin(np.arange(192) / 2 + random.uniform(0, 2 * np.pi, (count, 1, 1)))
+    return noisy((random.uniform(130, 150, (count, 1, 1)) + shades + stripes)[..., None] * [1, 0.95, 0.85], 3, seed)
+
+
+def scratched(image, box):
+    x, y, width, height = box
+    image = image.copy()
+    image[y : y + height, x : x + width] //= 3
+    return image
+
+
+def touches(first, second):
+    return all(first[i] < second[i] + second[i + 2] and second[i] < first[i] + first[i + 2] for i in (0, 1))
 
 
 def noisy(images, sigma, seed=0):

@@ -10,14 +10,14 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from oodflow.detector import Detector
-from oodflow.devices import choose_device
 from oodflow.errors import InputError, LimitError, OodflowError, UnavailableError
 from oodflow.images.data import Data
 from oodflow.images.items import Item
 from oodflow.images.thumbnails import thumbnail_url
-from oodflow.scorer import Scored
-from oodflow.store import Store
+from oodflow.model import Model
+from oodflow.runtimes.devices import choose_device
+from oodflow.scorer import Scored, Scorer
+from oodflow.storage.catalogue import Catalogue
 from oodflow_worker.jobs.records import FitOptions
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, unpack
@@ -33,7 +33,7 @@ class Engine:
     def __init__(self, settings: TaskSettings, connection: Connection) -> None:
         self._settings = settings
         self._connection = connection
-        self._store = Store(settings.store)
+        self._store = Catalogue(settings.store)
         self._jobs = JobStore(settings.store)
         self._detector = lru_cache(maxsize=_LOADED_DETECTORS)(self._load)
         self._refused: dict[str, tuple[float, str]] = {}
@@ -67,38 +67,26 @@ class Engine:
             raise UnavailableError(f"the worker cannot use the store: {error.strerror or error}") from error
 
     def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
-        detector = self._detector(task.detector)
-        scored = detector._scored(self._data(uploads), task.alpha, task.explain, self._progress)
+        scorer = Scorer(self._detector(task.detector), task.alpha, task.explain, self._progress)
+        scored = scorer.stream(self._data(uploads))
         return Reply(entries=[_entry(each, task.thumbnails) for each in scored], stage_seconds=self._seconds)
 
     def _fit(self, task: Fitting) -> Reply:
         job = self._jobs.submission(task.job)
         options = job.fit or FitOptions()
         uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job.id, index))
-        detector = Detector.fit(
-            self._data(uploads),
-            spaces=options.spaces,
-            recipe=options.recipe,
-            density=options.density,
-            precision=options.precision,
-            epochs=options.epochs,
-            width=options.width,
-            seed=options.seed,
-            device=self._settings.device,
-            progress=self._progress,
-            checkpoints=self._store._checkpoints,
-        )
-        detector._record.manifest.images.skipped = job.skipped
+        data, plan = self._data(uploads, job.skipped), options.plan(self._jobs.mask(job.id))
+        model = Model.fit(data, plan, self._settings.device, self._progress, self._store.checkpoints)
         self._jobs.require_unfinished(job.id)
-        return Reply(version=self._store.save(detector, job.detector, promote=options.promote))
+        return Reply(version=model.save(self._store, job.detector, options.promote))
 
-    def _load(self, detector: str) -> Detector:
+    def _load(self, detector: str) -> Model:
         self._refused = {name: each for name, each in self._refused.items() if each[0] > time.monotonic()}
         if detector in self._refused:
             raise UnavailableError(self._refused[detector][1])
         self._send(Reply(tick=Tick(stage=LOADING)))
         try:
-            loaded = self._store.load(detector, device=self._settings.device)
+            loaded = Model.load(self._store, detector, self._settings.device)
         except UnavailableError as error:  # remembered, or every request for it would hold up the lane
             self._refused[detector] = time.monotonic() + _REFUSAL_SECONDS, str(error)
             raise
@@ -110,7 +98,7 @@ class Engine:
         self._progress("load", 0, 0)
         return loaded
 
-    def _data(self, uploads: Iterable[Upload]) -> Data:
+    def _data(self, uploads: Iterable[Upload], skipped: int = 0) -> Data:
         def refusal(error: str) -> InputError:
             return LimitError(error) if error == self._settings.image_limits.too_many_bytes else InputError(error)
 
@@ -118,7 +106,7 @@ class Engine:
             for name, data, error in uploads:
                 yield Item.broken(name, refusal(error)) if error else Item.holding(name, data)
 
-        return Data(items(), self._settings.image_limits)
+        return Data(items(), self._settings.image_limits, skipped)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         now = time.monotonic()
@@ -133,7 +121,7 @@ class Engine:
 
 
 def _entry(scored: Scored, thumbnails: bool) -> Entry:
-    result, source, values = scored
+    result, source, values, _ = scored
     if isinstance(source, InputError):
         return Entry(result=result.to_dict(), too_large=isinstance(source, LimitError))
     thumbnail = thumbnail_url(source) if thumbnails and result.ood else None

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from oodflow.spaces.autoencoder import Autoencoder
+from oodflow.encoders.autoencoder import Autoencoder
 from parts import bench
 
 KEPT_EPOCHS = (1, 2, 4, 8, 18, 32, 64, 125, 250, 375)

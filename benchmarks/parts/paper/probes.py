@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodflow.devices import choose_device, seeded
+from oodflow.encoders import autoencoder
+from oodflow.encoders.base import to_tensor
 from oodflow.evaluation import charts
 from oodflow.flows.cfm import CfmDensity
-from oodflow.images.decode import resize
+from oodflow.images.frames import stretched
 from oodflow.images.sheets import contact_sheet
 from oodflow.plan import Plan
-from oodflow.spaces import autoencoder
-from oodflow.spaces.base import to_tensor
-from oodflow.stages import Stage
+from oodflow.runtimes.devices import choose_device, seeded
+from oodflow.runtimes.training import Stage
 from parts import bench
 from parts.paper import long_training
 from parts.paper.study import Study, distances
@@ -63,8 +63,8 @@ def convolutional(study: Study) -> dict:
 def u_net(study: Study) -> dict:
     detector = study.detector("fashion", "pixel-ae", most=_U_NET_IMAGES, **_U_NET)
     contact_sheet(detector.sample(36), 12).save(study.pictures / "u-net.png")
-    space = detector._space(None)
-    codes = (space.encode_all(study.test[name][:_U_NET_TESTED], Stage()) for name in ("fashion", "mnist"))
+    space = detector._model.ensemble.space()
+    codes = (space.encode_all(bench.framed(study.test[name][:_U_NET_TESTED]), Stage()) for name in ("fashion", "mnist"))
     weights = sum(parameter.numel() for parameter in space.density.parameters())
     return distances(space.density, *codes) | {"weights": weights, "evaluations": space.density.evaluations}
 
@@ -74,7 +74,7 @@ def _middle() -> list[nn.Module]:
 
 
 def _thumbnails(frames: list[np.ndarray]) -> Tensor:
-    return to_tensor(resize(frames, autoencoder.SIDE, autoencoder.SIDE), choose_device("auto"))
+    return to_tensor(stretched(bench.framed(frames), autoencoder.SIDE, autoencoder.SIDE), choose_device("auto"))
 
 
 def _judge(model: autoencoder.Autoencoder, images: Tensor, normal: Tensor, strange: Tensor, flow: bool) -> dict:

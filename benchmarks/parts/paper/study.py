@@ -10,7 +10,7 @@ from torch import Tensor
 
 from oodflow import Detector, Store
 from oodflow.flows.density import Density
-from oodflow.scoring.separation import signed_bhattacharyya
+from oodflow.verdicts.separation import signed_bhattacharyya
 from parts import bench, judging
 
 OPPONENTS = {"mnist": "fashion", "fashion": "mnist", "cifar10": "svhn", "svhn": "cifar10"}

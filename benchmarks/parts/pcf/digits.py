@@ -10,11 +10,11 @@ from torch import Tensor
 
 from oodflow.flows.pcf import training
 from oodflow.flows.pcf.flow import Flow
-from oodflow.flows.pcf.injective import InjectiveFlow
 from oodflow.images.sheets import contact_sheet
+from oodflow.runtimes.training import Stage
 from oodflow.spaces.sampling import to_pixels
-from oodflow.stages import Stage
 from parts import bench
+from parts.pcf.injective import InjectiveFlow
 
 _DIRECTIONS, _LATENTS = 64, 10
 _LOSSES = {"pcf": InjectiveFlow.pcf_loss, "plain": InjectiveFlow.plain_loss}

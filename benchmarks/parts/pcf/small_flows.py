@@ -8,7 +8,7 @@ from torch import Tensor
 
 from oodflow.flows.pcf import training
 from oodflow.flows.pcf.flow import Flow
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 from parts import bench
 from parts.pcf.compiled import compiled
 

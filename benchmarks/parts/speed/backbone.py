@@ -9,11 +9,11 @@ import numpy as np
 import torch
 import transformers
 
-from oodflow.devices import batch_scale, choose_device, exact_arithmetic
+from oodflow.encoders.backbone import DINOV2_SMALL, BackboneEncoder
+from oodflow.encoders.names import DINOV2
 from oodflow.plan import Precision
-from oodflow.spaces.backbone import DINOV2_SMALL, Backbone
-from oodflow.spaces.hub import Origin
-from oodflow.spaces.pretrained import PretrainedSpace
+from oodflow.runtimes.devices import batch_scale, choose_device, exact_arithmetic
+from parts import bench
 from parts.speed.timing import in_turns
 
 
@@ -22,10 +22,11 @@ def plain_model(device: torch.device) -> torch.nn.Module:
     return transformers.AutoModel.from_pretrained(DINOV2_SMALL).eval().to(device)
 
 
-def prepared(precision: Precision, device: torch.device) -> Backbone:
-    backbone = Backbone(Origin(DINOV2_SMALL), device)
-    backbone.prepare(precision)
-    return backbone
+def prepared(precision: Precision, device: torch.device) -> Callable:
+    """From frames to features, with the threads shared as in scoring."""
+    encoder = BackboneEncoder(DINOV2, device, None)
+    encoder.build({"precision": precision})
+    return partial(encoder.runtime.share, encoder.encode)
 
 
 @torch.inference_mode()
@@ -43,13 +44,13 @@ def best_batch_size(work: Callable, inputs: Sequence) -> int:
 def run(arguments: argparse.Namespace) -> dict:
     """Our side also resizes and normalises; the rival is handed tensors."""
     device = choose_device(arguments.device)
-    count = 4 if arguments.quick else PretrainedSpace.batch_size * batch_scale(device)
-    frames = list(np.random.default_rng(0).integers(256, size=(count, 256, 256, 3), dtype=np.uint8))
+    count = 4 if arguments.quick else BackboneEncoder.batch_size * batch_scale(device)
+    frames = bench.framed(np.random.default_rng(0).integers(256, size=(count, 256, 256, 3), dtype=np.uint8))
     model, pixels = plain_model(device), torch.randn(count, 3, 224, 224, device=device)
     size = best_batch_size(model, pixels)
     sides = {"transformers": partial(in_batches, model, pixels, size)}
     for precision in get_args(Precision):
-        sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device).embed), frames, count)
+        sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device)), frames, count)
     speeds = {name: count / taken for name, taken in in_turns(sides, 3 if arguments.quick else 7).items()}
     best = max(speeds["bfloat16"], speeds["int8"])
     return {"ratio": best / speeds["transformers"], "images_a_second": speeds, "their_batch_size": size}

@@ -12,7 +12,7 @@ from oodflow import Store
 from oodflow.flows import likelihood
 from oodflow.flows.paper.hutchinson import Dynamics
 from oodflow.flows.whitening import standard_normal_log_density
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 from parts import bench
 from parts.speed.timing import in_turns
 
@@ -21,8 +21,8 @@ _BATCH = 256
 
 @torch.no_grad()
 def run(arguments: argparse.Namespace) -> dict:
-    space = Store(arguments.cache / "store").load("demo", device=arguments.device)._space(None)
-    density, features = space.density, space.encode_all(bench.fashion_test(arguments, _BATCH), Stage())
+    space = Store(arguments.cache / "store").load("demo", device=arguments.device)._model.ensemble.space()
+    density, features = space.density, space.encode_all(bench.framed(bench.fashion_test(arguments, _BATCH)), Stage())
     torch.manual_seed(0)
     probe, calls = 2 * torch.randint_like(features, 2) - 1, []
 

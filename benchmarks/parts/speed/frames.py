@@ -7,8 +7,8 @@ from pathlib import Path
 import transformers
 from PIL import Image
 
-from oodflow.devices import choose_device
-from oodflow.spaces.backbone import DINOV2_SMALL
+from oodflow.encoders.backbone import DINOV2_SMALL
+from oodflow.runtimes.devices import choose_device
 from parts import servers
 from parts.speed import backbone, load, photographs
 from parts.speed.timing import seconds

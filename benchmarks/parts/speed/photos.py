@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageFilter
 
 from oodflow import Detector
-from oodflow.images.decode import FRAME_SIDE
+from oodflow.images.frames import OVERVIEW_SIDE
 from parts.speed import photographs
 from parts.speed.timing import in_turns
 
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> dict:
 
 
 def _shrink(file: Path) -> Image.Image:
-    return Image.open(file).convert("RGB").resize((FRAME_SIDE, FRAME_SIDE))
+    return Image.open(file).convert("RGB").resize((OVERVIEW_SIDE, OVERVIEW_SIDE))
 
 
 def _twins(detector: Detector, files: list[Path]) -> dict:

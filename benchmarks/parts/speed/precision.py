@@ -1,22 +1,18 @@
 """Default detectors fitted in each precision on the same images, and judged on the same sets."""
 
 import argparse
-import functools
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
 
 from oodflow import Detector
 from oodflow.evaluation.metrics import auroc
-from oodflow.images.decode import decode
 from oodflow.plan import Precision
-from parts import bench, corruptions, judging
-from parts.feature_cache import FeatureCache
+from parts import bench, corruptions, feature_cache, judging
 
 _FITTED, _NORMAL, _STRANGE = 1500, 300, 100
 _TILES_FITTED, _TILE_SPLITS = 100, 5
@@ -24,7 +20,7 @@ _COMPARED = 48
 
 
 def run(arguments: argparse.Namespace) -> dict:
-    FeatureCache(arguments.cache / "features")
+    feature_cache.install(arguments.cache / "features")
     test = bench.frames(arguments.data / "cifar10_test.npz")
     strange = {
         name: bench.frames(arguments.data / f"{name}_test.npz", _STRANGE) for name in ("svhn", "cifar100", "dtd")
@@ -47,13 +43,8 @@ def _scores(detector: Detector, images: list) -> np.ndarray:
     return np.array([result.score for result in detector.score(images)])
 
 
-@functools.cache
-def _decoded(folder: Path) -> list[np.ndarray]:
-    return [decode(path.read_bytes()) for path in sorted(folder.rglob("*.jpg"))]
-
-
 def _tiles(arguments: argparse.Namespace, seed: int, options: dict) -> float:
-    good, defective = (_decoded(arguments.data / "magnetic_tile" / part) for part in ("good", "defect"))
+    good, defective = (sorted((arguments.data / "magnetic_tile" / part).rglob("*.jpg")) for part in ("good", "defect"))
     good = [good[index] for index in np.random.default_rng(seed).permutation(len(good))]
     name = f"tiles-{seed}-{options['precision']}"
     detector, _ = judging.fitted(arguments.cache, name, good[:_TILES_FITTED], seed=seed, **options)

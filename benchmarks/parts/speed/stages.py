@@ -8,12 +8,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from oodflow import Store
-from oodflow.devices import choose_device, exact_arithmetic
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.paper.hutchinson import Dynamics
 from oodflow.flows.paper.networks import new_field
-from oodflow.images.data import Data
-from oodflow.spaces import reduced
+from oodflow.images.decode import decode
+from oodflow.runtimes import reduced
+from oodflow.runtimes.devices import choose_device, exact_arithmetic
+from oodflow.spaces.registry import describe
 from parts import bench
 from parts.speed import backbone, photographs
 from parts.speed.timing import in_turns
@@ -26,22 +27,22 @@ _U_NET_BATCH = 8
 @exact_arithmetic()
 def run(arguments: argparse.Namespace) -> dict:
     device = choose_device(arguments.device)
-    demo = Store(arguments.cache / "store").load("demo", device=arguments.device)._space(None)
-    dinov2 = photographs.detector(arguments, photographs.FULL_HD, "default")._space("dinov2")
-    files = Data(photographs.fresh(arguments.cache, photographs.FULL_HD)[: dinov2.batch_size])
-    frames = [item.frame(files.limits) for item in files]
-    thumbnails = demo._thumbnails(bench.fashion_test(arguments, demo.batch_size))
-    codes, patches = demo.autoencoder.encode(thumbnails), dinov2.backbone.embed(frames)[1]
+    demo = Store(arguments.cache / "store").load("demo", device=arguments.device)._model.ensemble.space()
+    default = photographs.detector(arguments, photographs.FULL_HD, "default")._model.ensemble
+    dinov2, files = default.space("dinov2"), photographs.fresh(arguments.cache, photographs.FULL_HD)
+    frames = [decode(file.read_bytes(), view=default.view) for file in files[: dinov2.encoder.batch_size]]
+    autoencoder, embed = demo.encoder.autoencoder, partial(dinov2.encoder.runtime.share, dinov2.encoder.encode)
+    thumbnails = demo.encoder.thumbnails(bench.framed(bench.fashion_test(arguments, demo.encoder.batch_size)))
+    codes, (rows, columns, _) = autoencoder.encode(thumbnails), dinov2.encoder.encode(frames[:1]).grids[0].shape
     countable = backbone.plain_model(device)
     countable.set_attn_implementation("eager")
-    u_net = new_field(demo.feature_shape([frames[0][..., :1]]), demo.paper_hyperparameters.width)
+    u_net = new_field([1, 16, 16], describe("pixel-ae").paper_flow.width)
     dynamics = Dynamics(u_net.to(device).requires_grad_(False), torch.ones_like(codes[0]))
 
     work = {
         "flow": (demo.density.log_density, codes, _flow_flops(demo.density)),
-        "autoencoder": (demo.autoencoder, thumbnails, _flops(demo.autoencoder, thumbnails[:1])),
-        "dinov2": (dinov2.backbone.embed, frames, _flops(countable, torch.zeros(1, 3, 224, 224, device=device))),
-        "patches": (dinov2._patch_distances, patches, 2 * patches[0].numel() * len(dinov2.patches)),
+        "autoencoder": (autoencoder, thumbnails, _flops(autoencoder, thumbnails[:1])),
+        "dinov2": (embed, frames, _flops(countable, torch.zeros(1, 3, 14 * rows, 14 * columns, device=device))),
     }
     peaks = {}
     for rows, inner, columns in _PEAK_SHAPES:

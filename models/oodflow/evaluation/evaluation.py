@@ -3,21 +3,25 @@
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
-from oodflow.detector import Detector
 from oodflow.errors import InputError
 from oodflow.evaluation import metrics
+from oodflow.evaluation.masks import Masks
+from oodflow.evaluation.pixels import Location, PixelCounts
 from oodflow.fitting.sample import frame_hash
-from oodflow.images.data import Images
-from oodflow.images.decode import Frame
+from oodflow.images.data import Data, Images
+from oodflow.images.frames import Frame
+from oodflow.model import Model
 from oodflow.progress import Progress, silent
-from oodflow.scoring import signals
-from oodflow.scoring.separation import signed_bhattacharyya
-from oodflow.scoring.signals import Values
+from oodflow.results import Result
+from oodflow.scorer import Scorer
+from oodflow.signals import kinds
+from oodflow.signals.kinds import Values
+from oodflow.verdicts.separation import signed_bhattacharyya
 
 _EXTREMES = 12
 
@@ -25,8 +29,7 @@ _EXTREMES = 12
 class Extreme(NamedTuple):
     rank: float
     position: int
-    filename: str
-    p_value: float
+    result: Result
     frame: Frame
 
 
@@ -38,14 +41,25 @@ class ScoredSet:
     values: Values
     errors: int
     fitted_on: int
-    highest: list[Extreme]
-    lowest: list[Extreme]
+    pixels: PixelCounts
+    worst: list[Extreme]
+    """The highest scores of a normal set, or the lowest of a strange one."""
 
-    @classmethod
-    def of(cls, detector: Detector, name: str, images: Images, progress: Progress = silent) -> Self:
+
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    alpha: float | None = None
+    masks: Masks | None = None
+    pictures: bool = False
+    """Whether the worst results get heat maps."""
+    progress: Progress = silent
+
+    def score(self, name: str, images: Images, normal: bool = False) -> ScoredSet:
         scores, errors, hashes = list[float](), list[str](), list[int]()
-        values, highest, lowest = defaultdict[str, list[float]](list), list[Extreme](), list[Extreme]()
-        for result, frame, own in detector._scored(images):
+        values, worst, pixels = defaultdict[str, list[float]](list), list[Extreme](), PixelCounts()
+        scorer = Scorer(self.model, self.alpha, explain=self.pictures or bool(self.masks))
+        for result, frame, own, heat in scorer.stream(Data.of(images)):
             if isinstance(frame, InputError):
                 errors.append(f" ({result.filename}: {frame})")
                 continue
@@ -53,22 +67,43 @@ class ScoredSet:
             hashes.append(frame_hash(frame))
             for key, value in own.items():
                 values[key].append(value)
-            for heap, rank in ((highest, score), (lowest, -score)):
-                extreme = Extreme(rank, len(scores), result.filename, result.p_value or 0.0, frame)
-                (heapq.heappush if len(heap) < _EXTREMES else heapq.heappushpop)(heap, extreme)
-            progress(name, len(scores), 0)
+            extreme = Extreme(score if normal else -score, len(scores), result, frame)
+            (heapq.heappush if len(worst) < _EXTREMES else heapq.heappushpop)(worst, extreme)
+            if self.masks:
+                if heat is None:
+                    raise InputError(
+                        "this detector's spaces give no heat map, so there is nothing to compare with masks"
+                    )
+                if normal:
+                    pixels.add_normal(heat, frame.size)
+                elif (mask := self.masks.find(result.filename, frame.size)) is not None:
+                    pixels.add_strange(heat, frame.size, mask, result)
+            self.progress(name, len(scores), 0)
         if len(scores) < 2:
             raise InputError(f"{name} has {len(scores)} readable images{''.join(errors[:1])}: a set needs at least 2")
-        record = detector._record
-        return cls(
+        return ScoredSet(
             name=name,
             scores=np.array(scores),
-            p_values=record.reference.p_values(np.array(scores)),
+            p_values=self.model.record.reference.p_values(np.array(scores)),
             values={key: np.array(column) for key, column in values.items()},
             errors=len(errors),
-            fitted_on=int(np.isin(hashes, record.known_hashes).sum()),
-            highest=sorted(highest, reverse=True),
-            lowest=sorted(lowest, reverse=True),
+            fitted_on=int(np.isin(hashes, self.model.record.known_hashes).sum()),
+            pixels=pixels,
+            worst=sorted(worst, reverse=True),
+        )
+
+    def summarise(self, normal: ScoredSet, strange: list[ScoredSet]) -> "Evaluation":
+        if self.masks and not any(each.pixels.masks for each in strange):
+            raise InputError(
+                f"no strange image has a mask in {self.masks.folder}: name each mask as its image is named"
+            )
+        alpha = self.model.manifest.alpha(self.alpha)
+        return Evaluation(
+            detector=self.model.name,
+            version=self.model.version,
+            alpha=alpha,
+            normal=_figures(normal, alpha),
+            strange=[_compare(self.model, alpha, normal, each) for each in strange],
         )
 
 
@@ -88,6 +123,7 @@ class Comparison(SetFigures):
     fpr_at_95_tpr: float
     signed_bhattacharyya: dict[str, float]
     signal_auroc: dict[str, float]
+    location: Location | None
 
 
 class Evaluation(BaseModel):
@@ -96,16 +132,6 @@ class Evaluation(BaseModel):
     alpha: float
     normal: SetFigures
     strange: list[Comparison]
-
-
-def summarise(detector: Detector, alpha: float, normal: ScoredSet, strange: list[ScoredSet]) -> Evaluation:
-    return Evaluation(
-        detector=detector.name,
-        version=detector.version,
-        alpha=alpha,
-        normal=_figures(normal, alpha),
-        strange=[_compare(detector, alpha, normal, each) for each in strange],
-    )
 
 
 def _figures(scored: ScoredSet, alpha: float) -> SetFigures:
@@ -120,10 +146,10 @@ def _figures(scored: ScoredSet, alpha: float) -> SetFigures:
     )
 
 
-def _compare(detector: Detector, alpha: float, normal: ScoredSet, strange: ScoredSet) -> Comparison:
+def _compare(model: Model, alpha: float, normal: ScoredSet, strange: ScoredSet) -> Comparison:
     area, interval = metrics.auroc(normal.scores, strange.scores)
-    likelihoods = {space: signals.key_of(space, signals.LIKELIHOOD) for space in detector.spaces}
-    signs = {key: -1 if each.low_is_strange else 1 for key, each in detector._record.manifest.signals.items()}
+    likelihoods = {space: kinds.key_of(space, kinds.LIKELIHOOD) for space in model.manifest.space_names}
+    signs = {key: -1 if each.low_is_strange else 1 for key, each in model.manifest.signals.items()}
     return Comparison(
         **dict(_figures(strange, alpha)),
         auroc=area,
@@ -136,4 +162,5 @@ def _compare(detector: Detector, alpha: float, normal: ScoredSet, strange: Score
         signal_auroc={
             key: metrics.auroc(sign * normal.values[key], sign * strange.values[key])[0] for key, sign in signs.items()
         },
+        location=strange.pixels.location(normal.pixels),
     )

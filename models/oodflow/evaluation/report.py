@@ -3,10 +3,13 @@
 from jinja2 import Environment, PackageLoader
 
 from oodflow.evaluation import plots
-from oodflow.evaluation.evaluation import Evaluation, ScoredSet
-from oodflow.images.thumbnails import thumbnail_url
-from oodflow.scoring.reference import Reference
-from oodflow.scoring.signals import LIKELIHOOD, key_of
+from oodflow.evaluation.evaluation import Evaluation, Extreme, ScoredSet
+from oodflow.images.thumbnails import data_url, preview
+from oodflow.signals.kinds import LIKELIHOOD, key_of
+from oodflow.verdicts.overlays import overlay
+from oodflow.verdicts.reference import Reference
+
+_PICTURE_SIDE = 512
 
 
 def render(evaluation: Evaluation, reference: Reference, normal: ScoredSet, strange: list[ScoredSet]) -> str:
@@ -20,4 +23,9 @@ def render(evaluation: Evaluation, reference: Reference, normal: ScoredSet, stra
         columns = [each.values[key_of(space, LIKELIHOOD)] for each in sets]
         charts[f"Likelihood in {space}"] = plots.histograms(sets, columns, "log-likelihood, nats")
     template = Environment(loader=PackageLoader("oodflow", "evaluation"), autoescape=True).get_template("report.html")
-    return template.render(evaluation=evaluation, charts=charts, normal=normal, strange=strange, picture=thumbnail_url)
+    return template.render(evaluation=evaluation, charts=charts, normal=normal, strange=strange, picture=_picture)
+
+
+def _picture(extreme: Extreme) -> str:
+    frame = extreme.frame
+    return data_url(overlay(preview(frame, _PICTURE_SIDE), extreme.result, frame.size, frame.box))

@@ -1,45 +1,70 @@
-"""A bounded sample of the user's images, in order, without copies."""
+"""A bounded sample of the user's images, in order, without copies. Only their overviews are held."""
 
 import hashlib
 import heapq
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from natsort import natsort_keygen
 
 from oodflow.errors import InputError
+from oodflow.fitting.intake import Intake
+from oodflow.images.batches import Outcome, decoded
 from oodflow.images.data import Data
-from oodflow.images.decode import Frame, resize
-from oodflow.progress import Progress
-from oodflow.storage.manifest import Intake
+from oodflow.images.decode import decode
+from oodflow.images.frames import Frame, stretched
+from oodflow.images.items import Item
+from oodflow.images.limits import NO_LIMITS
+from oodflow.images.spool import Spool
+from oodflow.images.view import View
+from oodflow.progress import Progress, silent
+from oodflow.signals.bank import NO_FOLD
 
 MOST_IMAGES = 60_000
 MOST_FRAME_BYTES = 2 * 2**30
 LEAST_IMAGES = 50
+_SPOOLED_BYTES_A_BYTE = 4
+"""So many bytes of temporary files count as one of memory."""
 _LONGEST_REPEAT = 32
 _REPEAT_DISTANCE = 0.2
 """A share of the usual distance between two images of the set."""
-_QUOTED_ERRORS = 5
 
 
-@dataclass
+@dataclass(eq=False)
 class Example:
     name: str
     frame: Frame
+    """Without its detail."""
+    source: Item | None
+    """Gives the picture again. A picture that is its own overview needs none."""
     hashes: list[int] = field(default_factory=list)
     """Of this frame, and of the near-copies that it stands for."""
+    fold: int = NO_FOLD
+    """Among the images that teach the banks."""
+
+    @classmethod
+    def of(cls, name: str, frame: Frame, source: Item | None) -> "Example":
+        return cls(name, replace(frame, detail=None), source, [frame_hash(frame)])
 
 
 def draw(
-    data: Data, seed: int, progress: Progress, known: Container[int] = (), most: int | None = None
+    data: Data,
+    view: View,
+    seed: int,
+    progress: Progress,
+    spool: Spool | None = None,
+    known: Container[int] = (),
+    most: int | None = None,
 ) -> tuple[list[Example], Intake]:
     """Decode a uniform sample, in natural order of names, without exact duplicates or `known` hashes.
 
     Each image draws a random rank, and the lowest ranks that fit the budget stay; most of the rest are never decoded.
+    With a spool, the examples can be read again.
     """
     ranks, intake = np.random.default_rng(seed), Intake()
-    kept: list[tuple[float, int, Example]] = []
+    kept: list[tuple[float, int, int, Example]] = []
     size, bar = 0, 1.0
     for position, item in enumerate(data):
         intake.given += 1
@@ -47,28 +72,75 @@ def draw(
         if (rank := ranks.random()) > bar:
             continue
         try:
-            frame = item.frame(data.limits)
+            example = Example.of(item.name, frame := decode(picture := item.read(), data.limits, view), None)
         except InputError as error:
-            intake.unreadable += 1
-            intake.errors = [*intake.errors, f"{item.name}: {error}"][:_QUOTED_ERRORS]
+            intake.count_unreadable(item.name, error)
             continue
-        if (digest := frame_hash(frame)) in known:
+        if example.hashes[0] in known:
             intake.known += 1
             continue
-        heapq.heappush(kept, (-rank, position, Example(item.name, frame, [digest])))
-        size += frame.nbytes
+        cost = frame.overview.nbytes
+        if spool and (view.roi or frame.overview.shape[1::-1] != frame.size):
+            example.source, spooled = spool.keep(item, picture)
+            cost += spooled // _SPOOLED_BYTES_A_BYTE
+        heapq.heappush(kept, (-rank, position, cost, example))
+        size += cost
         while len(kept) > (most or MOST_IMAGES) or size > MOST_FRAME_BYTES:
-            negative_rank, _, dropped = heapq.heappop(kept)
-            size, bar = size - dropped.frame.nbytes, -negative_rank
+            negative_rank, _, cost, _ = heapq.heappop(kept)
+            size, bar = size - cost, -negative_rank
     natural = natsort_keygen()
+    intake.skipped, intake.sampled = data.skipped, len(kept)
+    ordered = sorted(kept, key=lambda entry: (natural(entry[3].name), entry[1]))
+    return _distinct([entry[3] for entry in ordered], intake), intake
+
+
+def through(view: View, examples: list[Example], intake: Intake, progress: Progress) -> list[Example]:
+    """The examples as another view shows them. Each is changed in place, so that two overviews are never held."""
+    kept = []
+    for done, (example, outcome) in enumerate(zip(examples, _outcomes(examples, view), strict=True), 1):
+        progress("reading", done, len(examples))
+        if isinstance(outcome, InputError):
+            intake.count_unreadable(example.name, outcome)
+            intake.sampled -= 1
+        else:
+            if view.roi:  # the new overview no longer shows the whole picture
+                example.source = example.source or Item.holding(example.name, example.frame.overview)
+            example.frame, example.hashes = replace(outcome, detail=None), [frame_hash(outcome)]
+            kept.append(example)
+    return _distinct(kept, intake)
+
+
+def read_again(examples: list[Example], view: View) -> list[Frame]:
+    """With their detail, if the view has any."""
+    if not view.resolution:
+        return [example.frame for example in examples]
+    frames = []
+    for example, outcome in zip(examples, _outcomes(examples, view), strict=True):
+        if isinstance(outcome, InputError):
+            raise InputError(f"{example.name}: {outcome}. Leave the images as they are until the fit has ended")
+        frames.append(outcome)
+    return frames
+
+
+def _outcomes(examples: list[Example], view: View) -> Iterator[Outcome]:
+    items = (each.source or Item.holding(each.name, each.frame.overview) for each in examples)
+    threads = torch.get_num_threads()
+    return (
+        outcome
+        for batch in decoded(Data(items, NO_LIMITS), view, threads, threads, False, silent)
+        for _, outcome in batch
+    )
+
+
+def _distinct(examples: list[Example], intake: Intake) -> list[Example]:
     distinct: dict[int, Example] = {}
-    for _, _, example in sorted(kept, key=lambda entry: (natural(entry[2].name), entry[1])):
+    for example in examples:
         distinct.setdefault(example.hashes[0], example)
-    intake.skipped, intake.sampled, intake.duplicates = data.skipped, len(kept), len(kept) - len(distinct)
-    return list(distinct.values()), intake
+    intake.duplicates += len(examples) - len(distinct)
+    return list(distinct.values())
 
 
-def without_repeats(examples: list[Example]) -> list[Example]:
+def without_repeats(examples: list[Example], intake: Intake) -> list[Example]:
     """Keep the first of each burst of near-copies: ten frames of one moment are one piece of evidence, not ten.
 
     Nearness is judged against the set's own spread, and apart from brightness, so a fixed camera keeps its frames.
@@ -86,6 +158,7 @@ def without_repeats(examples: list[Example]) -> list[Example]:
         else:
             kept.append(examples[index])
             anchor = index
+    intake.repeats = len(examples) - len(kept)
     return kept
 
 
@@ -102,10 +175,11 @@ def require_enough(count: int, intake: Intake, remedy: str) -> None:
 
 
 def frame_hash(frame: Frame) -> int:
-    digest = hashlib.sha256(f"{frame.shape[0]}x{frame.shape[1]}".encode() + frame.tobytes()).digest()
+    height, width = frame.overview.shape[:2]
+    digest = hashlib.sha256(f"{height}x{width}".encode() + frame.overview.tobytes()).digest()
     return int.from_bytes(digest[:8], "little", signed=True)
 
 
 def _look(frame: Frame) -> np.ndarray:
-    pixels = resize([frame], 12, 12).ravel().astype(np.float32)
+    pixels = stretched([frame], 12, 12).ravel().astype(np.float32)
     return (pixels - pixels.mean()) / (pixels.std() + 1)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from oodflow.fitting.sample import Example
+from oodflow.signals.bank import FOLDS
 
 MOST_VALIDATION = 1500
 MOST_CALIBRATION = 2500
 _PAPER_LIMITS = (100, 300)
 """Validation and calibration images under the paper recipe, where one likelihood can take seconds."""
+_MOST_TEACHERS = 1000
 _GOLDEN_STEP = 0.6180339887498949
 _LEAST_RUNS = 150
 _LONGEST_RUN = 32
@@ -20,6 +22,18 @@ class Split:
     training: list[Example]
     validation: list[Example]
     calibration: list[Example]
+
+    @property
+    def teachers(self) -> list[Example]:
+        """Of the banks of patches. Where images are few, the held-out ones teach too."""
+        return (self.training + self.validation + self.calibration)[:_MOST_TEACHERS]
+
+    def deal_folds(self, in_order: list[Example]) -> None:
+        """Neighbouring frames share a fold, or hiding one would leave its twin in view."""
+        teachers, run = set(self.teachers), _run_length(len(in_order))
+        for position, example in enumerate(in_order):
+            if example in teachers:
+                example.fold = position // run % FOLDS
 
 
 def split_for_fit(examples: list[Example], seed: int, paper: bool = False) -> Split:
@@ -47,6 +61,10 @@ def _deal(examples: list[Example], seed: int) -> list[Example]:
 
     Neighbouring frames resemble each other. Dealt singly, each calibration image would have a twin in training.
     """
-    run = min(_LONGEST_RUN, max(1, len(examples) // _LEAST_RUNS))
+    run = _run_length(len(examples))
     places = (np.random.default_rng(seed).random() + np.arange(len(examples)) // run * _GOLDEN_STEP) % 1
     return [examples[index] for index in np.argsort(places, kind="stable")]
+
+
+def _run_length(count: int) -> int:
+    return min(_LONGEST_RUN, max(1, count // _LEAST_RUNS))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from oodflow.fitting.intake import StrangeFile
 from oodflow.fitting.sample import Example
-from oodflow.scoring.reference import describe, weighted_surprises
-from oodflow.scoring.signals import Values
-from oodflow.storage.manifest import StrangeFile
+from oodflow.signals.kinds import Values
+from oodflow.verdicts.reference import describe, weighted_surprises
 
 _LISTED = 10
 

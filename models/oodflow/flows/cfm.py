@@ -8,7 +8,7 @@ from oodflow.flows import likelihood, matching
 from oodflow.flows.density import Density
 from oodflow.flows.field import Field
 from oodflow.flows.solver import Solver
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 
 _SOLVER_POINTS, _MOST_OF_THEM_HELD_OUT = 320, 256
 _LEAST_TOLERANCE, _TOLERATED_SHARE_OF_SPREAD = 0.02, 0.005

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 
 from oodflow.flows.whitening import Whitening, standard_normal_log_density
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 
 
 class Density(nn.Module, ABC):

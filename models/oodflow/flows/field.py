@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.linear import Linear, Product, frozen
+from oodflow.runtimes.linear import Linear, Product, frozen
 
 _HARMONICS = 4
 _TIME_WIDTH = 32

@@ -8,7 +8,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from oodflow.flows.field import Field
 from oodflow.flows.likelihood import DATA_ANGLE, log_likelihood
-from oodflow.stages import Stage, Tally
+from oodflow.runtimes.training import Stage, Tally
 
 _BATCH = 256
 _LEARNING_RATE = 1e-3

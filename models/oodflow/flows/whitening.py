@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from oodflow.linear import linear
+from oodflow.runtimes.linear import linear
 
 _RIDGE_CANDIDATES = 48
 _LEAST_RELATIVE_DEVIATION = 1e-3

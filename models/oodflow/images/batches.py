@@ -7,8 +7,10 @@ from itertools import islice
 
 from oodflow.errors import InputError
 from oodflow.images.data import Data
-from oodflow.images.decode import Frame, Picture, decode
+from oodflow.images.decode import Picture, decode
+from oodflow.images.frames import Frame
 from oodflow.images.limits import MEGABYTE, ImageLimits
+from oodflow.images.view import View
 from oodflow.progress import Progress
 
 Outcome = Frame | InputError
@@ -22,12 +24,12 @@ _BYTES_A_THREAD, _BYTES_AHEAD = 6 * MEGABYTE, 128 * MEGABYTE
 """Of files that wait for a thread. A short queue reuses its memory, which is faster than touching more."""
 
 
-def decoded(data: Data, size: int, threads: int, read_ahead: bool, progress: Progress) -> Iterator[Batch]:
+def decoded(data: Data, view: View, size: int, threads: int, read_ahead: bool, progress: Progress) -> Iterator[Batch]:
     """In input order. With `read_ahead`, the next batch is decoded while the caller works on this one."""
     threads = min(threads, _MOST_THREADS)
     pool, held = ThreadPoolExecutor(threads), deque[list[_Begun]]()
     try:
-        begun = _begin(data, pool, threads, _BYTES_AHEAD if read_ahead else threads * _BYTES_A_THREAD, progress)
+        begun = _begin(data, view, pool, threads, _BYTES_AHEAD if read_ahead else threads * _BYTES_A_THREAD, progress)
         while batch := list(islice(begun, size)):
             held.append(batch)
             if len(held) > read_ahead:
@@ -37,7 +39,9 @@ def decoded(data: Data, size: int, threads: int, read_ahead: bool, progress: Pro
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _begin(data: Data, pool: ThreadPoolExecutor, threads: int, most_bytes: int, progress: Progress) -> Iterator[_Begun]:
+def _begin(
+    data: Data, view: View, pool: ThreadPoolExecutor, threads: int, most_bytes: int, progress: Progress
+) -> Iterator[_Begun]:
     waiting, waiting_bytes = deque[tuple[Future[Outcome], int]](), 0
     for count, item in enumerate(data, 1):
         progress("decode", count, 0)
@@ -48,13 +52,13 @@ def _begin(data: Data, pool: ThreadPoolExecutor, threads: int, most_bytes: int, 
             continue
         # Only bytes can wait: a caller may fill the same array or image again for the next item.
         if not isinstance(picture, bytes) or len(picture) < _LARGE_FILE:
-            yield item.name, _outcome(picture, data.limits)
+            yield item.name, _outcome(picture, data.limits, view)
             continue
         while len(waiting) > threads and waiting_bytes > most_bytes:
             oldest, file_size = waiting.popleft()
             oldest.result()
             waiting_bytes -= file_size
-        waiting.append((pool.submit(_outcome, picture, data.limits), len(picture)))
+        waiting.append((pool.submit(_outcome, picture, data.limits, view), len(picture)))
         waiting_bytes += len(picture)
         yield item.name, waiting[-1][0]
 
@@ -69,8 +73,8 @@ def _finish(begun: list[_Begun], progress: Progress) -> Batch:
     return batch
 
 
-def _outcome(picture: Picture, limits: ImageLimits) -> Outcome:
+def _outcome(picture: Picture, limits: ImageLimits, view: View) -> Outcome:
     try:
-        return decode(picture, limits)
+        return decode(picture, limits, view)
     except InputError as error:
         return type(error)(str(error))  # the original's traceback holds the file and the half-made image

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ Images = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Iterable[An
 
 
 class Data:
-    def __init__(self, images: Images, limits: ImageLimits = DEFAULT_LIMITS) -> None:
+    def __init__(self, images: Images, limits: ImageLimits = DEFAULT_LIMITS, skipped: int = 0) -> None:
+        """`skipped` counts the clutter that was passed over before these images were gathered."""
         self.limits = limits
-        self._images = images
+        self._images, self._skipped_before = images, skipped
         self._reader = Reader(limits)
 
     @staticmethod
@@ -30,7 +32,7 @@ class Data:
     @property
     def skipped(self) -> int:
         """How many files were passed over as clutter, so far."""
-        return self._reader.skipped
+        return self._skipped_before + self._reader.skipped
 
     def __iter__(self) -> Iterator[Item]:
         """Inputs without a name are called `#0`, `#1`, ... by their position."""
@@ -53,6 +55,14 @@ class Data:
                 yield from self._items(element)
         else:
             raise InputError(f"cannot read images from a {type(images).__name__}: pass paths, PIL images or arrays")
+
+
+def one_file(image: Images, what: str) -> bytes:
+    """A single image in any form, as the bytes of a file."""
+    files = [item.file_bytes() for item in islice(Data(image), 2)]
+    if len(files) != 1:
+        raise InputError(f"{what} must be one image")
+    return files[0]
 
 
 def _as_array(values: Any) -> np.ndarray:

@@ -11,14 +11,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from oodflow.errors import InputError
 from oodflow.images.arrays import array_to_image
 from oodflow.images.colour import to_eight_bits
+from oodflow.images.frames import Frame
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
-
-Frame = np.ndarray
-"""The whole picture, upright, as uint8 H x W x 3, with each side cut down to at most `FRAME_SIDE`."""
+from oodflow.images.view import WHOLE, View, swaps_sides
 
 Picture = bytes | np.ndarray | Image.Image
 
-FRAME_SIDE = 256
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _JPEGS = ("JPEG", "MPO")
 _UPRIGHT = {
@@ -36,33 +34,32 @@ register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None
 
 
-def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS) -> Frame:
+def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, view: View = WHOLE) -> Frame:
     """Turn a file's bytes, an array or a Pillow image into a frame, or raise `InputError`."""
     with _naming_the_cause():
-        if isinstance(picture, bytes):
-            image = _open(picture, limits)
-        else:
-            image = array_to_image(picture) if isinstance(picture, np.ndarray) else picture
-        limits.check_pixels(*image.size)
-        # draft() changes the image in place, which a caller's own image must be spared.
-        small = _shrink_jpeg(image) if isinstance(picture, bytes) and image.format in _JPEGS else None
-        if small is None:
-            image.load()  # before the orientation is read: Pillow turns a TIFF itself as it loads
-            small = _shrink(_turn(to_eight_bits(image), image))
-        return np.asarray(small.convert("RGB"))
+        image = _open(picture, limits)
+        # Scaled decoding changes the image in place, which a caller's own must be spared. And it would carry what lies
+        # just outside a region into it.
+        scalable = isinstance(picture, bytes) and image.format in _JPEGS and not view.roi
+        return (_scaled_jpeg(image, view) if scalable else None) or view.frame(_upright(image))
 
 
-def resize(frames: list[Frame], height: int, width: int) -> np.ndarray:
-    """Stretch frames to one size: uint8 N x height x width x 3."""
-    resized = np.empty((len(frames), height, width, 3), np.uint8)
-    for row, frame in enumerate(frames):
-        if frame.shape[:2] != (height, width):
-            frame = np.asarray(Image.fromarray(frame).resize((width, height), Image.Resampling.BICUBIC))
-        resized[row] = frame
-    return resized
+def upright_image(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS) -> Image.Image:
+    """The whole picture at its own size, in mode L or RGB."""
+    with _naming_the_cause():
+        return _upright(_open(picture, limits))
 
 
-def _open(data: bytes, limits: ImageLimits) -> Image.Image:
+def _open(picture: Picture, limits: ImageLimits) -> Image.Image:
+    if isinstance(picture, bytes):
+        image = _open_file(picture, limits)
+    else:
+        image = array_to_image(picture) if isinstance(picture, np.ndarray) else picture
+    limits.check_pixels(*image.size)
+    return image
+
+
+def _open_file(data: bytes, limits: ImageLimits) -> Image.Image:
     limits.check_bytes(len(data))
     if not data:
         raise InputError("the file is empty")
@@ -84,32 +81,22 @@ def _naming_the_cause() -> Iterator[None]:
         raise InputError(f"the image is truncated or damaged: {error}") from error
 
 
-def _reduction(image: Image.Image) -> int:
-    """The factors are those of JPEG's own scaled decoding, so that a JPEG and its PNG twin give the same frame."""
-    return next((factor for factor in (8, 4, 2) if min(image.size) >= factor * FRAME_SIDE), 1)
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()  # before the orientation is read: Pillow turns a TIFF itself as it loads
+    plain, turn = to_eight_bits(image), _turn(image)
+    return plain if turn is None else plain.transpose(turn)
 
 
-def _shrink(image: Image.Image) -> Image.Image:
-    factor = _reduction(image)
-    return _fit(image.reduce(factor) if factor > 1 else image, image.width / factor, image.height / factor)
-
-
-def _shrink_jpeg(image: Image.Image) -> Image.Image | None:
-    if _reduction(image) == 1 or not (drafted := image.draft(None, (FRAME_SIDE, FRAME_SIDE))):
+def _scaled_jpeg(image: Image.Image, view: View) -> Frame | None:
+    (width, height), factor, turn = image.size, view.reduction(image.size), _turn(image)
+    if factor == 1 or not (drafted := image.draft(None, (width // factor, height // factor))):
         return None
-    _, (_, _, width, height) = drafted
-    return _turn(_fit(to_eight_bits(image), width, height), image)
+    size = (height, width) if swaps_sides(turn) else (width, height)
+    return view.frame_of_reduced(to_eight_bits(image), round(width / drafted[1][2]), size, (0, 0, *size), turn)
 
 
-def _fit(image: Image.Image, width: float, height: float) -> Image.Image:
-    """Resize the top-left `width` x `height` of the image; a reduced image's last row and column are partial."""
-    size = (min(image.width, FRAME_SIDE), min(image.height, FRAME_SIDE))
-    return image if size == image.size else image.resize(size, Image.Resampling.BICUBIC, (0, 0, width, height))
-
-
-def _turn(image: Image.Image, source: Image.Image) -> Image.Image:
+def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
-        turn = _UPRIGHT.get(source.getexif().get(ExifTags.Base.Orientation, 1))
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # viewers show a picture with corrupt EXIF as it is stored
-        turn = None
-    return image if turn is None else image.transpose(turn)
+        return None

@@ -4,13 +4,9 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from oodflow.errors import InputError
-from oodflow.images.arrays import array_to_image
-from oodflow.images.colour import to_eight_bits
-from oodflow.images.decode import Frame, Picture, decode
-from oodflow.images.limits import ImageLimits
+from oodflow.images.decode import Picture, upright_image
+from oodflow.images.limits import NO_LIMITS
 
 
 @dataclass(frozen=True)
@@ -18,6 +14,8 @@ class Item:
     name: str
     read: Callable[[], Picture]
     """Raises `InputError`. Archives are streamed, so call it before asking for the next item."""
+    lasting: bool = False
+    """Whether it is a file on a disk, which can be read again later."""
 
     @classmethod
     def holding(cls, name: str, picture: Picture) -> "Item":
@@ -30,14 +28,10 @@ class Item:
 
         return cls(name, fail)
 
-    def frame(self, limits: ImageLimits) -> Frame:
-        return decode(self.read(), limits)
-
     def file_bytes(self) -> bytes:
         """The item as an image file that decodes to the same frame."""
         picture = self.read()
         if isinstance(picture, bytes):
             return picture
-        buffer = io.BytesIO()
-        to_eight_bits(array_to_image(picture) if isinstance(picture, np.ndarray) else picture).save(buffer, "PPM")
+        upright_image(picture, NO_LIMITS).save(buffer := io.BytesIO(), "PPM")
         return buffer.getvalue()

@@ -33,3 +33,5 @@ class ImageLimits:
 
 
 DEFAULT_LIMITS = ImageLimits()
+NO_LIMITS = ImageLimits(megabytes=2**30, megapixels=2**30)
+"""For a picture that has been admitted already."""

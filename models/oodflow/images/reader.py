@@ -36,7 +36,7 @@ class Reader:
         self._budget = budget
         self._over_budget = over_budget
 
-    def from_stream(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
+    def from_stream(self, name: str, stream: IO[bytes], reopen: _Opener | None = None) -> Iterator[Item]:
         """Read a seekable file of any kind, judged by its bytes."""
         with _naming(name):
             head = _peek(stream, tars.BLOCK)
@@ -48,7 +48,7 @@ class Reader:
                 yield from rows
             else:
                 self._spend(size := stream.seek(0, os.SEEK_END))
-                yield Item(name, partial(self._read, size, partial(_rewound, stream)))
+                yield Item(name, partial(self._read, size, reopen or partial(_rewound, stream)), bool(reopen))
 
     def from_upload(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         """Browsers name the files of a dropped folder by their paths. Those follow a folder's rules."""
@@ -68,8 +68,9 @@ class Reader:
         else:
             with _naming(_printable(path)):
                 stream = open(path, "rb")  # noqa: SIM115
+            reopen = partial(_open_regular, path) if os.path.isfile(path) else None
             with stream:
-                yield from self.from_stream(_printable(path), stream)
+                yield from self.from_stream(_printable(path), stream, reopen)
 
     def _from_folder(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Item]:
         if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
@@ -86,7 +87,7 @@ class Reader:
             elif os.path.isdir(path):
                 yield from self._from_folder(path, (*ancestors, real))
             else:
-                yield from self._member(_printable(path), partial(_size, path), partial(_open_regular, path))
+                yield from self._member(_printable(path), partial(_size, path), partial(_open_regular, path), True)
 
     def _from_zip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         arrays, others, size = list[ZipInfo](), 0, 0
@@ -136,9 +137,9 @@ class Reader:
         else:
             yield from self._member(f"{archive}/{path.removeprefix('./')}", lambda: size, opener)
 
-    def _member(self, name: str, size: Callable[[], int], opener: _Opener) -> Iterator[Item]:
+    def _member(self, name: str, size: Callable[[], int], opener: _Opener, lasting: bool = False) -> Iterator[Item]:
         if clutter.is_named_as_picture(name) or _starts_as_picture(opener):
-            yield Item(name, lambda: self._read(size(), opener))
+            yield Item(name, lambda: self._read(size(), opener), lasting)
         else:
             self.skipped += 1
 

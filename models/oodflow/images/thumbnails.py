@@ -5,12 +5,22 @@ import io
 
 from PIL import Image
 
-from oodflow.images.decode import Frame
+from oodflow.images.frames import Frame, resized, with_area
 
 
-def thumbnail_url(frame: Frame, side: int = 128) -> str:
-    """A `data:` URL of the frame: the picture as the detector saw it."""
-    image, buffer = Image.fromarray(frame), io.BytesIO()
-    image.thumbnail((side, side))
-    image.save(buffer, "WEBP", quality=85)
+def preview(frame: Frame, side: int) -> Image.Image:
+    """What the detector looked at, in its true shape, and with no side longer than `side`."""
+    size = frame.box[2:]
+    area = size[0] * size[1] * min(1, side / max(size)) ** 2
+    return Image.fromarray(
+        resized(frame.overview if frame.detail is None else frame.detail, with_area(size, area, 1, side))
+    )
+
+
+def thumbnail_url(frame: Frame) -> str:
+    return data_url(preview(frame, 128))
+
+
+def data_url(image: Image.Image) -> str:
+    image.save(buffer := io.BytesIO(), "WEBP", quality=85)
     return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -5,11 +5,11 @@ import logging
 import numpy as np
 import torch
 
+from oodflow.encoders.backbone import BackboneEncoder
+from oodflow.encoders.names import DINOV2, HUB
 from oodflow.errors import UnavailableError
-from oodflow.images.decode import Frame
-from oodflow.spaces.backbone import DINOV2_SMALL, Backbone
-from oodflow.spaces.hub import Origin
-from oodflow.stages import Stage
+from oodflow.images.frames import Frame
+from oodflow.runtimes.training import Stage
 
 _INCEPTION = "timm/inception_v3.tv_in1k"
 _BATCH = 16
@@ -23,13 +23,15 @@ class Embedder:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         try:
-            self.name, self._backbone = "inception", Backbone(Origin(_INCEPTION), device)
+            self.name, self._backbone = "inception", BackboneEncoder(f"{HUB}:{_INCEPTION}", device, None)
         except UnavailableError:
             log.warning("%s cannot be loaded, so distances are in DINOv2 features. They are not FIDs.", _INCEPTION)
-            self.name, self._backbone = "dinov2", Backbone(Origin(DINOV2_SMALL), device)
+            self.name, self._backbone = "dinov2", BackboneEncoder(DINOV2, device, None)
 
     def __call__(self, frames: list[Frame], stage: Stage) -> np.ndarray:
-        found = stage.batches(lambda batch: {"whole": self._backbone.features(batch)[0]}, frames, _BATCH, self._device)
+        found = stage.batches(
+            lambda batch: {"whole": self._backbone.as_squares(batch)[0]}, frames, _BATCH, self._device
+        )
         return found["whole"].double().cpu().numpy()
 
 

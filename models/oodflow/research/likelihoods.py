@@ -1,27 +1,37 @@
 """Raw likelihoods of images, as they are and with their patches shuffled."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 
-from oodflow.devices import exact_arithmetic
-from oodflow.images.decode import Frame
-from oodflow.scoring.signals import LIKELIHOOD
-from oodflow.spaces.base import Space
-from oodflow.stages import Stage
+from oodflow.images.frames import Frame
+from oodflow.images.view import WHOLE
+from oodflow.runtimes.devices import exact_arithmetic
+from oodflow.runtimes.training import Stage
+from oodflow.signals.kinds import LIKELIHOOD
+from oodflow.spaces.space import Space
 
 _GRIDS = (2, 4, 8)
 
 
 def log_likelihoods(space: Space, frames: list[Frame], stage: Stage) -> np.ndarray:
     with exact_arithmetic():
-        return space.read_all(frames, stage).values[LIKELIHOOD].cpu().numpy()
+        values = stage.batches(lambda batch: space.read(batch).values, frames, space.rows_a_batch(WHOLE), space.device)
+    return values[LIKELIHOOD.name].cpu().numpy()
 
 
 def shuffled_sets(frames: list[Frame], seed: int) -> dict[str, list[Frame]]:
     random = np.random.default_rng(seed)
-    return {f"{grid} x {grid} patches": [shuffle_patches(frame, grid, random) for frame in frames] for grid in _GRIDS}
+    return {f"{grid} x {grid} patches": [_shuffled(frame, grid, random) for frame in frames] for grid in _GRIDS}
 
 
-def shuffle_patches(frame: Frame, grid: int, random: np.random.Generator) -> Frame:
+def _shuffled(frame: Frame, grid: int, random: np.random.Generator) -> Frame:
+    detail = None if frame.detail is None else shuffle_patches(frame.detail, grid, copy.deepcopy(random))
+    return replace(frame, overview=shuffle_patches(frame.overview, grid, random), detail=detail)
+
+
+def shuffle_patches(frame: np.ndarray, grid: int, random: np.random.Generator) -> np.ndarray:
     """Rows and columns that a whole number of patches cannot cover stay where they are."""
     height, width = (side // grid for side in frame.shape[:2])
     tiles = frame[: grid * height, : grid * width].reshape(grid, height, grid, width, 3).swapaxes(1, 2)

@@ -1,1 +1,1 @@
-"""Feature spaces. Each turns frames into features, models their density, and reports signals."""
+"""A space is an encoder, a flow and signals. A detector reads each frame in several."""

@@ -1,27 +1,39 @@
-"""From a space's name to its class."""
+"""What each space that users can name is made of."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
-import torch
+from oodflow.encoders import names
+from oodflow.encoders.backbone import BackboneEncoder
+from oodflow.encoders.base import Encoder
+from oodflow.encoders.efficientnet import ClassifierEncoder
+from oodflow.encoders.perceptual_ae import PerceptualAeEncoder
+from oodflow.encoders.pixel_ae import PixelAeEncoder
+from oodflow.encoders.pixels import PixelEncoder
+from oodflow.encoders.resnet import ResNetEncoder
+from oodflow.flows.paper.straight_path import FOR_VECTORS, Hyperparameters
+from oodflow.signals.base import Signal
+from oodflow.signals.likelihood import Likelihood
+from oodflow.signals.neighbours import Neighbours
+from oodflow.signals.profile import Profile
 
-from oodflow.spaces import names
-from oodflow.spaces.base import Settings, Space
-from oodflow.spaces.efficientnet import EfficientNetSpace
-from oodflow.spaces.perceptual_ae import PerceptualAeSpace
-from oodflow.spaces.pixel_ae import PixelAeSpace
-from oodflow.spaces.pixels import PixelSpace
-from oodflow.spaces.pretrained import PretrainedSpace
 
-_KINDS: dict[str, Callable[[str, torch.device, Settings | None], Space]] = {
-    names.PIXEL_AE: PixelAeSpace,
-    names.DINOV2: PretrainedSpace,
-    names.HUB: PretrainedSpace,
-    names.PIXELS: PixelSpace,
-    names.EFFICIENTNET: EfficientNetSpace,
-    names.PERCEPTUAL_AE: PerceptualAeSpace,
+class Description(NamedTuple):
+    encoder: type[Encoder]
+    signals: tuple[type[Signal], ...]
+    paper_flow: Hyperparameters = FOR_VECTORS
+
+
+_FOR_CODES = Hyperparameters(batch_size=128, epochs=100)
+_DESCRIPTIONS = {
+    names.PIXEL_AE: Description(PixelAeEncoder, (Likelihood, Profile), _FOR_CODES),
+    names.DINOV2: Description(BackboneEncoder, (Likelihood, Neighbours)),
+    names.HUB: Description(BackboneEncoder, (Likelihood, Neighbours)),
+    names.RESNET18: Description(ResNetEncoder, (Likelihood, Neighbours)),
+    names.PIXELS: Description(PixelEncoder, (Likelihood,), Hyperparameters(batch_size=256, epochs=150)),
+    names.EFFICIENTNET: Description(ClassifierEncoder, (Likelihood,)),
+    names.PERCEPTUAL_AE: Description(PerceptualAeEncoder, (Likelihood,), _FOR_CODES),
 }
 
 
-def open_space(name: str, device: torch.device, stored: Settings | None = None) -> Space:
-    """A space ready to fit or, given its stored settings, ready to take its weights."""
-    return _KINDS[names.parse(name)[0]](name, device, stored)
+def describe(space: str) -> Description:
+    return _DESCRIPTIONS[names.parse(space)[0]]

@@ -5,32 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from oodflow.plan import Precision
-from oodflow.scoring import conformal
-from oodflow.scoring.statistics import Histogram, Statistics
+from oodflow.fitting.intake import Intake, StrangeFile
+from oodflow.images.view import View
+from oodflow.plan import Precision, PresetName
+from oodflow.signals.search import Search
+from oodflow.verdicts import conformal
+from oodflow.verdicts.statistics import Histogram, Statistics
 
-FORMAT_VERSION = 1
-
-
-class Intake(BaseModel):
-    """What became of the images that a fit or a calibration was given."""
-
-    given: int = 0
-    skipped: int = Field(default=0, description="Files that are not images. They are not among `given`.")
-    unreadable: int = 0
-    errors: list[str] = Field(default=[], description="The first few unreadable files.")
-    sampled: int = 0
-    duplicates: int = 0
-    repeats: int = Field(default=0, description="Near-copies of the file before.")
-    known: int = Field(default=0, description="Left out of a calibration because the models were fitted on them.")
-    training: int = 0
-    validation: int = 0
-    calibration: int = 0
-
-
-class StrangeFile(BaseModel):
-    filename: str
-    score: float
+FORMAT_VERSION = 2
 
 
 class SpaceRecord(BaseModel):
@@ -38,7 +20,7 @@ class SpaceRecord(BaseModel):
     settings: dict[str, Any]
     evaluations: int = Field(description="Of the flow's vector field, for one likelihood.")
     flow_gain: float = Field(description="Nats by which the flow beats its Gaussian on the calibration images.")
-    heat_scale: float
+    heat_scale: float = Field(description="What the heat map that this space takes part in is divided by.")
 
 
 class Manifest(BaseModel):
@@ -46,7 +28,10 @@ class Manifest(BaseModel):
     created: datetime
     seed: int
     images: Intake
+    preset: PresetName | None
+    view: View
     spaces: list[SpaceRecord]
+    searches: list[Search]
     signals: dict[str, Statistics]
     weights: dict[str, float]
     score_histogram: Histogram

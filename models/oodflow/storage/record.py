@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from oodflow.scoring.reference import Reference
-from oodflow.scoring.signals import Values
+from oodflow.signals.kinds import Values
 from oodflow.storage.manifest import Manifest
+from oodflow.verdicts.reference import Reference
 
 _HASHES = "known_hashes"
 

@@ -5,8 +5,8 @@ import logging
 from fastapi import APIRouter
 
 from oodflow.errors import OodflowError
-from oodflow.scoring.conformal import smallest_alpha
-from oodflow.store import Store
+from oodflow.storage.catalogue import Catalogue
+from oodflow.verdicts.conformal import smallest_alpha
 from oodflow_service.problems import documented
 from oodflow_service.schemas import DetectorDetail, DetectorList, DetectorSummary
 from oodflow_service.state import ADMIN, DetectorPath, Service
@@ -30,10 +30,16 @@ def list_detectors(parts: Service) -> DetectorList:
 @router.get("/v1/detectors/{detector}", responses=documented(404))
 def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
     """A detector's versions, spaces, and stored histograms and statistics."""
-    name, version, record = parts.store._open(detector)
-    manifest = record.manifest
+    name, version, record = parts.store.open(detector)
+    manifest, view = record.manifest, record.manifest.view
     return DetectorDetail(
         **dict(_summary(parts.store, f"{name}@{version}")),
+        preset=manifest.preset,
+        image_size=view.size,
+        roi=view.roi,
+        masked=view.mask is not None,
+        resolution=view.resolution,
+        smallest_flaw=view.smallest_flaw,
         images=manifest.images,
         space_details=manifest.spaces,
         signals=manifest.signals,
@@ -58,8 +64,8 @@ def delete_detector(detector: DetectorPath, parts: Service) -> None:
     parts.store.delete(detector)
 
 
-def _summary(store: Store, detector: str) -> DetectorSummary:
-    name, version, record = store._open(detector)
+def _summary(store: Catalogue, detector: str) -> DetectorSummary:
+    name, version, record = store.open(detector)
     manifest = record.manifest
     return DetectorSummary(
         name=name,

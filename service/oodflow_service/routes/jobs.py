@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
 from oodflow.errors import ConflictError, NotFoundError
-from oodflow.result_formats import csv_lines, jsonl_lines
+from oodflow.verdicts.lines import csv_lines, jsonl_lines
 from oodflow_service.access import require_admin
 from oodflow_service.job_views import view
 from oodflow_service.problems import documented

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
     "/v1/detectors/{detector}/score",
     response_model=ScoreResponse,
     responses=documented(404, 413, 429),
-    openapi_extra=uploads.REQUEST_BODY,
+    openapi_extra=uploads.request_body(),
 )
 async def score(
     detector: DetectorPath,
@@ -60,7 +60,7 @@ async def _read(request: Request, settings: ServiceSettings, hold: Callable[[int
     else:
         most, too_large = limits.max_bytes, limits.too_many_bytes
     async with aclosing(uploads.files(request, most, too_large, hold)) as files:
-        async for name, stream in files:
+        async for (_, name), stream in files:
             if len(found) == settings.max_request_images:
                 raise LimitError(
                     f"over the limit of {len(found)} images a score request (OODFLOW_MAX_REQUEST_IMAGES): submit a job"

@@ -2,15 +2,16 @@
 
 import asyncio
 from contextlib import aclosing
-from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
+from oodflow.encoders.names import BUILT_IN
 from oodflow.errors import ConflictError
+from oodflow.fitting import presets
 from oodflow.images.reader import Reader
-from oodflow.plan import DensityName, Plan, Precision, Recipe
-from oodflow.spaces.names import BUILT_IN, check_spaces
+from oodflow.plan import RESOLUTIONS, DensityName, Precision, PresetName, Recipe, read_roi
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
 from oodflow_service.job_views import view
@@ -29,7 +30,6 @@ _ACCEPTED: dict[str, Any] = {
     "status_code": 202,
     "response_model_exclude_none": True,
     "responses": documented(404, 409, 413, 429),
-    "openapi_extra": uploads.REQUEST_BODY,
 }
 _Key = Annotated[
     str | None, Header(max_length=255, description="A repeat of a key returns the first job, and its body is ignored.")
@@ -37,7 +37,7 @@ _Key = Annotated[
 _BuiltInSpace = Literal[*BUILT_IN]  # type: ignore[valid-type]
 
 
-@router.post("/v1/detectors/{detector}/jobs", **_ACCEPTED)
+@router.post("/v1/detectors/{detector}/jobs", openapi_extra=uploads.request_body(), **_ACCEPTED)
 async def submit_batch(
     detector: DetectorPath,
     request: Request,
@@ -47,7 +47,7 @@ async def submit_batch(
     idempotency_key: _Key = None,
 ) -> Job:
     """Score images, archives and arrays in the background. The batch is stored before the answer is sent."""
-    name, version, record = await asyncio.to_thread(parts.store._open, detector)
+    name, version, record = await asyncio.to_thread(parts.store.open, detector)
     submission = Submission(
         id=new_id(),
         request_id=logs.request_id.get(),
@@ -59,12 +59,17 @@ async def submit_batch(
     return await _accept(request, response, parts, submission, idempotency_key)
 
 
-@router.post("/v1/detectors", dependencies=ADMIN, **_ACCEPTED)
+@router.post("/v1/detectors", dependencies=ADMIN, openapi_extra=uploads.request_body(uploads.MASK), **_ACCEPTED)
 async def submit_fit(
     request: Request,
     response: Response,
     parts: Service,
     name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
+    preset: PresetName = "balanced",
+    resolution: Annotated[
+        int | None, Query(ge=RESOLUTIONS[0], le=RESOLUTIONS[-1], description="The long side at which to search.")
+    ] = None,
+    roi: Annotated[str | None, Query(max_length=64, description="X,Y,W,H in pixels of the upright images.")] = None,
     space: Annotated[list[_BuiltInSpace] | None, Query(description="May be repeated.")] = None,
     recipe: Recipe = "fast",
     density: DensityName = "cfm",
@@ -75,9 +80,21 @@ async def submit_fit(
     promote: bool = True,
     idempotency_key: _Key = None,
 ) -> Job:
-    """Fit a detector on uploaded normal images, as a job. Takes the admin key."""
-    plan = Plan(recipe, epochs, width, density, precision)
-    options = FitOptions(spaces=check_spaces(space, plan), **asdict(plan), seed=seed, promote=promote)
+    """Fit a detector on uploaded normal images, as a job. A form may have a `mask` too. Takes the admin key."""
+    options = FitOptions(
+        spaces=space,
+        recipe=recipe,
+        density=density,
+        precision=precision,
+        epochs=epochs,
+        width=width,
+        seed=seed,
+        promote=promote,
+        preset=preset,
+        resolution=resolution,
+        roi=read_roi(roi),
+    )
+    presets.check(options.plan())
     submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
     return await _accept(request, response, parts, submission, idempotency_key)
 
@@ -111,9 +128,11 @@ async def _store(request: Request, parts: Parts, submission: Submission, key: st
         parts.jobs, submission, Reader(settings.image_limits, most, too_large), settings.max_batch_images
     )
     try:
-        async with aclosing(uploads.files(request, most, too_large)) as files:
-            async for name, stream in files:
-                await asyncio.get_running_loop().run_in_executor(parts.unpackers, writer.add, name, stream)
+        fields = (uploads.FILES, uploads.MASK) if submission.fit else (uploads.FILES,)
+        async with aclosing(uploads.files(request, most, too_large, fields=fields)) as files:
+            async for (field, name), stream in files:
+                add = writer.add_mask if field == uploads.MASK else partial(writer.add, name)
+                await asyncio.get_running_loop().run_in_executor(parts.unpackers, add, stream)
         job = await asyncio.to_thread(writer.submit, key)
         if not submission.fit:  # from here on it cannot be deleted, but during the upload it could
             await asyncio.to_thread(parts.store.resolve, submission.pinned)

@@ -21,13 +21,18 @@ export function placeOnHistogram({ score_histogram: { edges, counts }, threshold
     svg("text", { x: WIDTH, y: 90, "text-anchor": "end" }, "flagged"));
 }
 
-/** Clear below half of what normal images reach, then red, then yellow. */
+/** The boxes of a flagged image, over a picture that is stretched to a square. */
+export const boxes = (regions, width, height) =>
+  svg("svg", { class: "boxes", viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" },
+    regions.map(({ box: [x, y, w, h] }) => svg("rect", { x, y, width: w, height: h })));
+
+/** Clear up to the threshold, then red, then yellow. */
 export function heatCanvas(values) {
   const canvas = el("canvas", { width: values[0].length, height: values.length, role: "img", "aria-label": "Heat map" });
-  const cells = values.flat(), top = Math.max(1.5, ...cells), floor = Math.max(0.5, top / 3);
+  const cells = values.flat(), top = cells.reduce((most, value) => Math.max(most, value), 1.5);
   const pixels = cells.flatMap((value) => {
-    const heat = Math.max(0, (value - floor) / (top - floor));
-    return [255, 40 + 190 * heat ** 2, 20, 230 * Math.sqrt(heat)];
+    const heat = Math.max(0, (value - 1) / (top - 1));
+    return [255, 40 + 190 * heat ** 2, 20, heat ? 90 + 120 * heat : 0];
   });
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), canvas.width), 0, 0);
   return canvas;

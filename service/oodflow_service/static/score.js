@@ -1,7 +1,7 @@
 // The Score view.
 
 import { upload } from "./api.js";
-import { heatCanvas, placeOnHistogram } from "./charts.js";
+import { boxes, heatCanvas, placeOnHistogram } from "./charts.js";
 import { badge, byId, el, muted, percent } from "./dom.js";
 import { dropZone } from "./drop.js";
 
@@ -10,9 +10,12 @@ const SAMPLES = ["normal-sneaker", "normal-boot", "normal-pullover", "normal-tro
 const MOST_CARDS = 60;
 const NOTABLE_SURPRISE = Math.log(20);
 
-function picture(file, caption, overlay) {
+function picture(file, caption, overlay, regions = []) {
   const image = el("img", { src: URL.createObjectURL(file), alt: "" });
-  image.onload = () => URL.revokeObjectURL(image.src);
+  image.onload = () => {
+    URL.revokeObjectURL(image.src);
+    if (regions.length) image.parentNode.append(boxes(regions, image.naturalWidth, image.naturalHeight));
+  };
   image.onerror = () => image.remove(); // browsers cannot show TIFF or HEIC
   return el("figure", {},
     el("div", { class: overlay ? "picture heat" : "picture" }, image, overlay), el("figcaption", {}, caption));
@@ -23,11 +26,11 @@ function card(result, file, detector) {
   if (result.error) return el("article", { class: "card" }, title("Unreadable"), el("p", {}, result.error));
   const share = result.p_value <= detector.smallest_alpha ? `At most ${percent(result.p_value)}` : percent(result.p_value);
   const reasons = result.reasons.filter((reason, rank) => reason.surprise > NOTABLE_SURPRISE || (result.ood && !rank));
-  const heat = result.heatmap?.values, located = heat?.flat().some((value) => value > 0.7);
+  const heat = result.heatmap?.values, located = heat?.flat().some((value) => value > 1);
   return el("article", { class: "card result" },
     el("div", { class: "pair" },
       picture(file, "Image"),
-      heat ? picture(file, located ? "Unusual regions" : "No unusual region", heatCanvas(heat)) : ""),
+      heat ? picture(file, located ? "Unusual regions" : "No unusual region", heatCanvas(heat), result.regions) : ""),
     el("div", {},
       result.ood ? title("Out of distribution", "bad") : title("Normal", "good"),
       el("p", {}, `${share} of ${detector.name}'s normal images are this strange.`),

@@ -2,10 +2,10 @@
 
 from typing import IO
 
+from oodflow.encoders.names import PIXEL_AE
 from oodflow.errors import InputError, LimitError
 from oodflow.images.limits import MEGABYTE
 from oodflow.images.reader import Reader
-from oodflow.spaces.names import PIXEL_AE
 from oodflow_worker.jobs.records import Submission
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Upload
@@ -39,6 +39,11 @@ class JobWriter:
             self._waiting_bytes += len(upload.data)
             if len(self._waiting) >= self._chunk_size or self._waiting_bytes >= _CHUNK_BYTES:
                 self._flush()
+
+    def add_mask(self, stream: IO[bytes]) -> None:
+        mask = stream.read(self._reader.limits.max_bytes + 1)
+        self._reader.limits.check_bytes(len(mask))
+        self._jobs.write_mask(self._submission.id, mask)
 
     def submit(self, idempotency_key: str | None) -> str:
         if not self.count:

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from oodflow.plan import DensityName, Precision, Recipe
-from oodflow.scoring.drift import Drift
-from oodflow.storage.manifest import Intake, StrangeFile
+from oodflow.fitting.intake import Intake, StrangeFile
+from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe
+from oodflow.verdicts.drift import Drift
 
 FORMAT_VERSION = 1
 FIT, SUMMARY = "fit", "summary"
@@ -27,6 +27,12 @@ class FitOptions(BaseModel):
     width: int | None = None
     seed: int = 0
     promote: bool = True
+    preset: PresetName = "balanced"
+    resolution: int | None = None
+    roi: tuple[int, int, int, int] | None = None
+
+    def plan(self, mask: bytes | None = None) -> Plan:
+        return Plan(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
 
 
 class Submission(BaseModel):
@@ -69,6 +75,7 @@ class FitSummary(BaseModel):
     version: int
     alpha: float
     false_alarm_interval: tuple[float, float]
+    smallest_flaw: int | None = Field(default=None, description="That it can hope to see, in pixels of the images.")
     images: Intake
     strangest: list[StrangeFile]
 

@@ -4,7 +4,7 @@ import logging
 import time
 
 from oodflow.errors import ConflictError, InputError, NotFoundError, UnavailableError
-from oodflow.store import Store
+from oodflow.storage.catalogue import Catalogue
 from oodflow_worker import isolation, logs, metrics
 from oodflow_worker.jobs.records import FIT, SUMMARY, FitSummary, Outcome, Submission
 from oodflow_worker.jobs.store import JobStore
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 class JobSteps:
     def __init__(self, store_url: str, supervisor: Supervisor) -> None:
-        self._store = Store(store_url)
+        self._store = Catalogue(store_url)
         self._jobs = JobStore(store_url)
         self._supervisor = supervisor
 
@@ -75,7 +75,7 @@ class JobSteps:
         else:
             entries = isolation.score(self._supervisor, Scoring(detector=job.pinned, alpha=job.alpha or 0), uploads)
         if self._jobs.write_results(job.id, index, entries):
-            metrics.observe_images(job.detector, "batch", self._store._open(job.pinned).record.manifest, entries)
+            metrics.observe_images(job.detector, "batch", self._store.open(job.pinned).record.manifest, entries)
 
     def _summarise(self, job: Submission, with_pictures: bool) -> None:
         def thumbnails(places: list[tuple[int, int]]) -> list[str | None]:
@@ -89,7 +89,7 @@ class JobSteps:
                 found |= {place: entry.thumbnail for place, entry in zip(wanted, entries, strict=True)}
             return [found[place] for place in places]
 
-        summary = summarise(self._jobs, job, self._store._open(job.pinned).record.reference, thumbnails)
+        summary = summarise(self._jobs, job, self._store.open(job.pinned).record.reference, thumbnails)
         self._finish(job, Outcome(status="succeeded", summary=summary))
 
     def _fit(self, job: Submission, given_up: bool) -> None:
@@ -108,11 +108,12 @@ class JobSteps:
             version = self._supervisor.call(pack(Fitting(job=job.id)), report, LONG_PATIENCE).checked().version or 0
         except Crash as crash:
             raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
-        manifest = self._store._open(f"{job.detector}@{version}").record.manifest
+        manifest = self._store.open(f"{job.detector}@{version}").record.manifest
         summary = FitSummary(
             version=version,
             alpha=manifest.alpha(),
             false_alarm_interval=manifest.false_alarm_interval,
+            smallest_flaw=manifest.view.smallest_flaw,
             images=manifest.images,
             strangest=manifest.strangest,
         )

@@ -31,6 +31,12 @@ class JobStore:
     def write_chunk(self, job: str, index: int, uploads: list[Upload]) -> None:
         self._files.write(f"jobs/{job}/inputs/{index}", Images().packed(uploads))
 
+    def write_mask(self, job: str, mask: bytes) -> None:
+        self._files.write(f"jobs/{job}/inputs/mask", mask)
+
+    def mask(self, job: str) -> bytes | None:
+        return self._files.read(f"jobs/{job}/inputs/mask")
+
     def submit(self, submission: Submission, idempotency_key: str | None) -> str:
         """Make the job exist and return its id, or that of a job which took the key first."""
         self._files.write(f"active/{submission.id}", b"")

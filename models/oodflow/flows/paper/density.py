@@ -10,7 +10,7 @@ from oodflow.flows.density import Density
 from oodflow.flows.paper import hutchinson, straight_path
 from oodflow.flows.paper.networks import new_field
 from oodflow.flows.paper.straight_path import Hyperparameters
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 
 _MOST_STEPS = 128
 _GRID_POINTS = 8

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.extras import import_extra
+from oodflow.runtimes.extras import import_extra
 
 _MULTIPLES = (1, 2, 2, 2)
 _ATTENTION_SIDE = 16

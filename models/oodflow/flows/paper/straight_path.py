@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from oodflow.plan import Plan
-from oodflow.stages import Shuffled, Stage, Tally
+from oodflow.runtimes.training import Shuffled, Stage, Tally
 
 SIGMA_MIN = 1e-4
 _MOST_WARM_UP_STEPS = 5000

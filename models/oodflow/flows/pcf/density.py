@@ -7,7 +7,7 @@ from oodflow.flows.density import Density
 from oodflow.flows.pcf import contours, training
 from oodflow.flows.pcf.flow import Flow
 from oodflow.flows.whitening import standard_normal_log_density
-from oodflow.stages import Stage
+from oodflow.runtimes.training import Stage
 
 _STEPS = 1500
 _VALIDATION_POINTS = 500

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from oodflow.flows.pcf.contours import exact_twin, probed_twin
 from oodflow.flows.pcf.flow import Flow
 from oodflow.flows.whitening import standard_normal_log_density
-from oodflow.stages import Stage, Tally
+from oodflow.runtimes.training import Stage, Tally
 
 ALPHA = 5.0
 _EXACT_UP_TO = 4

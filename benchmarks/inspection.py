@@ -1,0 +1,72 @@
+"""Small defects on real photographs: each preset beside anomalib, from 100 good images of each of four parts.
+
+Detectors:
+  fast, balanced, thorough          oodflow's presets
+  patchcore, anomaly_dino, padim    anomalib's, which need: pip install '.[benchmarks]'
+
+--cost instead times a default fit on 100 screws and on 1,000; run it on an otherwise idle machine.
+--quick runs `fast` on one split of the screws.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from oodflow.evaluation.metrics import auroc
+from oodflow.plan import PRESETS
+from parts import bench, feature_cache, judging
+from parts.inspection import cost, ours, peers, sets
+
+
+def preset_rows(preset: str, part: sets.Part, splits: int, cache: Path) -> list[dict]:
+    rows = []
+    for seed in range(splits):
+        detector, _ = judging.fitted(
+            cache, f"{preset}-{part.name}-{seed}", part.split(seed)[0], preset=preset, seed=seed
+        )
+        rows.append(ours.figures(detector, part, seed, spoil=(preset, seed) == ("balanced", 0)))
+    return rows
+
+
+def peer_rows(peer: str, part: sets.Part, splits: int, cache: Path) -> list[dict]:
+    if not (kept := cache / "inspection" / f"{peer}-{part.name}-{splits}.json").exists():
+        pairs = [(fitted, good + part.defective) for fitted, good in map(part.split, range(splits))]
+        kept.parent.mkdir(exist_ok=True)
+        kept.write_text(json.dumps([scores.tolist() for scores in peers.scores(peer, pairs)]))
+    return [
+        {"auroc": auroc(*np.split(scores, [-len(part.defective)]))[0]}
+        for scores in np.array(json.loads(kept.read_text()))
+    ]
+
+
+def judge(detector: str, parts: list[sets.Part], splits: int, cache: Path) -> dict:
+    figures = {}
+    for part in parts:
+        rows = (preset_rows if detector in PRESETS else peer_rows)(detector, part, splits, cache)
+        figures[part.name] = {key: np.mean([row[key] for row in rows if key in row]) for key in rows[0]}
+        figures[part.name]["auroc_by_split"] = [row["auroc"] for row in rows]
+        bench.say(f"{detector}, {part.name}", figures[part.name])
+    return {"mean_auroc": np.mean([each["auroc"] for each in figures.values()]), **figures}
+
+
+def main() -> None:
+    options = bench.parser(__doc__)
+    options.add_argument("--detector", action="append", choices=[*PRESETS, *peers.PEERS], help="may be repeated")
+    options.add_argument("--splits", type=int, default=3)
+    options.add_argument("--cost", action="store_true")
+    options.add_argument("--cache", type=Path, default=bench.CACHE)
+    arguments = options.parse_args()
+    parts = [sets.load(arguments.data, name) for name in sets.PARTS[: 1 if arguments.quick else None]]
+    if arguments.cost:
+        bench.finish(cost.run(parts[0], factor=10))
+        return
+    feature_cache.install(arguments.cache / "features")
+    detectors = arguments.detector or (["fast"] if arguments.quick else [*PRESETS, *peers.PEERS])
+    bench.finish(
+        {each: judge(each, parts, 1 if arguments.quick else arguments.splits, arguments.cache) for each in detectors}
+    )
+
+
+if __name__ == "__main__":
+    main()

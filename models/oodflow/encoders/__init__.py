@@ -1,0 +1,1 @@
+"""Frames to whole-image and patch features. Knows no statistics."""

@@ -1,0 +1,114 @@
+"""A pretrained vision model that transformers can load, as a source of features."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from oodflow.encoders.base import Settings
+from oodflow.encoders.features import Features
+from oodflow.encoders.hub import Origin
+from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, PretrainedEncoder, joined_layers, unit
+from oodflow.images.frames import Frame, resized, stretched, with_area
+from oodflow.images.view import View
+from oodflow.plan import PRESETS, Plan
+
+DINOV2_SMALL = "facebook/dinov2-small"
+_DEFAULT_SIDE = 224
+_ANY_SHAPE = ("dinov2", "dinov2_with_registers")
+_LARGEST_SIDE = 518
+"""The largest that DINOv2 was trained at. Attention spans the picture, so tiles of it would have seams."""
+_DEPTHS = (1 / 3, 2 / 3, 1)
+_MOST_STRETCH = 16
+
+
+class BackboneEncoder(PretrainedEncoder):
+    """Runs no remote code and reads no pickle. DINOv2 sees a frame's detail; any other model sees it as a square."""
+
+    has_patches = True
+    usual_source = DINOV2_SMALL
+
+    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
+        super().__init__(name, device, stored)
+        self._origin = Origin.of(name, self.usual_source, stored)
+        self._config = (model := self._origin.load(_load)).config
+        preprocessing = _preprocessing(self._origin, self._config)
+        self._side = _input_side(preprocessing)
+        self.use(model, preprocessing["image_mean"], preprocessing["image_std"])
+
+    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+        settings = self._origin.settings() | {"shape": list(self.as_squares(training[:1])[0].shape[1:])}
+        if self.has_patches:
+            settings["precision"] = plan.precision
+        if self.has_patches and view.resolution and self._config.model_type in _ANY_SHAPE:
+            preset = PRESETS[plan.preset]
+            side = preset.backbone_side * (math.sqrt(view.detail_area) / preset.side if plan.resolution else 1)
+            settings["side"] = round(min(side, _LARGEST_SIDE))
+            settings["blocks"] = sorted({math.ceil(depth * self._config.num_hidden_layers) for depth in _DEPTHS})
+        return settings
+
+    def build(self, settings: Settings) -> None:
+        super().build(settings)
+        self.runtime.prepare(settings.get("precision", "float32"))
+
+    def encode(self, frames: list[Frame]) -> Features:
+        if "blocks" in self.settings:
+            return Features.joined([self._in_detail(frame) for frame in frames])
+        whole, patches = self.as_squares(frames)
+        return Features(unit(whole), list(unit(patches)))
+
+    def as_squares(self, frames: list[Frame]) -> tuple[Tensor, Tensor]:
+        """The last layer: for the whole frame, N x D, and for its patches, N x rows x columns x D."""
+        tokens = self.runtime(self.inputs(stretched(frames, self._side, self._side))).last_hidden_state
+        if tokens.ndim == 4:  # a convolutional network
+            return tokens.mean((2, 3)), tokens.permute(0, 2, 3, 1)
+        grid = math.isqrt(tokens.shape[1])  # class and register tokens, if any, come before the grid
+        whole = tokens[:, 0] if tokens.shape[1] > grid * grid else tokens.mean(1)
+        return whole.clone(), tokens[:, -grid * grid :].unflatten(1, (grid, grid))
+
+    def _in_detail(self, frame: Frame) -> Features:
+        side, patch = self.settings["side"], self._config.patch_size
+        size = with_area(frame.box[2:], side**2, patch, _MOST_STRETCH * side)
+        columns, rows = (length // patch for length in size)
+        found = self.runtime(self.inputs(resized(frame.in_detail(), size)[None].copy()), output_hidden_states=True)
+        layers = [found.hidden_states[block][0, -rows * columns :] for block in self.settings["blocks"]]
+        return Features(unit(found.last_hidden_state[:, 0]), [joined_layers(layers).unflatten(0, (rows, columns))])
+
+
+def _load(origin: Origin) -> nn.Module:
+    import transformers  # takes seconds, and `pixel-ae` alone never needs it
+
+    source, revision = origin.source, origin.revision
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+    # timm saves this argument, and transformers, which passes its own, would fail on the repeat.
+    (getattr(config, "model_args", None) or {}).pop("num_classes", None)
+    model = transformers.AutoModel.from_pretrained(
+        source, config=config, revision=revision, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
+    )
+    model = getattr(model, "vision_model", model)
+    if model.main_input_name != "pixel_values":
+        raise ValueError("it is not a vision model")
+    return model
+
+
+def _preprocessing(origin: Origin, config: Any) -> dict[str, Any]:
+    from transformers.utils import cached_file
+
+    if timm := getattr(config, "pretrained_cfg", None):
+        return {"size": timm["input_size"][-1], "image_mean": timm["mean"], "image_std": timm["std"]}
+    found = cached_file(
+        origin.source, "preprocessor_config.json", revision=origin.revision, _raise_exceptions_for_missing_entries=False
+    )
+    size = getattr(config, "image_size", _DEFAULT_SIDE)
+    usual = {"size": size, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
+    return usual | (json.loads(Path(found).read_bytes()) if found else {})
+
+
+def _input_side(preprocessing: dict[str, Any]) -> int:
+    size = preprocessing.get("crop_size") or preprocessing["size"]
+    return int(size.get("height") or size.get("shortest_edge", _DEFAULT_SIDE) if isinstance(size, dict) else size)

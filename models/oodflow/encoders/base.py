@@ -1,0 +1,83 @@
+"""What an encoder must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from oodflow.encoders.features import Features
+from oodflow.images.frames import Frame
+from oodflow.images.view import View
+from oodflow.plan import Plan
+from oodflow.runtimes.training import Begin
+
+Settings = dict[str, Any]
+"""All that is needed, besides the weights, to rebuild a fitted space. Stored as JSON."""
+Work = Callable[[list[int]], Features]
+
+_GREY_LEVELS = 1.0
+
+
+class Encoder(nn.Module, ABC):
+    """Opened with stored settings or with none, and then built with the stored ones or those that it chooses."""
+
+    batch_size = 16
+    """On a CPU."""
+    training_limit = 8000
+    """The most training images that it uses under the fast recipe."""
+    has_patches = False
+    """Whether its grids are unit vectors that can be compared with those of normal images."""
+
+    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
+        super().__init__()
+        self.device = device
+        self.settings: Settings = {}
+
+    @abstractmethod
+    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+        """They include `shape`: how the features are laid out, as channels x side x side or as a plain vector."""
+
+    def build(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def learn(self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin) -> None:
+        """Most encoders have nothing to learn."""
+
+    @abstractmethod
+    def encode(self, frames: list[Frame]) -> Features:
+        """A few frames, on the calling thread."""
+
+    def share(self, work: Work, rows: list[int]) -> list[Features]:
+        """`work`, which encodes, on slices of `rows`, in the way that suits this encoder and its device."""
+        return [work(rows)]
+
+
+class Decodable(ABC):
+    """An encoder whose features can be turned back into images."""
+
+    @abstractmethod
+    def decode(self, features: Tensor) -> Tensor:
+        """N x width to N x C x H x W, about in [0, 1], with one channel or three."""
+
+
+def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
+    """uint8 N x H x W x 3 to floats in [0, 1], N x 3 x H x W."""
+    levels = torch.from_numpy(pixels)
+    if device.type == "cuda":
+        levels = levels.pin_memory().to(device, non_blocking=True)
+    return levels.permute(0, 3, 1, 2) / 255
+
+
+def channels_of(frames: list[Frame]) -> int:
+    """Three, unless nearly every frame is grey."""
+    coloured = [np.ptp(frame.overview, axis=2).mean() > _GREY_LEVELS for frame in frames[:2000]]
+    return 3 if np.mean(coloured) > 0.01 else 1
+
+
+def usual_overview(frames: list[Frame]) -> tuple[int, int]:
+    """Its height and width."""
+    height, width = np.median([frame.overview.shape[:2] for frame in frames[:2000]], axis=0)
+    return int(height), int(width)

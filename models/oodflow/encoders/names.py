@@ -1,0 +1,17 @@
+"""What spaces and their encoders are called. The front end needs this, so it loads no torch."""
+
+from oodflow.errors import InputError
+
+PIXEL_AE, DINOV2, RESNET18 = "pixel-ae", "dinov2", "resnet18"
+PIXELS, EFFICIENTNET, PERCEPTUAL_AE = "pixels", "efficientnet", "perceptual-ae"
+BUILT_IN = (PIXEL_AE, DINOV2, RESNET18, PIXELS, EFFICIENTNET, PERCEPTUAL_AE)
+HUB = "hf"
+_TAKING_A_SOURCE = (HUB, RESNET18, EFFICIENTNET, PERCEPTUAL_AE)
+
+
+def parse(name: str) -> tuple[str, str]:
+    """`KIND` or `KIND:SOURCE` as its two parts. The source of weights is a name on the hub, or a folder."""
+    kind, _, source = name.partition(":")
+    if name not in BUILT_IN and not (source and kind in _TAKING_A_SOURCE):
+        raise InputError(f"unknown space {name!r}: use {', '.join(BUILT_IN)}, hf:ORG/MODEL or hf:FOLDER")
+    return kind, source

@@ -1,0 +1,47 @@
+"""The latent-diffusion autoencoder's code for a frame at 224 pixels, 4 x 28 x 28."""
+
+import torch
+from torch import Tensor, nn
+
+from oodflow.encoders.base import Decodable, Encoder, Settings, to_tensor
+from oodflow.encoders.features import Features
+from oodflow.encoders.hub import Origin
+from oodflow.images.frames import Frame, stretched
+from oodflow.images.view import View
+from oodflow.plan import Plan
+from oodflow.runtimes.extras import import_extra
+
+_LATENT_DIFFUSION = "stabilityai/sd-vae-ft-mse"
+_SIDE = 224
+
+
+class PerceptualAeEncoder(Encoder, Decodable):
+    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
+        super().__init__(name, device, stored)
+        self.batch_size = 2 if device.type == "cpu" else 16
+        diffusers = import_extra("diffusers")
+        diffusers.logging.set_verbosity_error()
+
+        def load(origin: Origin) -> nn.Module:
+            return diffusers.AutoencoderKL.from_pretrained(
+                origin.source, revision=origin.revision, use_safetensors=True
+            )
+
+        self._origin = Origin.of(name, _LATENT_DIFFUSION, stored)
+        model = self._origin.load(load).eval().requires_grad_(False).to(device)
+        # Its parts, and not the module, so that its weights stay out of a stored detector.
+        self._encode, self._decode, self._scale = model.encode, model.decode, model.config.scaling_factor
+
+    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+        return self._origin.settings() | {"shape": list(self._code(training[:1]).shape[1:])}
+
+    def encode(self, frames: list[Frame]) -> Features:
+        return Features(self._code(frames).flatten(1))
+
+    def decode(self, features: Tensor) -> Tensor:
+        return (self._decode(features.view(-1, *self.settings["shape"]) / self._scale).sample + 1) / 2
+
+    def _code(self, frames: list[Frame]) -> Tensor:
+        """The posterior's mode: a draw from it would change the score on every call."""
+        images = to_tensor(stretched(frames, _SIDE, _SIDE), self.device)
+        return self._encode(2 * images - 1).latent_dist.mode() * self._scale

@@ -1,0 +1,65 @@
+"""From a plan and the size of the images to a detector's spaces and view. Needs no torch."""
+
+import math
+from dataclasses import replace
+
+from oodflow.encoders.names import DINOV2, HUB, PIXEL_AE, RESNET18, parse
+from oodflow.errors import InputError
+from oodflow.images.frames import Size
+from oodflow.images.view import View
+from oodflow.plan import PRESETS, Plan
+
+_SPACES = {
+    "fast": (PIXEL_AE, RESNET18),
+    "balanced": (PIXEL_AE, DINOV2, RESNET18),
+    "thorough": (PIXEL_AE, DINOV2, RESNET18),
+}
+_LEAST_SEARCHED_SIDE = 64
+"""A smaller image has no detail that its features as a whole would miss."""
+_MOST_ZOOM = 4
+_MOST_ELONGATION = 8
+
+
+def check(plan: Plan) -> Plan:
+    """Refuse, before any image is read, an option that would change nothing."""
+    kinds = _kinds(plan)
+    if plan.precision != "float32" and not kinds & {DINOV2, HUB}:
+        raise InputError(f"{plan.precision} is for the dinov2 and hf: spaces; the others always run in float32")
+    if plan.resolution and (plan.paper or RESNET18 not in kinds):
+        raise InputError(f"a resolution takes the {RESNET18} space, which every preset has, and the fast recipe")
+    return plan
+
+
+def may_search(plan: Plan) -> bool:
+    return not plan.paper and bool(_kinds(plan) & {DINOV2, HUB, RESNET18})
+
+
+def with_resolution(view: View, plan: Plan) -> View:
+    """A resolution beyond the camera's own would show nothing more."""
+    size, preset = view.region_size, PRESETS[plan.preset]
+    if not may_search(plan) or math.prod(size) < _LEAST_SEARCHED_SIDE**2:
+        return view
+    side = preset.side if RESNET18 in _kinds(plan) else preset.backbone_side
+    usual = min(round(side * _elongation(size)), _MOST_ZOOM * max(size))
+    return view.model_copy(update={"resolution": min(plan.resolution or usual, max(usual, *size))})
+
+
+def with_spaces(plan: Plan, view: View) -> Plan:
+    """Beside DINOv2, ResNet-18 is there only for the search."""
+    spaces = _spaces(plan)
+    if not (plan.spaces or view.resolution) and DINOV2 in spaces:
+        spaces = tuple(space for space in spaces if space != RESNET18)
+    return replace(plan, spaces=spaces)
+
+
+def _spaces(plan: Plan) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(plan.spaces)) or ((PIXEL_AE,) if plan.paper else _SPACES[plan.preset])
+
+
+def _kinds(plan: Plan) -> set[str]:
+    return {parse(space)[0] for space in _spaces(plan)}
+
+
+def _elongation(size: Size) -> float:
+    """The long side of this shape, in sides of the square with its area."""
+    return min(math.sqrt(max(size) / min(size)), _MOST_ELONGATION)

@@ -1,0 +1,1 @@
+"""How a network is run: device, threads, precision, batches and training loops. Knows no images."""

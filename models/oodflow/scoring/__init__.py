@@ -1,1 +1,0 @@
-"""From raw signals to scores, p-values, reasons and drift. Needs no torch."""

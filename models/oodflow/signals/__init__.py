@@ -1,0 +1,1 @@
+"""Features to one number, and perhaps a map."""

@@ -1,0 +1,90 @@
+"""Each kind of number that a space reports: its name, direction, weight and words. Needs no torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodflow.encoders.names import PERCEPTUAL_AE, PIXEL_AE, PIXELS, parse
+
+Values = dict[str, np.ndarray]
+"""N numbers under each key, `SPACE/KIND`."""
+
+_PIXEL_SAY_ALONE, _PIXEL_SAY_BESIDE = 0.5, 0.1
+_PIXEL_SPACES = (PIXEL_AE, PIXELS, PERCEPTUAL_AE)
+_PIXEL_LIKELIHOOD = ("less likely shapes and shading", "simpler shapes and shading")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    lower: str
+    higher: str
+    """Words that "than normal images" can follow."""
+
+
+@dataclass(frozen=True)
+class SignalKind(Kind):
+    """These make the score. Any other kind is a measurement, which only reasons and drift use."""
+
+    low_is_strange: bool = False
+    half_say_images: int = 1000
+    """A signal earns its say with the number of training images. With this many it has half."""
+
+
+LIKELIHOOD = SignalKind("likelihood", "a less familiar subject", "a more familiar subject", low_is_strange=True)
+PROFILE = SignalKind(
+    "profile",
+    "a less usual mix of coarse and fine structure",
+    "a more usual mix of coarse and fine structure",
+    low_is_strange=True,
+)
+NEIGHBOURS = SignalKind("neighbours", "closer to known images", "further from any known image")
+# Each image gives it hundreds of examples.
+PATCHES = SignalKind("patches", "more familiar regions", "a less familiar region", half_say_images=0)
+
+SIGNALS = {kind.name: kind for kind in (LIKELIHOOD, PROFILE, NEIGHBOURS, PATCHES)}
+_MEASUREMENTS = (
+    Kind("brightness", "darker", "brighter"),
+    Kind("highlights", "darker highlights", "brighter highlights"),
+    Kind("contrast", "less contrast", "more contrast"),
+    Kind("detail", "less fine detail", "more fine detail or noise"),
+    Kind("noise", "less grain and fine detail", "more noise"),
+    Kind("colour", "less colour", "more colour"),
+)
+_KINDS = {kind.name: kind for kind in (*SIGNALS.values(), *_MEASUREMENTS)}
+
+
+def key_of(space: str, kind: Kind | str) -> str:
+    return f"{space}/{kind if isinstance(kind, str) else kind.name}"
+
+
+def space_of(key: str) -> str:
+    return key.rpartition("/")[0]
+
+
+def kind_of(key: str) -> Kind:
+    return _KINDS[key.rpartition("/")[2]]
+
+
+def signals_among(keys: Iterable[str]) -> dict[str, SignalKind]:
+    return {key: kind for key in keys if isinstance(kind := kind_of(key), SignalKind)}
+
+
+def comparative(key: str, higher: bool) -> str:
+    if (kind := kind_of(key)) is LIKELIHOOD and parse(space_of(key))[0] in _PIXEL_SPACES:
+        return _PIXEL_LIKELIHOOD[higher]
+    return kind.higher if higher else kind.lower
+
+
+def weights(keys: Iterable[str], training_images: int) -> dict[str, float]:
+    """Shares of the false-alarm budget, summing to one.
+
+    The `pixel-ae` likelihood has less, since it prefers any simple image to a normal one, and less still beside a
+    pretrained space, which judges better what an image shows.
+    """
+    kinds = signals_among(keys)
+    says = {key: training_images / (training_images + kind.half_say_images) for key, kind in kinds.items()}
+    if (pixels := key_of(PIXEL_AE, LIKELIHOOD)) in says:
+        says[pixels] *= _PIXEL_SAY_ALONE if all(space_of(key) == PIXEL_AE for key in says) else _PIXEL_SAY_BESIDE
+    return {key: say / sum(says.values()) for key, say in says.items()}

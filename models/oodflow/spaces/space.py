@@ -1,0 +1,113 @@
+"""An encoder, a flow on its features, signals, and perhaps a bank of its patches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from oodflow.encoders.base import Settings
+from oodflow.encoders.features import Features
+from oodflow.flows.choice import build_flow, choose_flow
+from oodflow.flows.paper.density import PaperDensity
+from oodflow.images.frames import Frame
+from oodflow.images.view import WHOLE, View
+from oodflow.plan import Plan
+from oodflow.runtimes.devices import batch_scale, exact_arithmetic
+from oodflow.runtimes.training import Stage
+from oodflow.signals.bank import NO_FOLD, Bank, Layout
+from oodflow.signals.base import Signal
+from oodflow.signals.likelihood import Likelihood
+from oodflow.spaces.registry import describe
+
+_PIXELS_A_BATCH = 8_000_000
+"""Of frames' detail."""
+
+
+class Space(nn.Module):
+    def __init__(self, name: str, device: torch.device, stored: Settings | None = None) -> None:
+        """Given its stored settings it is ready for its weights. Otherwise `choose` its settings and `build` it."""
+        super().__init__()
+        self.name, self.device, self._description = name, device, describe(name)
+        self.encoder = self._description.encoder(name, device, stored)
+        self.bank: Bank | None = None
+        if stored is not None:
+            self.build(stored)
+
+    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+        settings = self.encoder.choose(training, plan, view)
+        settings |= choose_flow(settings["shape"], len(training), self._description.paper_flow, plan)
+        for signal in self._signal_types(plan.paper):
+            settings |= signal.choose(len(training))
+        return settings
+
+    def build(self, settings: Settings) -> None:
+        self.settings = settings
+        self.encoder.build(settings)
+        self.density = build_flow(settings)
+        self.signals = nn.ModuleDict({signal.kind.name: signal(settings) for signal in self._signal_types(self.paper)})
+        if "bank" in settings:
+            self.bank = Bank(Layout(**settings["bank"]))
+        self.to(self.device)
+
+    def adopt(self, bank: Bank) -> None:
+        self.bank, self.settings["bank"] = bank, bank.layout.model_dump()
+
+    @property
+    def paper(self) -> bool:
+        return "paper" in self.settings
+
+    def rows_a_batch(self, view: View) -> int:
+        rows = self.encoder.batch_size
+        if isinstance(self.density, PaperDensity):
+            rows = min(rows, self.density.batch_size)
+        if view.resolution and self.encoder.has_patches:
+            rows = min(rows, max(2, int(_PIXELS_A_BATCH / view.detail_area)))
+        return rows * batch_scale(self.device)
+
+    def read(self, frames: list[Frame], folds: Sequence[int] | None = None, signals: bool = True) -> Features:
+        """One batch. Its grids come back as maps of how strange each place is, with a depth of one.
+
+        A frame that taught the bank must come with its fold.
+        """
+
+        def work(rows: list[int]) -> Features:
+            found = self.encoder.encode([frames[row] for row in rows])
+            if self.encoder.has_patches:
+                grids = zip(found.grids, rows, strict=True) if self.bank else ()
+                found.grids = [self._map(grid, frames[row], folds[row] if folds else NO_FOLD) for grid, row in grids]
+            return self.with_signals(found) if signals and not self.paper else found
+
+        found = Features.joined(self.encoder.share(work, list(range(len(frames)))))
+        return self.with_signals(found) if signals and self.paper else found  # it needs gradients, which `share` lacks
+
+    def with_signals(self, features: Features) -> Features:
+        read = {name: signal.read(features, self.density) for name, signal in self.each_signal().items()}
+        return replace(features, values=read | features.values)
+
+    def each_signal(self) -> dict[str, Signal]:
+        return {name: signal for name, signal in self.signals.items() if isinstance(signal, Signal)}
+
+    @exact_arithmetic()
+    def encode_all(self, frames: list[Frame], stage: Stage) -> Tensor:
+        """N x width."""
+
+        def work(batch: list[Frame]) -> dict[str, Tensor]:
+            return {"whole": self.read(batch, signals=False).whole}
+
+        return stage.batches(work, frames, self.rows_a_batch(WHOLE), self.device)["whole"]
+
+    def _signal_types(self, paper: bool) -> tuple[type[Signal], ...]:
+        return (Likelihood,) if paper else self._description.signals
+
+    def _map(self, grid: Tensor, frame: Frame, fold: int) -> Tensor:
+        """Where the mask hides the frame, the distance is not a number."""
+        assert self.bank
+        seen = visible_cells(grid, frame)
+        distances = torch.full(grid.shape[:2], torch.nan, device=grid.device)
+        distances[seen] = self.bank.distances(grid[seen], fold)
+        return distances[..., None]
+
+
+def visible_cells(grid: Tensor, frame: Frame) -> Tensor:
+    return torch.from_numpy(frame.visible_cells(*grid.shape[:2])).to(grid.device)

@@ -1,0 +1,1 @@
+"""Signals to scores, p-values, regions, reasons and drift. Needs no torch."""
