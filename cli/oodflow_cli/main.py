@@ -9,11 +9,12 @@ import typer
 from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
-from oodflow_cli import evaluate, fit, measure, sample, score, serve, versions
+from oodflow_cli import evaluate, fit, measure, sample, score, serve, teach, versions
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (fit.fit, fit.calibrate, score.score, evaluate.evaluate, sample.sample):
     app.command()(command)
+app.command(cls=teach.Command)(teach.teach)
 for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):
     app.command()(command_on_store)
 app.add_typer(measure.app, name="measure")

@@ -23,6 +23,8 @@ SeedOption = Annotated[int, Option(help="The same seed and images give the same 
 DrawOption = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
 PromoteOption = Annotated[bool, Option(help="Make the new version the current one.")]
 AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
+DefaultAlphaOption = Annotated[float | None, Option(help="The false-alarm rate to store as the default.")]
+OtherNameOption = Annotated[str | None, Option(help="Store the result under another name.")]
 
 
 def load(detector: str, store: str | None, device: str) -> "Model":

@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from oodflow.errors import InputError
+from oodflow.fitting.intake import Lesson
 from oodflow.images.data import Data, Images, one_file
 from oodflow.model import Model
-from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, check_seed, read_roi
+from oodflow.plan import Aim, DensityName, Plan, Precision, PresetName, Recipe, check_seed, read_roi
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
 from oodflow.runtimes.training import Stage
@@ -44,16 +45,17 @@ class Detector:
         precision: Precision = "float32",
         epochs: int | None = None,
         width: int | None = None,
+        alpha: float | None = None,
         seed: int = 0,
         device: str = "auto",
         progress: Progress = silent,
         checkpoints: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Learn what is normal from at least 50 unlabelled images.
+        """Learn what is normal from at least 10 unlabelled images.
 
         `roi` is x, y, width and height in pixels of the upright images. In a `mask`, white is looked at and black is
         ignored. `resolution` is the long side at which that region is searched for defects. `spaces` replace the
-        preset's.
+        preset's. `alpha` is stored as the default.
 
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
         of the flow's network. A reduced `precision` speeds up DINOv2, now and whenever it scores. Given a folder for
@@ -71,12 +73,29 @@ class Detector:
             mask=None if mask is None else one_file(mask, "the mask"),
             spaces=(spaces,) if isinstance(spaces, str) else tuple(spaces or ()),
             seed=seed,
+            alpha=alpha,
         )
         return cls(Model.fit(Data.of(images), plan, device, progress, os.fspath(checkpoints) if checkpoints else None))
 
     def calibrate(self, images: Images, *, seed: int = 0, progress: Progress = silent) -> Self:
         """A detector with the same models, and reference statistics from these normal images."""
         return type(self)(self._model.calibrated(Data.of(images), seed, progress))
+
+    def teach(
+        self,
+        *,
+        fine: Images | None = None,
+        defect: Images | None = None,
+        alpha: float | None = None,
+        catch: float | None = None,
+        progress: Progress = silent,
+    ) -> Self:
+        """A detector that passes images like the `fine` ones, and scores those like the `defect` ones higher.
+
+        `alpha` becomes its default, or else the least one that catches the share `catch` of the known defects.
+        """
+        given = (None if images is None else Data.of(images) for images in (fine, defect))
+        return type(self)(self._model.taught(next(given), next(given), Aim(alpha, catch), progress))
 
     def score(self, images: Images, *, alpha: float | None = None, explain: bool = False) -> list[Result]:
         """One result for each image, in order. An unreadable image gets a result with `error` set."""
@@ -101,12 +120,17 @@ class Detector:
         return self._model.manifest.space_names
 
     @property
+    def lessons(self) -> list[Lesson]:
+        """What it has been taught, the oldest first, with counts from before and after."""
+        return list(self._model.manifest.lessons)
+
+    @property
     def precision(self) -> Precision:
         return self._model.manifest.precision
 
     @property
     def alpha(self) -> float:
-        """The default false-alarm rate: 0.01, or the smallest that the calibration set allows."""
+        """The default false-alarm rate: the one stored, or 0.01, but no less than the calibration set allows."""
         return self._model.manifest.alpha()
 
     @property

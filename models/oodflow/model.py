@@ -1,15 +1,16 @@
 """A fitted detector, with all its parts in view. The worker and the command use this; users get `Detector`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import nn
 
-from oodflow.fitting import pipeline
+from oodflow.fitting import pipeline, teaching
 from oodflow.images.data import Data
-from oodflow.plan import Plan, PresetName, check_seed
+from oodflow.plan import Aim, Plan, check_seed
 from oodflow.progress import Progress, silent
 from oodflow.runtimes.devices import choose_device
 from oodflow.spaces.ensemble import Ensemble
@@ -19,13 +20,18 @@ from oodflow.storage.catalogue import Catalogue
 from oodflow.storage.files import Files
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest, SpaceRecord
 from oodflow.storage.record import Record
+from oodflow.verdicts.lessons import Lessons
+from oodflow.verdicts.reference import Reference
 from oodflow.verdicts.statistics import Histogram
+
+_LESSONS = "lessons."
 
 
 @dataclass
 class Model:
     ensemble: Ensemble
     record: Record
+    lessons: Lessons
     name: str | None = None
     version: int | None = None
 
@@ -39,35 +45,55 @@ class Model:
     ) -> Self:
         folder = Files(checkpoints) if checkpoints else None
         ensemble, calibration = pipeline.fit(data, plan, choose_device(device), progress, folder)
-        return cls(
-            ensemble, _record(ensemble, calibration, None if plan.spaces or plan.paper else plan.preset, plan.seed)
-        )
+        preset = None if plan.spaces or plan.paper else plan.preset
+        record = _record(ensemble, calibration, preset=preset, seed=plan.seed, chosen_alpha=plan.alpha)
+        return cls(ensemble, record, Lessons(calibration.traits))
 
     def calibrated(self, data: Data, seed: int, progress: Progress = silent) -> Self:
-        known, trained = self.record.known_hashes, self.manifest.images.training
-        calibration = pipeline.calibrate(self.ensemble, data, known, trained, check_seed(seed), progress)
-        return type(self)(self.ensemble, _record(self.ensemble, calibration, self.manifest.preset, seed))
+        old = self.manifest
+        found = pipeline.calibrate(
+            self.ensemble, data, self.record.known_hashes, old.weights, check_seed(seed), progress
+        )
+        lessons = replace(self.lessons, normal=found.traits)
+        found.reference, found.intake.training = lessons.applied_to(found.reference), old.images.training
+        kept = {"preset": old.preset, "chosen_alpha": old.chosen_alpha, "lessons": old.lessons}
+        return type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons)
+
+    def taught(self, fine: Data | None, defects: Data | None, aim: Aim, progress: Progress = silent) -> Self:
+        old = self.manifest
+        before = teaching.Pupil(self.ensemble, self.record.reference, self.lessons, old.alpha())
+        after, lesson = teaching.teach(before, fine, defects, aim, progress)
+        lesson.based_on = f"{self.name}@{self.version}" if self.name else None
+        spaces = zip(old.spaces, after.ensemble.spaces, strict=True)
+        changes = _measured(after.ensemble, after.reference) | {
+            "spaces": [stored.model_copy(update={"settings": space.settings}) for stored, space in spaces],
+            "chosen_alpha": after.alpha if aim.alpha or aim.catch else old.chosen_alpha,
+            "lessons": [*old.lessons, lesson],
+        }
+        record = Record(old.model_copy(update=changes), after.reference.calibration, self.record.known_hashes)
+        return type(self)(after.ensemble, record, after.lessons)
 
     @classmethod
     def load(cls, catalogue: Catalogue, detector: str, device: str) -> Self:
         """Checks that this machine reproduces the stored test scores."""
         opened, chosen = catalogue.open(detector), choose_device(device)
         weights, manifest = catalogue.weights(opened), opened.record.manifest
+        taught = {key.removeprefix(_LESSONS): weights.pop(key) for key in list(weights) if key.startswith(_LESSONS)}
         spaces = [Space(space.name, chosen, space.settings) for space in manifest.spaces]
         nn.ModuleList(spaces).load_state_dict({key: torch.from_numpy(each) for key, each in weights.items()})
         ensemble = Ensemble(manifest.view, spaces, manifest.searches)
         probes.verify(manifest, ensemble.read(probes.frames(manifest.view)).values)
-        return cls(ensemble, opened.record, opened.name, opened.version)
+        return cls(ensemble, opened.record, Lessons.from_arrays(taught), opened.name, opened.version)
 
     def save(self, catalogue: Catalogue, name: str, promote: bool = True) -> int:
         state = nn.ModuleList(self.ensemble.spaces).state_dict()
         weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
+        weights |= {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.lessons.arrays().items()}
         self.version, self.name = catalogue.add(name, self.record, weights, promote), name
         return self.version
 
 
-def _record(ensemble: Ensemble, calibration: pipeline.Calibration, preset: PresetName | None, seed: int) -> Record:
-    reference, probed = calibration.reference, ensemble.read(probes.frames(ensemble.view)).values
+def _record(ensemble: Ensemble, calibration: pipeline.Calibration, **chosen: Any) -> Record:
     spaces = [
         SpaceRecord(
             name=space.name,
@@ -79,18 +105,25 @@ def _record(ensemble: Ensemble, calibration: pipeline.Calibration, preset: Prese
         for space in ensemble.spaces
     ]
     manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        created=datetime.now(UTC),
-        seed=seed,
         images=calibration.intake,
-        preset=preset,
         view=ensemble.view,
         spaces=spaces,
         searches=ensemble.searches,
-        signals=reference.statistics,
-        weights=reference.weights,
-        score_histogram=Histogram.of(reference.calibration_scores),
         strangest=calibration.strangest,
-        probes={key: probed[key].tolist() for key in reference.statistics},
+        **_measured(ensemble, calibration.reference),
+        **chosen,
     )
-    return Record(manifest, reference.calibration, calibration.known_hashes)
+    return Record(manifest, calibration.reference.calibration, calibration.known_hashes)
+
+
+def _measured(ensemble: Ensemble, reference: Reference) -> dict[str, Any]:
+    """The fields of a manifest that every new version has afresh."""
+    probed = ensemble.read(probes.frames(ensemble.view)).values
+    return {
+        "format_version": FORMAT_VERSION,
+        "created": datetime.now(UTC),
+        "signals": reference.statistics,
+        "weights": reference.weights,
+        "score_histogram": Histogram.of(reference.calibration_scores),
+        "probes": {key: probed[key].tolist() for key in reference.statistics if key in probed},
+    }

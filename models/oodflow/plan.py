@@ -48,6 +48,8 @@ class Plan:
     spaces: tuple[str, ...] = ()
     """In place of the preset's."""
     seed: int = 0
+    alpha: float | None = None
+    """To store as the default."""
 
     def __post_init__(self) -> None:
         named = {"recipe": Recipe, "density": DensityName, "precision": Precision, "preset": PresetName}
@@ -66,11 +68,27 @@ class Plan:
             raise InputError(
                 f"the resolution must be from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]} pixels, not {self.resolution}"
             )
+        if self.alpha is not None and not 0 < self.alpha < 1:
+            raise InputError(f"alpha is a false-alarm rate, and must lie between 0 and 1, not {self.alpha:g}")
         check_seed(self.seed)
 
     @property
     def paper(self) -> bool:
         return self.recipe == "paper"
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a lesson asks of the default alpha: to be this, or to be the least that catches this share of defects."""
+
+    alpha: float | None = None
+    catch: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None and self.catch is not None:
+            raise InputError("give an alpha or a share to catch, not both: each decides the other")
+        if self.catch is not None and not 0 < self.catch <= 1:
+            raise InputError(f"the share to catch must be above 0 and at most 1, not {self.catch:g}")
 
 
 def check_seed(seed: int) -> int:

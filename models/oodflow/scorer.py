@@ -14,9 +14,13 @@ from oodflow.images.frames import Frame
 from oodflow.model import Model
 from oodflow.progress import Progress, silent
 from oodflow.results import Heatmap, Result, SpaceResult
-from oodflow.signals.kinds import LIKELIHOOD, Values, key_of
+from oodflow.signals.kinds import LIKELIHOOD, SIGNALS, Values, key_of, kind_of
 from oodflow.spaces.ensemble import Reading
 from oodflow.verdicts import places, reasons
+from oodflow.verdicts.lessons import LIKENESS, Shown
+
+_TELLING_HEAT = 0.6
+"""From here on, an image that is like a known defect is taken to be so at its hottest place."""
 
 
 class Scored(NamedTuple):
@@ -29,13 +33,20 @@ class Scored(NamedTuple):
     """With `explain`: the heat map before it is rounded and made to agree with the verdict."""
 
 
+class _Place(NamedTuple):
+    signal: str
+    heat: np.ndarray
+    local: bool
+    """Whether the image is flagged for what this shows."""
+
+
 class Scorer:
     def __init__(
         self, model: Model, alpha: float | None = None, explain: bool = False, progress: Progress = silent
     ) -> None:
         self.alpha = model.manifest.alpha(alpha)
         self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
-        self._explain, self._progress = explain, progress
+        self._lessons, self._explain, self._progress = model.lessons, explain, progress
         mapping = model.ensemble.mapping_spaces
         self._heat_scale = next((space.heat_scale for space in model.manifest.spaces if space.name in mapping), 1)
 
@@ -52,11 +63,13 @@ class Scorer:
 
     def _score_frames(self, named: list[tuple[str, Frame]]) -> Iterator[Scored]:
         reading = self._ensemble.read([frame for _, frame in named], self._progress)
-        scores, surprises = self._reference.scores(reading.values), self._reference.surprises(reading.values)
+        traits = self._ensemble.traits(reading) if self._lessons.fine or self._lessons.defects else {}
+        values, surprises = self._lessons.judge(Shown(traits, reading.values), self._reference)
+        scores = self._reference.fused(surprises)
         p_values, spaces = self._reference.p_values(scores).tolist(), self._space_results(reading.values)
         ranks = self._local_ranks(reading) if self._explain else None
         for row, (name, frame) in enumerate(named):
-            own = {key: float(column[row]) for key, column in reading.values.items()}
+            own = {key: float(column[row]) for key, column in values.items()}
             result = Result(
                 filename=name,
                 ood=p_values[row] <= self.alpha,
@@ -69,24 +82,37 @@ class Scorer:
             heat = None
             if result.ood or self._explain:
                 surprised = {key: float(column[row]) for key, column in surprises.items()}
-                found = reasons.explain(self._reference, own, surprised)
+                throughout = reasons.changed_throughout(self._reference, own)
+                place = self._place(reading, row, surprised, bool(result.ood), throughout)
+                found = reasons.explain(self._reference, own, surprised, throughout and not (place and place.local))
                 result.reason, result.reasons = found[0].text if result.ood else None, found if self._explain else None
-                if reading.maps:
-                    heat = self._locate(
-                        result, frame, reading.maps[row].double().cpu().numpy() / self._heat_scale, surprised
-                    )
+                heat = self._draw(result, frame, place) if place else None
             yield Scored(result, frame, own, heat)
 
-    def _locate(self, result: Result, frame: Frame, heat: np.ndarray, surprises: dict[str, float]) -> np.ndarray | None:
-        signal, flagged = self._ensemble.map_signal, bool(result.ood)
-        local = flagged and places.is_local(heat, signal, surprises, self._reference.threshold(self.alpha))
-        shown = places.agreeing(heat.clip(min=0), flagged, local)
-        if local:
+    def _place(
+        self, reading: Reading, row: int, surprises: dict[str, float], flagged: bool, throughout: bool
+    ) -> _Place | None:
+        """By the patches, unless the image is flagged for another signal that can say where."""
+        if not reading.maps:
+            return None
+        signal, heat = self._ensemble.map_signal, reading.maps[row].double().cpu().numpy() / self._heat_scale
+        leader, threshold = max(surprises, key=surprises.__getitem__), self._reference.threshold(self.alpha)
+        if leader == LIKENESS and signal in surprises and heat.max() > _TELLING_HEAT:
+            surprises = surprises | {signal: surprises[leader]}
+        local = flagged and places.is_local(heat, signal, surprises, threshold, throughout)
+        if flagged and not (local or throughout) and (own := self._ensemble.locate(reading, leader, row)) is not None:
+            usual, high = np.quantile(self._reference.calibration[leader], [0.5, 0.95])
+            return _Place(leader, (own - usual) / max(high - usual, SIGNALS[kind_of(leader).name].least_reach), True)
+        return _Place(signal, heat, local)
+
+    def _draw(self, result: Result, frame: Frame, place: _Place) -> np.ndarray | None:
+        shown = places.agreeing(place.heat.clip(min=0), bool(result.ood), place.local)
+        if place.local:
             result.regions = places.regions(shown, frame)
         if not self._explain:
             return None
-        result.heatmap = Heatmap(signal=signal, values=places.over_the_whole(shown, frame).round(2).tolist())
-        return places.over_the_whole(heat, frame)
+        result.heatmap = Heatmap(signal=place.signal, values=places.over_the_whole(shown, frame).round(2).tolist())
+        return places.over_the_whole(place.heat, frame)
 
     def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
         results = {}

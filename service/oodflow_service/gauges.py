@@ -53,7 +53,7 @@ class ServiceGauges(Collector):
         for status in get_args(JobStatus):
             states.add_metric([status], statuses[status])
         yield states
-        left = sum(sum(job.chunks) - jobs.scored_images(job) for job in jobs.unfinished() if not job.fit)
+        left = sum(sum(job.chunks) - jobs.scored_images(job) for job in jobs.unfinished() if not job.makes_version)
         yield GaugeMetricFamily("oodflow_backlog_images", "Images of unfinished batches still to be scored.", left)
 
     def _drift(self) -> Iterator[GaugeMetricFamily]:

@@ -15,14 +15,14 @@ def view(parts: Parts, job_id: str) -> Job:
     total = sum(job.chunks)
     if status == "succeeded":
         progress = JobProgress(done=total, total=total)
-    elif tick := job.fit and jobs.progress(job_id):
+    elif tick := job.makes_version and jobs.progress(job_id):
         progress = JobProgress(**dict(tick))
     else:
         progress = JobProgress(done=jobs.scored_images(job), total=total)
     summary = outcome.summary if outcome else None
     return Job(
         id=job.id,
-        kind="fit" if job.fit else "score",
+        kind=job.kind,
         status=status,
         detector=job.detector,
         version=summary.version if isinstance(summary, FitSummary) else job.version,

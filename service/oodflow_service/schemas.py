@@ -5,14 +5,14 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from oodflow.fitting.intake import Intake, StrangeFile
+from oodflow.fitting.intake import Intake, Lesson, StrangeFile
 from oodflow.images.frames import Box, Size
 from oodflow.plan import Precision, PresetName
 from oodflow.results import Result
 from oodflow.storage.manifest import SpaceRecord
 from oodflow.verdicts.drift import Drift
 from oodflow.verdicts.statistics import Histogram, Statistics
-from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobStatus, Notable
+from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobKind, JobStatus, Notable
 
 
 class ScoreResponse(BaseModel):
@@ -77,6 +77,7 @@ class DetectorDetail(DetectorSummary):
     score_histogram: Histogram = Field(description="Of the calibration images.")
     threshold: float = Field(description="Scores above this are flagged at `alpha`.")
     strangest: list[StrangeFile] = Field(description="Of the images that the fit was given.")
+    lessons: list[Lesson] = Field(description="What it has been taught, the oldest first.")
 
 
 class JobProgress(BaseModel):
@@ -87,7 +88,7 @@ class JobProgress(BaseModel):
 
 class Job(BaseModel):
     id: str
-    kind: Literal["score", "fit"]
+    kind: JobKind
     status: JobStatus
     detector: str
     version: int | None = None

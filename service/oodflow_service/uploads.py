@@ -11,7 +11,7 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser, par
 from oodflow.errors import InputError, LimitError
 from oodflow.images.limits import MEGABYTE
 
-FILES, MASK = "files", "mask"
+FILES, MASK, FINE, DEFECT = "files", "mask", "fine", "defect"
 _RAW_NAME = "upload"
 _BINARY = {"type": "string", "format": "binary"}
 
@@ -29,6 +29,11 @@ def request_body(*single_files: str) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
+def lesson_body() -> dict[str, Any]:
+    fields = {field: {"type": "array", "items": _BINARY} for field in (FINE, DEFECT)}
+    return {"requestBody": {"content": {"multipart/form-data": {"schema": {"type": "object", "properties": fields}}}}}
+
+
 def is_form(request: Request) -> bool:
     """Anything else is one file, whatever its type: `curl --data-binary` calls an image a URL-encoded form."""
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
@@ -43,6 +48,10 @@ async def files(
 ) -> AsyncGenerator[tuple[Sent, IO[bytes]], None]:
     """Each stream is valid until the next is asked for."""
     body = _bounded(request, most_bytes, too_large, on_bytes)
+    if FILES not in fields and not is_form(request):
+        async for _ in body:
+            raise InputError(f"send a form, with its files in {_either(fields)}")
+        return
     with SpooledTemporaryFile(8 * MEGABYTE) as spool:
         async for event in _form_events(request, body, fields) if is_form(request) else _raw_events(body):
             if isinstance(event, Sent):
@@ -110,9 +119,14 @@ async def _form_events(
                         sent = Sent(event.name, event.filename or _RAW_NAME)
                     else:
                         raise InputError(
-                            f"unknown form field {event.name[:64]!r}: files go in '{FILES}', and options in the URL"
+                            f"unknown form field {event.name[:64]!r}: "
+                            f"files go in {_either(fields)}, and options in the URL"
                         )
     except MultipartError as error:
         raise InputError(f"the multipart form is malformed: {error}") from error
     if sent is None:
-        raise InputError(f"the form has no field called '{FILES}'")
+        raise InputError(f"the form has no field called {_either(fields)}")
+
+
+def _either(fields: tuple[str, ...]) -> str:
+    return " or ".join(f"'{field}'" for field in fields if field != MASK)

@@ -15,10 +15,11 @@ from oodflow.images.data import Data
 from oodflow.images.items import Item
 from oodflow.images.thumbnails import thumbnail_url
 from oodflow.model import Model
+from oodflow.plan import Aim
 from oodflow.runtimes.devices import choose_device
 from oodflow.scorer import Scored, Scorer
 from oodflow.storage.catalogue import Catalogue
-from oodflow_worker.jobs.records import FitOptions
+from oodflow_worker.jobs.records import FitOptions, TeachOptions
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, unpack
 from oodflow_worker.settings import TaskSettings
@@ -73,12 +74,23 @@ class Engine:
 
     def _fit(self, task: Fitting) -> Reply:
         job = self._jobs.submission(task.job)
-        options = job.fit or FitOptions()
         uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job.id, index))
-        data, plan = self._data(uploads, job.skipped), options.plan(self._jobs.mask(job.id))
-        model = Model.fit(data, plan, self._settings.device, self._progress, self._store.checkpoints)
+        if job.teach:
+            name, promote, model = job.teach.name, job.teach.promote, self._taught(job.pinned, job.teach, uploads)
+        else:
+            options = job.fit or FitOptions()
+            data, plan = self._data(uploads, job.skipped), options.plan(self._jobs.mask(job.id))
+            name, promote = job.detector, options.promote
+            model = Model.fit(data, plan, self._settings.device, self._progress, self._store.checkpoints)
         self._jobs.require_unfinished(job.id)
-        return Reply(version=model.save(self._store, job.detector, options.promote))
+        return Reply(version=model.save(self._store, name, promote))
+
+    def _taught(self, detector: str, options: TeachOptions, uploads: Iterable[Upload]) -> Model:
+        groups: tuple[list[Upload], list[Upload]] = ([], [])
+        for position, upload in enumerate(uploads):
+            groups[position in options.defects].append(upload)
+        fine, defects = (self._data(group) if group else None for group in groups)
+        return self._detector(detector).taught(fine, defects, Aim(options.alpha, options.catch), self._progress)
 
     def _load(self, detector: str) -> Model:
         self._refused = {name: each for name, each in self._refused.items() if each[0] > time.monotonic()}

@@ -12,7 +12,7 @@ from oodflow.runtimes.training import Shuffled, Stage, Tally
 
 SIDE = 32
 _NARROW, _WIDE = 32, 64
-_BATCH = 64
+_BATCH, _BRIEF_BATCH = 64, 16
 _LEARNING_RATE = 1e-3
 _MOST_IMAGES_SHOWN = 300_000
 _MOST_EPOCHS = 200
@@ -65,20 +65,23 @@ class Autoencoder(nn.Module):
         return self.decoder(_channels_last(self.expand(codes))) / 2 + self.mean
 
 
-def train(model: Autoencoder, training: Tensor, validation: Tensor, plan: Plan, stage: Stage) -> None:
+def train(
+    model: Autoencoder, training: Tensor, validation: Tensor, plan: Plan, stage: Stage, most_steps: int | None
+) -> None:
     """Cut the learning rate when the validation error stalls, and keep the best weights.
 
     The fast recipe stops when cuts no longer help. The paper's waits longer for each, and runs all of its epochs.
     """
     model.mean.copy_(training.mean(0))
-    learner, shuffled, tally = copy.deepcopy(model), Shuffled(len(training), _BATCH), Tally(best=math.inf)
+    shuffled = Shuffled(len(training), _BRIEF_BATCH if most_steps and not plan.epochs else _BATCH)
+    learner, tally = copy.deepcopy(model), Tally(best=math.inf)
     epoch = shuffled.steps_an_epoch
     if plan.paper:
         most, interval, patience, least_gain = epoch * _PAPER_EPOCHS, epoch, _PAPER_PATIENCE, 0.0
     else:
         most = min(epoch * _MOST_EPOCHS, _MOST_IMAGES_SHOWN // _BATCH)
         interval, patience, least_gain = min(max(epoch, _STEPS_A_CHECK[0]), _STEPS_A_CHECK[1]), _PATIENCE, _LEAST_GAIN
-    most = epoch * plan.epochs if plan.epochs else most
+    most = epoch * plan.epochs if plan.epochs else most_steps or most
     optimiser = torch.optim.Adam(learner.parameters(), _LEARNING_RATE, fused=True)
     for step in stage.steps(most, tally, optimiser, learner, model, shuffled):
         images = training[shuffled.rows(step)]

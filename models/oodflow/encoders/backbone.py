@@ -29,6 +29,7 @@ class BackboneEncoder(PretrainedEncoder):
     """Runs no remote code and reads no pickle. DINOv2 sees a frame's detail; any other model sees it as a square."""
 
     has_patches = True
+    patch_say = 1.3
     usual_source = DINOV2_SMALL
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:

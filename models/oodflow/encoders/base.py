@@ -28,8 +28,10 @@ class Encoder(nn.Module, ABC):
     """On a CPU."""
     training_limit = 8000
     """The most training images that it uses under the fast recipe."""
+    learns = False
     has_patches = False
     """Whether its grids are unit vectors that can be compared with those of normal images."""
+    patch_say = 1.0
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
         super().__init__()
@@ -43,7 +45,9 @@ class Encoder(nn.Module, ABC):
     def build(self, settings: Settings) -> None:
         self.settings = settings
 
-    def learn(self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin) -> None:
+    def learn(
+        self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin, most_steps: int | None
+    ) -> None:
         """Most encoders have nothing to learn."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ class Features:
     values: dict[str, Tensor] = field(default_factory=dict)
     """N numbers of each kind in `oodflow.signals.kinds`."""
     extras: dict[str, Tensor] = field(default_factory=dict)
-    """N rows of anything else that a signal needs."""
+    """N rows of anything else that a signal needs. In a large training set, some cover only the first images."""
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -26,7 +26,7 @@ class Features:
             torch.cat([part.whole for part in parts]),
             [grid for part in parts for grid in part.grids],
             {kind: torch.cat([part.values[kind] for part in parts]) for kind in parts[0].values},
-            {name: torch.cat([part.extras[name] for part in parts]) for name in parts[0].extras},
+            {name: torch.cat([p.extras[name] for p in parts if name in p.extras]) for name in parts[0].extras},
         )
 
     def __len__(self) -> int:

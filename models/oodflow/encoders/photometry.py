@@ -16,7 +16,7 @@ PROFILE_WIDTH = 3 * BANDS + len(_PROFILED)
 ENERGY_FLOOR = (0.5 / 255) ** 2
 """About the noise of rounding to 8 bits. Added before a logarithm, so that a blank image stays finite."""
 
-_LUMA_CHROMA = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
+LUMA_CHROMA = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 _BAND_EDGES = (0.0, 0.1, 0.2, 0.35, 0.55, 0.8, math.sqrt(2))
 _CACHED_VALUES = 2**19
 _LARGE_SIDE = 64
@@ -25,7 +25,7 @@ _INVISIBLE = 2 / 255
 
 def luma(images: Tensor) -> Tensor:
     """N x 3 x H x W to N x 1 x H x W."""
-    return (images * images.new_tensor(_LUMA_CHROMA[0])[:, None, None]).sum(1, keepdim=True)
+    return (images * images.new_tensor(LUMA_CHROMA[0])[:, None, None]).sum(1, keepdim=True)
 
 
 class _Spectrum(nn.Module):
@@ -69,7 +69,7 @@ class Photometer(nn.Module):
 
     def _measure(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         red, green, blue = images.contiguous().unbind(1)
-        planes = torch.stack([(r * red).add_(green, alpha=g).add_(blue, alpha=b) for r, g, b in _LUMA_CHROMA], 1)
+        planes = torch.stack([(r * red).add_(green, alpha=g).add_(blue, alpha=b) for r, g, b in LUMA_CHROMA], 1)
         means = planes.mean((2, 3))
         centred = planes - means[:, :, None, None]
         chroma = self.chroma(centred[:, 1:].flatten(0, 1)).unflatten(0, (-1, 2))

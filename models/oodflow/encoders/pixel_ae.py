@@ -27,6 +27,7 @@ class PixelAeEncoder(Encoder, Decodable):
 
     batch_size = 256
     training_limit = 60_000
+    learns = True
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
         shape = [channels_of(training), _CODE_SIDE, _CODE_SIDE]
@@ -41,12 +42,14 @@ class PixelAeEncoder(Encoder, Decodable):
         self.autoencoder = autoencoder.Autoencoder(settings["channels"], settings["features"])
         self.photometer = photometry.Photometer(settings["height"], settings["width"])
 
-    def learn(self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin) -> None:
+    def learn(
+        self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin, most_steps: int | None
+    ) -> None:
         seen, unseen = (
             torch.cat([self.thumbnails(frames[start : start + 1024]) for start in range(0, len(frames), 1024)])
             for frames in (training, validation)
         )
-        autoencoder.train(self.autoencoder, seen, unseen, plan, begin("autoencoder"))
+        autoencoder.train(self.autoencoder, seen, unseen, plan, begin("autoencoder"), most_steps)
 
     def encode(self, frames: list[Frame]) -> Features:
         thumbnails = self.thumbnails(frames)

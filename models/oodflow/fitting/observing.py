@@ -19,15 +19,36 @@ def read(space: Space, view: View, examples: list[Example], stage: Stage, signal
     return _in_batches(work, space, view, examples, stage)
 
 
+def learn_from(space: Space, view: View, examples: list[Example], stage: Stage, observed: bool) -> Features:
+    """Features without grids, and with what signals observe only if asked."""
+
+    def encode(frames: list[Frame], rows: list[int]) -> Features:
+        found = (space if observed else space.encoder).encode([frames[row] for row in rows])
+        found.grids = []
+        return found
+
+    return _shared(encode, space, view, examples, stage)
+
+
 def offer(space: Space, view: View, examples: list[Example], stage: Stage) -> Features:
     """Features whose grids hold each image's candidates for a bank, in one row."""
 
     def encode(frames: list[Frame], rows: list[int]) -> Features:
-        found = space.encoder.encode(own := [frames[row] for row in rows])
+        found = space.encode(own := [frames[row] for row in rows])
         shown = (grid[visible_cells(grid, frame)] for grid, frame in zip(found.grids, own, strict=True))
         found.grids = [candidates(patches, len(examples))[None] for patches in shown]
         return found
 
+    return _shared(encode, space, view, examples, stage)
+
+
+def _shared(
+    encode: Callable[[list[Frame], list[int]], Features],
+    space: Space,
+    view: View,
+    examples: list[Example],
+    stage: Stage,
+) -> Features:
     def work(_: list[Example], frames: list[Frame]) -> Features:
         return Features.joined(space.encoder.share(partial(encode, frames), list(range(len(frames)))))
 

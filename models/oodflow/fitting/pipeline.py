@@ -1,6 +1,7 @@
 """Fitting and recalibrating, step by step."""
 
 import hashlib
+import logging
 from collections import Counter
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,15 +10,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from oodflow.encoders.features import Features
 from oodflow.errors import InputError
 from oodflow.fitting import forecast, observing, presets, sample
 from oodflow.fitting.checkpoints import Checkpoints, Folder
 from oodflow.fitting.intake import Intake, StrangeFile
 from oodflow.fitting.sample import Example
-from oodflow.fitting.split import Split, split_for_calibration, split_for_fit
+from oodflow.fitting.split import LEAST_CROSSED, LEAST_PLAIN, Split, may_cross, split_for_calibration, split_for_fit
 from oodflow.fitting.strangest import strangest
-from oodflow.fitting.training import train, training_set
+from oodflow.fitting.training import Trained, Training, flow_gain, training_set
 from oodflow.images.data import Data
 from oodflow.images.decode import upright_image
 from oodflow.images.spool import Spool
@@ -26,13 +26,19 @@ from oodflow.plan import Plan
 from oodflow.progress import Progress
 from oodflow.runtimes.devices import exact_arithmetic, seeded
 from oodflow.runtimes.training import Begin
-from oodflow.signals.kinds import LIKELIHOOD, Values, key_of
+from oodflow.signals import kinds
+from oodflow.signals.kinds import key_of
 from oodflow.signals.search import Search
 from oodflow.spaces.ensemble import Ensemble, as_values
 from oodflow.spaces.space import Space
+from oodflow.verdicts import conformal
+from oodflow.verdicts.lessons import Traits
 from oodflow.verdicts.reference import Reference
 
 _TOO_FEW = "add more normal images"
+_TOO_FEW_FRESH = "calibrate on a fair sample that the fit has not seen, or correct a few false alarms with teach --fine"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -45,60 +51,73 @@ class Calibration:
     known_hashes: np.ndarray
     flow_gains: dict[str, float]
     heat_scale: float
+    traits: Traits
 
 
 def fit(
     data: Data, plan: Plan, device: torch.device, progress: Progress, folder: Folder | None
 ) -> tuple[Ensemble, Calibration]:
-    mask = _mask(presets.check(plan), data)
     with Spool() as spool:
-        needed = presets.may_search(plan) or plan.roi or mask
-        examples, intake = sample.draw(data, WHOLE, plan.seed, progress, spool if needed else None)
-        sample.require_enough(len(examples), intake, _TOO_FEW)
-        view = presets.with_resolution(_view(examples, plan, mask), plan)
-        if view.roi or view.resolution:
-            examples = sample.through(view, examples, intake, progress)
-            sample.require_enough(len(examples), intake, _TOO_FEW)
+        examples, view, intake = _gather(data, presets.check(plan), spool, progress)
         plan = presets.with_spaces(plan, view)
-        examples = sample.without_repeats(examples, intake)
-        split = split_for_fit(examples, plan.seed, plan.paper)
+        split = split_for_fit(examples, plan)
+        if plan.alpha:
+            conformal.check_alpha(plan.alpha, sum(len(each.calibration) for each in split.rounds))
         if view.resolution:
             split.deal_folds(examples)
         with seeded(plan.seed, device), exact_arithmetic():
             spaces = [_opened(name, device, view, split, plan) for name in plan.spaces]
             forecast.warn_if_long(spaces, view, split, plan)
         checkpoints = Checkpoints(progress, folder, _fingerprint(examples, spaces, view, plan))
-        own: Values = {}
-        validation = {}
+        trained = {}
         for space in spaces:
             with seeded(plan.seed, device), exact_arithmetic():
-                trained = train(space, view, split, plan, _stages_of(space, checkpoints))
-            own |= as_values({key_of(space.name, kind): column for kind, column in trained.training.items()})
-            validation[space.name] = trained.validation
-        searching = [space.name for space in spaces if space.bank]
-        ensemble, intake.training = (
-            Ensemble(view, spaces, [Search(spaces=searching)] if searching else []),
-            len(split.training),
-        )
-        learned = {*split.training, *split.validation, *(split.teachers if searching else ())}
-        known = np.sort(np.array([value for example in learned for value in example.hashes], np.int64))
-        with seeded(plan.seed, device):  # resuming a stage sets the random state
-            calibration = _calibration(ensemble, split, validation, own, intake, known, checkpoints)
+                trained[space.name] = Training(space, view, split, plan, _stages_of(space, checkpoints)).run()
+    searching = {space.name: space.encoder.patch_say for space in spaces if space.bank}
+    ensemble = Ensemble(view, spaces, [Search(spaces=[*searching], says=[*searching.values()])] if searching else [])
+    learned = {*split.training, *split.validation, *(split.teachers if searching or split.others else ())}
+    known = np.sort(np.array([value for example in learned for value in example.hashes], np.int64))
+    intake.training, intake.validation = len(split.training), len(split.validation)
+    if split.others:
+        intake.folds, intake.training, intake.validation = len(split.rounds), len(examples), len(examples)
+    intake.suspects = list(dict.fromkeys(example.name for each in trained.values() for example in each.suspects))
+    calibration = _calibration(ensemble, split, trained, intake, known)
     checkpoints.forget()
     return ensemble, calibration
 
 
 def calibrate(
-    ensemble: Ensemble, data: Data, known: np.ndarray, training_images: int, seed: int, progress: Progress
+    ensemble: Ensemble, data: Data, known: np.ndarray, weights: dict[str, float], seed: int, progress: Progress
 ) -> Calibration:
-    view, stages = ensemble.view, Checkpoints(progress)
-    with Spool() as spool:
+    view, stages, found = ensemble.view, Checkpoints(progress), {}
+    with Spool() as spool, exact_arithmetic():
         fresh, intake = sample.draw(data, view, seed, progress, spool if view.resolution else None, set(known.tolist()))
-        intake.training = training_images
-        sample.require_enough(len(fresh), intake, "calibrate on normal images that the fit has not seen")
-        split = split_for_calibration(sample.without_repeats(fresh, intake), seed)
-        validation = _read(ensemble, split.validation, stages, "validation")
-        return _calibration(ensemble, split, validation, {}, intake, known, stages)
+        split = split_for_calibration(_different(fresh, intake, LEAST_PLAIN, _TOO_FEW_FRESH), seed)
+        intake.validation = len(split.validation)
+        for space in ensemble.spaces:
+            read = observing.read(space, view, split.everyone, _stages_of(space, stages)("calibration"))
+            validation, calibration = read[: intake.validation], read[intake.validation :]
+            found[space.name] = Trained(calibration, flow_gain(space, calibration), validation or None)
+    return _calibration(ensemble, split, found, intake, known, weights)
+
+
+def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[list[Example], View, Intake]:
+    mask, least = _mask(plan, data), LEAST_CROSSED if may_cross(plan) else LEAST_PLAIN
+    needed = presets.may_search(plan) or plan.roi or mask
+    examples, intake = sample.draw(data, WHOLE, plan.seed, progress, spool if needed else None)
+    sample.require_enough(len(examples), least, intake, _TOO_FEW)
+    view = presets.with_resolution(_view(examples, plan, mask), plan)
+    if view.roi or view.resolution:
+        examples = sample.through(view, examples, intake, progress)
+    return _different(examples, intake, least, _TOO_FEW), view, intake
+
+
+def _different(examples: list[Example], intake: Intake, least: int, remedy: str) -> list[Example]:
+    for warning in intake.warnings:
+        log.warning("%s", warning)
+    examples = sample.one_of_each_scene(examples, intake)
+    sample.require_enough(len(examples), least, intake, remedy)
+    return examples
 
 
 def _mask(plan: Plan, data: Data) -> Image.Image | None:
@@ -133,34 +152,26 @@ def _stages_of(space: Space, checkpoints: Checkpoints) -> Begin:
     return lambda what: checkpoints.begin(f"{space.name}: {what}")
 
 
-@exact_arithmetic()
-def _read(ensemble: Ensemble, examples: list[Example], checkpoints: Checkpoints, what: str) -> dict[str, Features]:
-    return {
-        space.name: observing.read(space, ensemble.view, examples, _stages_of(space, checkpoints)(what))
-        for space in ensemble.spaces
-    }
-
-
 @torch.no_grad()
 def _calibration(
     ensemble: Ensemble,
     split: Split,
-    validation_features: dict[str, Features],
-    own: Values,
+    trained: dict[str, Trained],
     intake: Intake,
     known_hashes: np.ndarray,
-    checkpoints: Checkpoints,
+    weights: dict[str, float] | None = None,
 ) -> Calibration:
-    validation = ensemble.combine(validation_features)
-    calibration = ensemble.combine(_read(ensemble, split.calibration, checkpoints, "calibration"))
-    reference = Reference.of(validation.values, calibration.values, intake.training)
-    held_out = {key: np.concatenate([validation.values[key], calibration.values[key]]) for key in reference.statistics}
-    groups = [(split.validation + split.calibration, held_out), *([(split.training, own)] if own else [])]
-    intake.validation, intake.calibration = len(split.validation), len(split.calibration)
-    gains = {space.name: _flow_gain(space, calibration.features[space.name]) for space in ensemble.spaces}
+    calibration = ensemble.combine({name: each.calibration for name, each in trained.items()})
+    stopped_on = {name: each.validation for name, each in trained.items() if each.validation}
+    validation = ensemble.combine(stopped_on).values if stopped_on else None
+    reference = Reference.of(validation, calibration.values, weights or kinds.weights(calibration.values))
+    examples, held_out = [example for each in split.rounds for example in each.calibration], calibration.values
+    intake.calibration = len(examples)
+    if validation:
+        examples = split.validation + examples
+        held_out = {key: np.concatenate([column, held_out[key]]) for key, column in validation.items()}
+    own = {key_of(name, kind): column for name, each in trained.items() for kind, column in each.training.items()}
+    listed = strangest([(examples, held_out), *([(split.training, as_values(own))] if own else [])], reference.weights)
+    gains = {name: each.flow_gain for name, each in trained.items()}
     heat_scale = max(float(np.quantile([float(each.max()) for each in calibration.maps] or [1], 0.95)), 1e-6)
-    return Calibration(reference, intake, strangest(groups, reference.weights), known_hashes, gains, heat_scale)
-
-
-def _flow_gain(space: Space, held_out: Features) -> float:
-    return float((held_out.values[LIKELIHOOD.name] - space.density.gaussian_log_density(held_out.whole)).mean())
+    return Calibration(reference, intake, listed, known_hashes, gains, heat_scale, ensemble.traits(calibration))

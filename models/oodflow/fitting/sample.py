@@ -2,6 +2,8 @@
 
 import hashlib
 import heapq
+import os
+from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -10,11 +12,12 @@ import torch
 from natsort import natsort_keygen
 
 from oodflow.errors import InputError
+from oodflow.fitting import copies, labels
 from oodflow.fitting.intake import Intake
 from oodflow.images.batches import Outcome, decoded
 from oodflow.images.data import Data
 from oodflow.images.decode import decode
-from oodflow.images.frames import Frame, stretched
+from oodflow.images.frames import Frame
 from oodflow.images.items import Item
 from oodflow.images.limits import NO_LIMITS
 from oodflow.images.spool import Spool
@@ -24,12 +27,8 @@ from oodflow.signals.bank import NO_FOLD
 
 MOST_IMAGES = 60_000
 MOST_FRAME_BYTES = 2 * 2**30
-LEAST_IMAGES = 50
 _SPOOLED_BYTES_A_BYTE = 4
 """So many bytes of temporary files count as one of memory."""
-_LONGEST_REPEAT = 32
-_REPEAT_DISTANCE = 0.2
-"""A share of the usual distance between two images of the set."""
 
 
 @dataclass(eq=False)
@@ -40,7 +39,7 @@ class Example:
     source: Item | None
     """Gives the picture again. A picture that is its own overview needs none."""
     hashes: list[int] = field(default_factory=list)
-    """Of this frame, and of the near-copies that it stands for."""
+    """Of this frame, and of the copies that it stands for."""
     fold: int = NO_FOLD
     """Among the images that teach the banks."""
 
@@ -65,9 +64,10 @@ def draw(
     """
     ranks, intake = np.random.default_rng(seed), Intake()
     kept: list[tuple[float, int, int, Example]] = []
-    size, bar = 0, 1.0
+    size, bar, folders = 0, 1.0, Counter[str]()
     for position, item in enumerate(data):
         intake.given += 1
+        folders[os.path.dirname(item.name)] += 1
         progress("reading", intake.given, 0)
         if (rank := ranks.random()) > bar:
             continue
@@ -88,6 +88,7 @@ def draw(
         while len(kept) > (most or MOST_IMAGES) or size > MOST_FRAME_BYTES:
             negative_rank, _, cost, _ = heapq.heappop(kept)
             size, bar = size - cost, -negative_rank
+    intake.warnings = [found] if (found := labels.warning(folders)) else []
     natural = natsort_keygen()
     intake.skipped, intake.sampled = data.skipped, len(kept)
     ordered = sorted(kept, key=lambda entry: (natural(entry[3].name), entry[1]))
@@ -140,36 +141,24 @@ def _distinct(examples: list[Example], intake: Intake) -> list[Example]:
     return list(distinct.values())
 
 
-def without_repeats(examples: list[Example], intake: Intake) -> list[Example]:
-    """Keep the first of each burst of near-copies: ten frames of one moment are one piece of evidence, not ten.
-
-    Nearness is judged against the set's own spread, and apart from brightness, so a fixed camera keeps its frames.
-    """
-    longest = min(_LONGEST_REPEAT, len(examples) // LEAST_IMAGES)
-    if longest < 2:
-        return examples
-    looks = np.stack([_look(example.frame) for example in examples])
-    first, second = np.random.default_rng(0).integers(len(looks), size=(2, 2000))
-    near = _REPEAT_DISTANCE * np.median(np.linalg.norm(looks[first] - looks[second], axis=1))
-    kept, anchor = [examples[0]], 0
-    for index in range(1, len(examples)):
-        if index - anchor < longest and np.linalg.norm(looks[index] - looks[anchor]) < near:
-            kept[-1].hashes += examples[index].hashes
-        else:
-            kept.append(examples[index])
-            anchor = index
-    intake.repeats = len(examples) - len(kept)
+def one_of_each_scene(examples: list[Example], intake: Intake) -> list[Example]:
+    """Five copies of a picture are one piece of evidence, and a copy held out would find its twin among the rest."""
+    kept = []
+    for first, *others in copies.scenes([example.frame for example in examples]):
+        kept.append(examples[first])
+        for other in others:
+            examples[first].hashes += examples[other].hashes
+            intake.count_copy(examples[other].name, examples[first].name)
     return kept
 
 
-def require_enough(count: int, intake: Intake, remedy: str) -> None:
-    if count >= LEAST_IMAGES:
+def require_enough(count: int, least: int, intake: Intake, remedy: str) -> None:
+    if count >= least:
         return
-    losses = {"unreadable": intake.unreadable, "duplicates": intake.duplicates, "already fitted on": intake.known}
-    lost = "".join(f", {number} {why}" for why, number in losses.items() if number)
+    lost = "".join(f", {number} {why}" for why, number in intake.left_out().items())
     example = f" ({intake.errors[0]})" if intake.errors else ""
     raise InputError(
-        f"{count} usable images ({intake.given} given{lost}){example}, but it takes {LEAST_IMAGES} different ones to "
+        f"{count} usable images ({intake.given} given{lost}){example}, but it takes {least} different ones to "
         f"tell what is normal and to hold a false-alarm rate: {remedy}"
     )
 
@@ -178,8 +167,3 @@ def frame_hash(frame: Frame) -> int:
     height, width = frame.overview.shape[:2]
     digest = hashlib.sha256(f"{height}x{width}".encode() + frame.overview.tobytes()).digest()
     return int.from_bytes(digest[:8], "little", signed=True)
-
-
-def _look(frame: Frame) -> np.ndarray:
-    pixels = stretched([frame], 12, 12).ravel().astype(np.float32)
-    return (pixels - pixels.mean()) / (pixels.std() + 1)

@@ -1,14 +1,18 @@
 """Dealing images into training, validation and calibration sets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from oodflow.fitting.sample import Example
+from oodflow.plan import Plan
 from oodflow.signals.bank import FOLDS
 
 MOST_VALIDATION = 1500
 MOST_CALIBRATION = 2500
+PLAIN_FROM = 300
+"""With fewer images, a third of them would not reach alpha 0.01."""
+LEAST_CROSSED, LEAST_PLAIN = 10, 50
 _PAPER_LIMITS = (100, 300)
 """Validation and calibration images under the paper recipe, where one likelihood can take seconds."""
 _MOST_TEACHERS = 1000
@@ -19,41 +23,72 @@ _LONGEST_RUN = 32
 
 @dataclass
 class Split:
+    """The images of the models that are kept."""
+
     training: list[Example]
     validation: list[Example]
     calibration: list[Example]
+    others: list["Split"] = field(default_factory=list)
+    """Where images are few, these rounds give each of the rest its turn in calibration."""
+
+    @property
+    def rounds(self) -> list["Split"]:
+        return [*self.others, self]
+
+    @property
+    def everyone(self) -> list[Example]:
+        return self.training + self.validation + self.calibration
 
     @property
     def teachers(self) -> list[Example]:
         """Of the banks of patches. Where images are few, the held-out ones teach too."""
-        return (self.training + self.validation + self.calibration)[:_MOST_TEACHERS]
+        return self.everyone[:_MOST_TEACHERS]
 
     def deal_folds(self, in_order: list[Example]) -> None:
         """Neighbouring frames share a fold, or hiding one would leave its twin in view."""
-        teachers, run = set(self.teachers), _run_length(len(in_order))
-        for position, example in enumerate(in_order):
-            if example in teachers:
-                example.fold = position // run % FOLDS
+        run = _run_length(len(in_order))
+        folds = {example: position // run % FOLDS for position, example in enumerate(in_order)}
+        if self.others:
+            folds = {example: fold for fold, each in enumerate(self.rounds) for example in each.calibration}
+        for example in self.teachers:
+            example.fold = folds[example]
 
 
-def split_for_fit(examples: list[Example], seed: int, paper: bool = False) -> Split:
-    """Calibration comes first: 19 images reach alpha 0.05, and 100, a third of 300, reach 0.01."""
-    count = len(examples)
-    most_validation, most_calibration = _PAPER_LIMITS if paper else (MOST_VALIDATION, MOST_CALIBRATION)
+def may_cross(plan: Plan) -> bool:
+    """The other flows take too long to be trained five times."""
+    return not plan.paper and plan.density == "cfm"
+
+
+def split_for_fit(examples: list[Example], plan: Plan) -> Split:
+    count, dealt = len(examples), _deal(examples, plan.seed)
+    if count < PLAIN_FROM and may_cross(plan):
+        return _crossed(dealt)
+    most_validation, most_calibration = _PAPER_LIMITS if plan.paper else (MOST_VALIDATION, MOST_CALIBRATION)
+    # Calibration comes first: 19 images reach alpha 0.05, and 100 reach 0.01.
     calibration = min(most_calibration, max(19, min(count // 3, 100), count // 5))
     validation = min(most_validation, max(10, min(count // 6, 50), count // 8))
-    dealt = _deal(examples, seed)
     held_out = calibration + validation
     training = dealt[held_out:]
     # Shuffled, so that a space that takes only the first few thousand still gets them from everywhere.
-    order = np.random.default_rng(seed).permutation(len(training))
+    order = np.random.default_rng(plan.seed).permutation(len(training))
     return Split([training[index] for index in order], dealt[calibration:held_out], dealt[:calibration])
 
 
 def split_for_calibration(examples: list[Example], seed: int) -> Split:
-    validation = min(MOST_VALIDATION, max(15, len(examples) // 5))
+    validation = 0 if len(examples) < PLAIN_FROM else min(MOST_VALIDATION, len(examples) // 5)
     dealt = _deal(examples, seed)
     return Split([], dealt[:validation], dealt[validation:])
+
+
+def _crossed(dealt: list[Example]) -> Split:
+    folds = [dealt[len(dealt) * fold // FOLDS : len(dealt) * (fold + 1) // FOLDS] for fold in range(FOLDS)]
+    turns = (folds[first:] + folds[:first] for first in range(FOLDS))
+    kept, *others = (
+        Split([example for fold in training for example in fold], validation, calibration)
+        for calibration, validation, *training in turns
+    )
+    kept.others = others
+    return kept
 
 
 def _deal(examples: list[Example], seed: int) -> list[Example]:

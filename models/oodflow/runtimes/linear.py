@@ -6,6 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+BLOCK = 40
+"""`largest` copies rows whose length is not a multiple of this."""
+
 Product = Callable[[Tensor], Tensor]
 """... x inputs to ... x outputs."""
 
@@ -48,3 +51,14 @@ def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` of each row, several times sooner: the largest values lie in the blocks with the largest maxima."""
+    if padding := -values.shape[1] % BLOCK:
+        values = nn.functional.pad(values, (0, padding), value=-torch.inf)
+    blocks = values.unflatten(1, (BLOCK, -1))
+    best = blocks.amax(1).topk(min(count, blocks.shape[2])).indices
+    places = (best[:, None] + blocks.shape[2] * torch.arange(BLOCK, device=values.device)[:, None]).flatten(1)
+    found, among = values.gather(1, places).topk(count)
+    return found, places.gather(1, among)

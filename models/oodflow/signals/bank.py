@@ -9,10 +9,13 @@ from torch import Tensor, nn
 from oodflow.encoders.pretrained import unit
 from oodflow.plan import Precision
 from oodflow.runtimes import reduced
+from oodflow.runtimes.linear import BLOCK, largest
 from oodflow.signals.coreset import k_centres
+from oodflow.signals.suspects import doubtful
 
 FOLDS = 5
 NO_FOLD = -1
+_TAUGHT = FOLDS
 _COMPONENTS = 96
 _NEAREST = 8
 _RIDGE = 0.05
@@ -20,7 +23,10 @@ _CANDIDATES = 64_000
 """The most patches that a fit holds for each encoder, whatever the number and size of its images."""
 _AXIS_SAMPLE = 10_000
 _PATCHES_A_SEARCH = 256
-_BLOCK = 40
+_WORTH_TEACHING = 0.7
+_MOST_TAUGHT_AN_IMAGE = 400
+_FORGIVING = 2
+_OWN_LEVEL = 0.5
 
 
 class Layout(BaseModel):
@@ -32,6 +38,8 @@ class Layout(BaseModel):
     half: bool
     """Whether patches are stored in half precision."""
     precision: Precision = "float32"
+    relative: bool = True
+    """Whether a patch is judged partly against the rest of its image."""
 
 
 def candidates(patches: Tensor, images: int) -> Tensor:
@@ -63,20 +71,40 @@ class Bank(nn.Module):
         self.register_load_state_dict_post_hook(lambda bank, _: bank._index())
 
     @classmethod
-    def of(cls, offered: list[Tensor], folds: list[int], size: int) -> "Bank":
-        """From each image's candidates, and its fold."""
+    def of(cls, offered: list[Tensor], folds: list[int], size: int) -> tuple["Bank", list[int]]:
+        """From each image's candidates, and its fold. Also gives the images whose strangest patches it left out."""
         step = math.ceil(sum(map(len, offered)) / _AXIS_SAMPLE)
         axes = _principal_axes(torch.cat([each[index % step :: step] for index, each in enumerate(offered)]).float())
-        chosen = {}
+        chosen = []
         for fold in sorted(set(folds)):
-            pool = torch.cat([each for each, own in zip(offered, folds, strict=True) if own == fold])
-            chosen[fold] = pool[k_centres(pool.float() @ axes, size // FOLDS)]
-        count, (width, components) = sum(map(len, chosen.values())), axes.shape
-        bank = cls(Layout(size=count, width=width, components=components, nearest=_NEAREST, half=True)).to(axes.device)
-        bank.patches.copy_(torch.cat(list(chosen.values())))
-        bank.folds.copy_(torch.cat([torch.full((len(each),), fold) for fold, each in chosen.items()]))
-        bank.axes.copy_(axes)
-        bank._index()
+            rows = [row for row, own in enumerate(folds) if own == fold]
+            pool = torch.cat([offered[row] for row in rows])
+            owners = torch.cat([torch.full((len(offered[row]),), row, device=axes.device) for row in rows])
+            kept = k_centres(pool.float() @ axes, size // FOLDS)
+            chosen.append((pool[kept], owners[kept]))
+        patches, owners = (torch.cat(each) for each in zip(*chosen, strict=True))
+        layout = Layout(size=0, width=len(axes), components=axes.shape[1], nearest=_NEAREST, half=True)
+        bank = cls._holding(layout, patches, owners.new_tensor(folds)[owners], axes)
+        distances = torch.cat([bank.distances(patches[span].float(), fold) for fold, span in bank._spans.items()])
+        dropped, suspects = doubtful(distances, owners, len(offered))
+        return cls._holding(layout, patches[~dropped], bank.folds[~dropped], axes), suspects
+
+    @classmethod
+    def _holding(cls, layout: Layout, patches: Tensor, folds: Tensor, axes: Tensor) -> "Bank":
+        bank = cls(layout.model_copy(update={"size": len(patches)})).to(axes.device)
+        bank.load_state_dict({"patches": patches, "folds": folds, "axes": axes, "usual": bank.usual})
+        return bank
+
+    def unfamiliar(self, patches: Tensor) -> Tensor:
+        """Those of one image's patches that are worth teaching."""
+        median, reach = self.usual
+        strange = patches[self.search(patches)[0] > median + _WORTH_TEACHING * reach]
+        return strange[k_centres(strange, _MOST_TAUGHT_AN_IMAGE)]
+
+    def extended(self, taught: Tensor) -> "Bank":
+        folds = torch.cat([self.folds, self.folds.new_full((len(taught),), _TAUGHT)])
+        bank = self._holding(self.layout, torch.cat([self.patches, taught.to(self.patches)]), folds, self.axes)
+        bank.usual.copy_(self.usual)
         return bank
 
     def standardise(self, normal_distances: Tensor) -> None:
@@ -86,14 +114,30 @@ class Bank(nn.Module):
 
     def distances(self, patches: Tensor, hidden_fold: int = NO_FOLD) -> Tensor:
         """N x width unit vectors to their cosine distances from the best blend of their nearest stored patches."""
+        return self._search_all(patches, hidden_fold)[0]
+
+    def search(self, patches: Tensor, hidden_fold: int = NO_FOLD) -> tuple[Tensor, Tensor]:
+        """How strange each patch of one image is.
+
+        Also gives the spot: how the strangest differ from their blends, as one vector. Nothing taught changes that.
+        """
+        distances, spot = self._search_all(patches, hidden_fold)
+        if self.layout.relative:  # other light or a rougher surface raises every distance a little
+            distances = distances.sqrt() - _OWN_LEVEL * distances.median().sqrt()
+        return distances, spot
+
+    def _search_all(self, patches: Tensor, hidden_fold: int) -> tuple[Tensor, Tensor]:
         hidden = self._spans.get(hidden_fold, slice(0))
-        return torch.cat([self._distances(part, hidden) for part in patches.split(_PATCHES_A_SEARCH)])
+        distances, untaught, sums = zip(
+            *(self._search(p, hidden) for p in patches.split(_PATCHES_A_SEARCH)), strict=True
+        )
+        return torch.cat(distances), (torch.stack(sums).sum(0) / _spot_weights(torch.cat(untaught)).sum()).float()
 
     def _index(self) -> None:
         # Centred, since a fixed camera's patches differ by less than rounding would tell.
         self._mean = self.patches.float().mean(0)
         places = self._place(self.patches.float())
-        padding = -len(places) % _BLOCK
+        padding = -len(places) % BLOCK
         nowhere = torch.full((padding,), -1e30, device=places.device)
         bias = torch.cat([-places.square().sum(1) / 2, nowhere])
         self._closeness = reduced.product(nn.functional.pad(places, (0, 0, 0, padding)), bias, self.layout.precision)
@@ -104,15 +148,33 @@ class Bank(nn.Module):
     def _place(self, patches: Tensor) -> Tensor:
         return (patches - self._mean) @ self.axes if self.layout.components else patches - self._mean
 
-    def _distances(self, patches: Tensor, hidden: slice) -> Tensor:
+    def _search(self, patches: Tensor, hidden: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """The distances; those without the taught patches; and the sum of residuals, weighted by `_spot_weights`."""
         closeness = self._closeness(self._place(patches))
         closeness[:, hidden] = -1e30
-        closest, indices = _largest(closeness, min(self.layout.nearest + 1, self.layout.size))
+        with_taught = None
+        if taught := self._spans.get(_TAUGHT):
+            with_taught = self._residuals(patches, closeness).square().sum(-1) / 2
+            closeness[:, taught] = -1e30
+        residuals = self._residuals(patches, closeness)
+        distances = untaught = residuals.square().sum(-1) / 2
+        if with_taught is not None:
+            # A few examples of a mark explain the next only in part. The more they explain, the more is forgiven.
+            distances = untaught * (with_taught / untaught.clamp(min=1e-12)).clamp(max=1) ** _FORGIVING
+        return distances, untaught, _spot_weights(untaught) @ residuals.double()
+
+    def _residuals(self, patches: Tensor, closeness: Tensor) -> Tensor:
+        closest, indices = largest(closeness, min(self.layout.nearest + 1, self.layout.size))
         # A neighbour fades out as it nears the first one left out, so that rounding cannot make the score jump.
         margins = closest[:, :-1] - closest[:, -1:]
         presence = (margins / margins[:, :1].clamp(min=1e-12)).clamp(min=1e-4)
         nearest = self.patches[indices[:, :-1].clamp(max=self.layout.size - 1)].float()
-        return (unit(_blend(nearest, patches, presence)) - patches).square().sum(-1) / 2
+        return patches - unit(_blend(nearest, patches, presence))
+
+
+def _spot_weights(distances: Tensor) -> Tensor:
+    """They fall off steeply, but have no cut, so that a near tie cannot make the spot jump."""
+    return distances.double() ** 6 + 1e-200
 
 
 def _blend(nearest: Tensor, patches: Tensor, presence: Tensor) -> Tensor:
@@ -122,15 +184,6 @@ def _blend(nearest: Tensor, patches: Tensor, presence: Tensor) -> Tensor:
     ridge = (_RIDGE * (gram.diagonal(dim1=1, dim2=2) * presence).sum(1) / presence.sum(1) + 1e-12)[:, None] / presence
     weights = torch.linalg.solve(gram + ridge.diag_embed(), torch.ones_like(presence))
     return ((weights / weights.sum(1, keepdim=True))[:, None] @ nearest)[:, 0]
-
-
-def _largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` of each row, several times sooner: the largest values lie in the blocks with the largest maxima."""
-    blocks = values.unflatten(1, (_BLOCK, -1))
-    best = blocks.amax(1).topk(min(count, blocks.shape[2])).indices
-    places = (best[:, None] + blocks.shape[2] * torch.arange(_BLOCK, device=values.device)[:, None]).flatten(1)
-    largest, among = values.gather(1, places).topk(count)
-    return largest, places.gather(1, among)
 
 
 def _principal_axes(patches: Tensor) -> Tensor:

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
 from oodflow.flows.density import Density
-from oodflow.runtimes.training import Begin
+from oodflow.images.frames import Frame
+from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals.kinds import SignalKind
 
 
@@ -21,7 +22,12 @@ class Signal(nn.Module, ABC):
         super().__init__()
 
     @staticmethod
-    def choose(training_images: int) -> Settings:
+    def choose(settings: Settings, training_images: int) -> Settings | None:
+        """What it adds to the encoder's settings, or None if it has no use there."""
+        return {}
+
+    def observe(self, frames: list[Frame], found: Features) -> Tensors:
+        """What it needs of the frames or their grids, to keep among the extras. This depends on no fitting."""
         return {}
 
     def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
@@ -31,3 +37,7 @@ class Signal(nn.Module, ABC):
     @abstractmethod
     def read(self, features: Features, density: Density) -> Tensor:
         """One number for each image."""
+
+    def locate(self, features: Features) -> Tensor | None:
+        """N x rows x columns in the signal's own units, if it can say where."""
+        return None

@@ -28,22 +28,46 @@ class SignalKind(Kind):
     """These make the score. Any other kind is a measurement, which only reasons and drift use."""
 
     low_is_strange: bool = False
-    half_say_images: int = 1000
-    """A signal earns its say with the number of training images. With this many it has half."""
+    say: float = 1.0
+    tail: float = 0.5
+    """The shape of the tail that is assumed where too few images show it. A larger one is heavier."""
+    least_reach: float = 1e-9
+    """A change smaller than this is never remarkable."""
+    says_how: bool = True
+    """A density tells only that an image is strange, so its reason is put in a measurement's words if one fits."""
 
 
-LIKELIHOOD = SignalKind("likelihood", "a less familiar subject", "a more familiar subject", low_is_strange=True)
+LIKELIHOOD = SignalKind(
+    "likelihood", "a less familiar subject", "a more familiar subject", low_is_strange=True, say=0.1, says_how=False
+)
 PROFILE = SignalKind(
     "profile",
     "a less usual mix of coarse and fine structure",
     "a more usual mix of coarse and fine structure",
     low_is_strange=True,
+    say=0.3,
+    says_how=False,
 )
-NEIGHBOURS = SignalKind("neighbours", "closer to known images", "further from any known image")
-# Each image gives it hundreds of examples.
-PATCHES = SignalKind("patches", "more familiar regions", "a less familiar region", half_say_images=0)
+NEIGHBOURS = SignalKind("neighbours", "closer to known images", "further from any known image", tail=0.3)
+PATCHES = SignalKind("patches", "more familiar regions", "a less familiar region", say=20, tail=0.15)
+COUNT = SignalKind("count", "a more usual number of each part", "a less usual number of some part", say=0.3, tail=0.3)
+PALETTE = SignalKind("palette", "a more usual mix of colours", "a less usual mix of colours", say=0.1, least_reach=0.05)
+ARRANGEMENT = SignalKind(
+    "arrangement",
+    "things more in their usual places",
+    "something less in its usual place",
+    say=0.1,
+    tail=0.3,
+    least_reach=0.2,
+)
+BLANK = SignalKind("blank", "fewer blank patches", "a blanker patch", say=0.1, tail=0.3, least_reach=0.2)
+LIKENESS = SignalKind(
+    "likeness", "less like a known defect", "more like a known defect", say=0.5, tail=0.15, least_reach=0.01
+)
 
-SIGNALS = {kind.name: kind for kind in (LIKELIHOOD, PROFILE, NEIGHBOURS, PATCHES)}
+SIGNALS = {
+    kind.name: kind for kind in (LIKELIHOOD, PROFILE, NEIGHBOURS, PATCHES, COUNT, PALETTE, ARRANGEMENT, BLANK, LIKENESS)
+}
 _MEASUREMENTS = (
     Kind("brightness", "darker", "brighter"),
     Kind("highlights", "darker highlights", "brighter highlights"),
@@ -77,14 +101,13 @@ def comparative(key: str, higher: bool) -> str:
     return kind.higher if higher else kind.lower
 
 
-def weights(keys: Iterable[str], training_images: int) -> dict[str, float]:
+def weights(keys: Iterable[str]) -> dict[str, float]:
     """Shares of the false-alarm budget, summing to one.
 
     The `pixel-ae` likelihood has less, since it prefers any simple image to a normal one, and less still beside a
     pretrained space, which judges better what an image shows.
     """
-    kinds = signals_among(keys)
-    says = {key: training_images / (training_images + kind.half_say_images) for key, kind in kinds.items()}
+    says = {key: kind.say for key, kind in signals_among(keys).items()}
     if (pixels := key_of(PIXEL_AE, LIKELIHOOD)) in says:
         says[pixels] *= _PIXEL_SAY_ALONE if all(space_of(key) == PIXEL_AE for key in says) else _PIXEL_SAY_BESIDE
     return {key: say / sum(says.values()) for key, say in says.items()}

@@ -23,11 +23,11 @@ class Neighbours(Signal):
         self.register_buffer("known", torch.zeros(settings["neighbours"], settings["features"]))
 
     @staticmethod
-    def choose(training_images: int) -> Settings:
+    def choose(settings: Settings, training_images: int) -> Settings:
         return {"neighbours": training_images}
 
     def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
-        self.known.copy_(seen.whole)
+        self.known = seen.whole.clone()
         return self._distances(seen.whole, _RANK + 1)  # a training image is its own nearest neighbour
 
     def read(self, features: Features, density: Density) -> Tensor:

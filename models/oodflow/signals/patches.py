@@ -16,12 +16,18 @@ def worst(heat: Tensor, search: Search) -> Tensor:
     return cells.topk(min(math.ceil(_WORST_SHARE * len(cells)), search.most_cells or len(cells))).values.mean()
 
 
-def combined(maps: list[Tensor]) -> Tensor:
+def combined(maps: list[Tensor], search: Search) -> Tensor:
     """The mean of standardised maps, on the finest grid.
 
     A map with cells more than twice as wide as the finest has less say, since it cannot see what that one can.
     """
     finest = max((each.shape for each in maps), key=math.prod)
-    says = [min(1.0, 2 * math.sqrt(each.numel() / math.prod(finest))) for each in maps]
+    says = [
+        say * min(1.0, 2 * math.sqrt(each.numel() / math.prod(finest)))
+        for say, each in zip(search.says, maps, strict=True)
+    ]
     fine = [functional.interpolate(each[None, None], finest, mode="bilinear")[0, 0] for each in maps]
-    return torch.stack([say * each for say, each in zip(says, fine, strict=True)]).sum(0) / sum(says)
+    mean = torch.stack([say * each for say, each in zip(says, fine, strict=True)]).sum(0) / sum(says)
+    heat = search.rim * mean
+    heat[1:-1, 1:-1] = mean[1:-1, 1:-1]
+    return heat

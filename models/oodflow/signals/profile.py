@@ -33,7 +33,7 @@ class Profile(Signal):
         )
 
     @staticmethod
-    def choose(training_images: int) -> Settings:
+    def choose(settings: Settings, training_images: int) -> Settings:
         return {"profile_hidden": 128}
 
     def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
@@ -69,5 +69,7 @@ def _as_if_unseen(seen: Tensor, unseen: Tensor) -> Tensor:
     The autoencoder and the whitening flatter what they were fitted on. Left so, every new image would look strange.
     """
     own, fresh = seen[:, :_LEARNED_ENERGIES], unseen[:, :_LEARNED_ENERGIES]
-    moved = (own - own.mean(0)) * fresh.std(0) / own.std(0).clamp(min=1e-3) + fresh.mean(0)
+    trust = (len(fresh) - 1) / (len(fresh) + 1)
+    spread = (trust * fresh.var(0) + (1 - trust) * own.var(0)).sqrt()
+    moved = (own - own.mean(0)) * spread / own.std(0).clamp(min=1e-3) + fresh.mean(0)
     return torch.cat([moved, seen[:, _LEARNED_ENERGIES:]], 1)

@@ -7,6 +7,10 @@ from oodflow.signals import kinds
 
 class Search(BaseModel):
     spaces: list[str]
+    says: list[float]
+    """Of each space's map."""
+    rim: float = 0.85
+    """What the outermost cells count for. A network sees padding there, and is less steady."""
     most_cells: int | None = 6
     """The signal averages the worst 1% of cells, but of no more than this, or a large image would drown a flaw."""
 

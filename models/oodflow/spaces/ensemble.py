@@ -78,6 +78,22 @@ class Ensemble:
         grids = found[PIXEL_AE].grids if PIXEL_AE in found else []
         return Reading(found, as_values(columns), searched[0] if searched else [grid[..., 0] for grid in grids])
 
+    def traits(self, reading: Reading) -> dict[str, np.ndarray]:
+        return {
+            key_of(space.name, name): rows.float().cpu().numpy()
+            for space in self.spaces
+            for name, rows in space.traits(reading.features[space.name]).items()
+        }
+
+    def locate(self, reading: Reading, key: str, row: int) -> np.ndarray | None:
+        """The map of a signal of the whole image, if it has one."""
+        for space in self.spaces:
+            for name, signal in space.each_signal().items():
+                if key_of(space.name, name) == key:
+                    found = signal.locate(reading.features[space.name][[row]])
+                    return None if found is None else found[0].double().cpu().numpy()
+        return None
+
     def _maps(self, search: Search, found: dict[str, Features]) -> list[Tensor]:
         standardised = []
         for space in self.spaces:
@@ -86,7 +102,7 @@ class Ensemble:
                 standardised.append(
                     [((grid[..., 0] - median) / reach).nan_to_num() for grid in found[space.name].grids]
                 )
-        return [combined(list(maps)) for maps in zip(*standardised, strict=True)]
+        return [combined(list(maps), search) for maps in zip(*standardised, strict=True)]
 
 
 def as_values(columns: dict[str, Tensor]) -> dict[str, np.ndarray]:

@@ -11,9 +11,13 @@ from oodflow.encoders.pixel_ae import PixelAeEncoder
 from oodflow.encoders.pixels import PixelEncoder
 from oodflow.encoders.resnet import ResNetEncoder
 from oodflow.flows.paper.straight_path import FOR_VECTORS, Hyperparameters
+from oodflow.signals.arrangement import Arrangement
 from oodflow.signals.base import Signal
+from oodflow.signals.blank import Blank
+from oodflow.signals.count import Count
 from oodflow.signals.likelihood import Likelihood
 from oodflow.signals.neighbours import Neighbours
+from oodflow.signals.palette import Palette
 from oodflow.signals.profile import Profile
 
 
@@ -25,10 +29,10 @@ class Description(NamedTuple):
 
 _FOR_CODES = Hyperparameters(batch_size=128, epochs=100)
 _DESCRIPTIONS = {
-    names.PIXEL_AE: Description(PixelAeEncoder, (Likelihood, Profile), _FOR_CODES),
+    names.PIXEL_AE: Description(PixelAeEncoder, (Likelihood, Profile, Palette, Arrangement, Blank), _FOR_CODES),
     names.DINOV2: Description(BackboneEncoder, (Likelihood, Neighbours)),
     names.HUB: Description(BackboneEncoder, (Likelihood, Neighbours)),
-    names.RESNET18: Description(ResNetEncoder, (Likelihood, Neighbours)),
+    names.RESNET18: Description(ResNetEncoder, (Likelihood, Neighbours, Count)),
     names.PIXELS: Description(PixelEncoder, (Likelihood,), Hyperparameters(batch_size=256, epochs=150)),
     names.EFFICIENTNET: Description(ClassifierEncoder, (Likelihood,)),
     names.PERCEPTUAL_AE: Description(PerceptualAeEncoder, (Likelihood,), _FOR_CODES),

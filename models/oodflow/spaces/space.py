@@ -1,5 +1,6 @@
 """An encoder, a flow on its features, signals, and perhaps a bank of its patches."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from oodflow.runtimes.devices import batch_scale, exact_arithmetic
 from oodflow.runtimes.training import Stage
 from oodflow.signals.bank import NO_FOLD, Bank, Layout
 from oodflow.signals.base import Signal
+from oodflow.signals.kinds import PALETTE
 from oodflow.signals.likelihood import Likelihood
 from oodflow.spaces.registry import describe
 
@@ -37,21 +39,40 @@ class Space(nn.Module):
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
         settings = self.encoder.choose(training, plan, view)
         settings |= choose_flow(settings["shape"], len(training), self._description.paper_flow, plan)
-        for signal in self._signal_types(plan.paper):
-            settings |= signal.choose(len(training))
+        settings["signals"] = []
+        for signal in (Likelihood,) if plan.paper else self._description.signals:
+            if (added := signal.choose(settings, len(training))) is not None:
+                settings |= added | {"signals": [*settings["signals"], signal.kind.name]}
         return settings
 
     def build(self, settings: Settings) -> None:
         self.settings = settings
         self.encoder.build(settings)
-        self.density = build_flow(settings)
-        self.signals = nn.ModuleDict({signal.kind.name: signal(settings) for signal in self._signal_types(self.paper)})
         if "bank" in settings:
             self.bank = Bank(Layout(**settings["bank"]))
+        self._build_judges()
+
+    def forget(self) -> None:
+        """All that it has learned, but for its bank."""
+        if self.encoder.learns:
+            self.encoder.build(self.settings)
+        self._build_judges()
+
+    def _build_judges(self) -> None:
+        self.density = build_flow(self.settings)
+        chosen = (signal for signal in self._description.signals if signal.kind.name in self.settings["signals"])
+        self.signals = nn.ModuleDict({signal.kind.name: signal(self.settings) for signal in chosen})
         self.to(self.device)
 
     def adopt(self, bank: Bank) -> None:
-        self.bank, self.settings["bank"] = bank, bank.layout.model_dump()
+        self.bank, self.settings = bank, self.settings | {"bank": bank.layout.model_dump()}
+
+    def with_bank(self, bank: Bank) -> "Space":
+        """A twin that shares all else."""
+        twin = copy.copy(self)
+        twin._modules = dict(self._modules)
+        twin.adopt(bank)
+        return twin
 
     @property
     def paper(self) -> bool:
@@ -72,14 +93,40 @@ class Space(nn.Module):
         """
 
         def work(rows: list[int]) -> Features:
-            found = self.encoder.encode([frames[row] for row in rows])
-            if self.encoder.has_patches:
-                grids = zip(found.grids, rows, strict=True) if self.bank else ()
-                found.grids = [self._map(grid, frames[row], folds[row] if folds else NO_FOLD) for grid, row in grids]
+            found = self.encode([frames[row] for row in rows])
+            if self.bank:
+                grids = zip(found.grids, rows, strict=True)
+                searched = [self._search(grid, frames[row], folds[row] if folds else NO_FOLD) for grid, row in grids]
+                found.grids, found.extras["spot"] = (
+                    [each for each, _ in searched],
+                    torch.stack([s for _, s in searched]),
+                )
+            elif self.encoder.has_patches:
+                found.grids = []
             return self.with_signals(found) if signals and not self.paper else found
 
         found = Features.joined(self.encoder.share(work, list(range(len(frames)))))
         return self.with_signals(found) if signals and self.paper else found  # it needs gradients, which `share` lacks
+
+    def encode(self, frames: list[Frame]) -> Features:
+        """With what its signals observe. A few frames, on the calling thread."""
+        found = self.encoder.encode(frames)
+        for signal in self.each_signal().values():
+            found.extras |= signal.observe(frames, found)
+        return found
+
+    def patches(self, frames: list[Frame]) -> Tensor:
+        """All that are not masked, in one list."""
+        shared = self.encoder.share(lambda rows: self.encoder.encode([frames[r] for r in rows]), [*range(len(frames))])
+        grids = zip(Features.joined(shared).grids, frames, strict=True)
+        return torch.cat([grid[visible_cells(grid, frame)] for grid, frame in grids])
+
+    def traits(self, found: Features) -> dict[str, Tensor]:
+        """What is the same whichever images it was fitted on, and wherever in the frame a thing lies."""
+        if self.paper:
+            return {}
+        named = {name: found.extras[name] for name in ("spot", "energies", PALETTE.name) if name in found.extras}
+        return named | ({} if self.encoder.learns else {"whole": found.whole})
 
     def with_signals(self, features: Features) -> Features:
         read = {name: signal.read(features, self.density) for name, signal in self.each_signal().items()}
@@ -97,16 +144,13 @@ class Space(nn.Module):
 
         return stage.batches(work, frames, self.rows_a_batch(WHOLE), self.device)["whole"]
 
-    def _signal_types(self, paper: bool) -> tuple[type[Signal], ...]:
-        return (Likelihood,) if paper else self._description.signals
-
-    def _map(self, grid: Tensor, frame: Frame, fold: int) -> Tensor:
-        """Where the mask hides the frame, the distance is not a number."""
+    def _search(self, grid: Tensor, frame: Frame, fold: int) -> tuple[Tensor, Tensor]:
+        """The map and the spot. Where the mask hides the frame, the distance is not a number."""
         assert self.bank
         seen = visible_cells(grid, frame)
         distances = torch.full(grid.shape[:2], torch.nan, device=grid.device)
-        distances[seen] = self.bank.distances(grid[seen], fold)
-        return distances[..., None]
+        distances[seen], spot = self.bank.search(grid[seen], fold)
+        return distances[..., None], spot
 
 
 def visible_cells(grid: Tensor, frame: Frame) -> Tensor:

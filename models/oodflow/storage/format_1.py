@@ -26,10 +26,12 @@ def manifest(fields: dict[str, Any]) -> dict[str, Any]:
     searches = []
     for space in fields["spaces"]:
         settings = space["settings"]
+        own = (key for key in fields["signals"] if kinds.space_of(key) == space["name"])
+        settings["signals"] = [kinds.kind_of(key).name for key in own]
         if kinds.key_of(space["name"], kinds.PATCHES) in fields["signals"]:
-            searches.append({"spaces": [space["name"]], "most_cells": None})
+            searches.append({"spaces": [space["name"]], "says": [1], "rim": 1, "most_cells": None})
             sizes = {"size": settings["patches"], "width": settings["features"], "components": None, "nearest": 1}
-            settings["bank"] = sizes | {"half": False, "precision": settings["precision"]}
+            settings["bank"] = sizes | {"half": False, "relative": False, "precision": settings["precision"]}
     return fields | {"preset": None, "view": {}, "searches": searches}
 
 

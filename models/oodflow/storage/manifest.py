@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from oodflow.fitting.intake import Intake, StrangeFile
+from oodflow.fitting.intake import Intake, Lesson, StrangeFile
 from oodflow.images.view import View
 from oodflow.plan import Precision, PresetName
 from oodflow.signals.search import Search
@@ -37,6 +37,8 @@ class Manifest(BaseModel):
     score_histogram: Histogram
     strangest: list[StrangeFile]
     probes: dict[str, list[float]]
+    chosen_alpha: float | None = None
+    lessons: list[Lesson] = []
 
     @property
     def space_names(self) -> list[str]:
@@ -50,8 +52,10 @@ class Manifest(BaseModel):
     def alpha(self, asked: float | None = None) -> float:
         """The default alpha, or the one asked for if the calibration set can honour it."""
         count = self.images.calibration
-        return conformal.default_alpha(count) if asked is None else conformal.check_alpha(asked, count)
+        if asked is not None:
+            return conformal.check_alpha(asked, count)
+        return max(self.chosen_alpha or conformal.USUAL_ALPHA, conformal.smallest_alpha(count))
 
     @property
     def false_alarm_interval(self) -> tuple[float, float]:
-        return conformal.false_alarm_interval(self.alpha(), self.images.calibration)
+        return conformal.false_alarm_interval(self.alpha(), self.images.calibration, bool(self.images.folds))

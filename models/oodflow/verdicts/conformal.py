@@ -9,6 +9,7 @@ from oodflow.errors import InputError
 
 USUAL_ALPHA = 0.01
 _ROUNDING = 1e-9
+_CROSSED_WORTH = 0.6
 
 
 def p_values(scores: np.ndarray, sorted_calibration: np.ndarray) -> np.ndarray:
@@ -23,10 +24,6 @@ def smallest_alpha(count: int) -> float:
     return -(-scale // (count + 1)) / scale
 
 
-def default_alpha(count: int) -> float:
-    return max(USUAL_ALPHA, smallest_alpha(count))
-
-
 def calibration_needed(alpha: float) -> int:
     return math.ceil(1 / max(alpha, 1e-15) - 1 - _ROUNDING)
 
@@ -36,7 +33,7 @@ def check_alpha(alpha: float, count: int) -> float:
         raise InputError(f"alpha is a false-alarm rate, and must lie between 0 and 1, not {alpha:g}")
     if alpha < 1 / (count + 1):
         raise InputError(
-            f"alpha {alpha:g} needs {calibration_needed(alpha)} calibration images, and this detector has {count}: "
+            f"alpha {alpha:g} needs {calibration_needed(alpha)} calibration images, and there are {count}: "
             f"use alpha {smallest_alpha(count):g} or more, or run oodflow calibrate on more normal images"
         )
     return alpha
@@ -47,8 +44,11 @@ def flagged_ranks(alpha: float, count: int) -> int:
     return math.floor(alpha * (count + 1) + _ROUNDING)
 
 
-def false_alarm_interval(alpha: float, count: int) -> tuple[float, float]:
-    """The central 95% of the Beta law that one detector's true false-alarm rate follows."""
-    rank = flagged_ranks(alpha, count)
-    low, high = betaincinv(rank, count + 1 - rank, [0.025, 0.975])
+def false_alarm_interval(alpha: float, count: int, crossed: bool = False) -> tuple[float, float]:
+    """The central 95% of the Beta law that one detector's true false-alarm rate follows.
+
+    Images that took turns were scored by other models than the one kept, so each counts for less.
+    """
+    rank, worth = flagged_ranks(alpha, count), _CROSSED_WORTH if crossed else 1
+    low, high = betaincinv(worth * rank, worth * (count + 1 - rank), [0.025, 0.975])
     return float(low), float(high)

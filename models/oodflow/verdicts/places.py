@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from oodflow.images.frames import Frame
 from oodflow.results import Region
-from oodflow.signals import kinds
 
 _MOST_REGIONS = 16
 _EDGE = 0.6
@@ -17,15 +16,14 @@ _WIDESPREAD = 0.1
 _MOST_CELLS_A_SIDE = 1024
 
 
-def is_local(heat: np.ndarray, signal: str, surprises: dict[str, float], threshold: float) -> bool:
+def is_local(heat: np.ndarray, signal: str, surprises: dict[str, float], threshold: float, throughout: bool) -> bool:
     """Whether a flagged image is flagged for the place that `signal` found. `surprises` are the weighted ones.
 
-    Blur or noise makes patches strange too, but then the profile leads and the heat is widespread.
+    Blur or noise makes patches strange too, but then the image is changed `throughout`, and the heat is widespread.
     """
-    leader = max(surprises, key=surprises.__getitem__)
-    if signal not in surprises or (kinds.kind_of(leader) is kinds.PROFILE and np.mean(heat > 1) > _WIDESPREAD):
+    if signal not in surprises or (throughout and np.mean(heat > 1) > _WIDESPREAD):
         return False
-    return leader == signal or surprises[signal] > threshold
+    return surprises[signal] > threshold or surprises[signal] == max(surprises.values())
 
 
 def agreeing(heat: np.ndarray, flagged: bool, local: bool) -> np.ndarray:

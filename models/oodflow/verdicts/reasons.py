@@ -11,6 +11,8 @@ from oodflow.verdicts.reference import Reference
 
 _LEAST_DEVIATION = 0.03
 """Measurements are logarithms, so this is a change of 3%."""
+_GROSS = 2
+_THROUGHOUT = ("brightness", "detail", "noise")
 
 
 class _Departure(NamedTuple):
@@ -19,20 +21,28 @@ class _Departure(NamedTuple):
     higher: bool
 
 
-def explain(reference: Reference, values: dict[str, float], surprises: dict[str, float]) -> list[Reason]:
+def changed_throughout(reference: Reference, values: dict[str, float]) -> bool:
+    """Whether exposure, focus or noise is far from normal. Every signal answers to that, and none is the cause."""
+    found = _departures(reference, values)
+    return any(each.size > _GROSS and kinds.kind_of(each.key).name in _THROUGHOUT for each in found)
+
+
+def explain(
+    reference: Reference, values: dict[str, float], surprises: dict[str, float], throughout: bool
+) -> list[Reason]:
     """One reason for each signal, the most surprising first. `surprises` are the weighted ones.
 
     A density says that an image is strange but not how. So where a measurement of the same space is out of the
-    ordinary, the space's leading signal is put in that measurement's words.
+    ordinary, it is put in that measurement's words. So is any leading signal, if the image is changed `throughout`.
     """
     departures = sorted(_departures(reference, values), reverse=True)
-    reasons = []
-    for signal in sorted(surprises, key=lambda key: -surprises[key]):
-        key, higher = signal, not reference.statistics[signal].low_is_strange
-        cause = next((each for each in departures if kinds.space_of(each.key) == kinds.space_of(signal)), None)
-        if cause:
+    reasons: list[Reason] = []
+    for signal, kind in kinds.signals_among(sorted(surprises, key=lambda key: -surprises[key])).items():
+        key, higher = signal, not kind.low_is_strange
+        own = [each for each in departures if kinds.space_of(each.key) == kinds.space_of(signal) and not kind.says_how]
+        if causes := departures if throughout and not reasons else own:
+            _, key, higher = cause = causes[0]
             departures.remove(cause)
-            key, higher = cause.key, cause.higher
         share = _share_passed(reference.calibration[key], values[key], higher)
         if share < 0.5:
             higher = not higher

@@ -1,6 +1,6 @@
 """All that a detector knows of normal images' signals: enough to score, explain and watch for drift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,9 +15,9 @@ _TIE = 1e-4
 """Scores this close count as equal, so that rounding cannot carry a calibration image's twin across it."""
 
 
-def describe(values: Values) -> dict[str, Statistics]:
+def describe(values: Values, own_calibration: bool = False) -> dict[str, Statistics]:
     """The statistics of each signal among `values`."""
-    return {key: Statistics.of(values[key], kind.low_is_strange) for key, kind in kinds.signals_among(values).items()}
+    return {key: Statistics.of(values[key], kind, own_calibration) for key, kind in kinds.signals_among(values).items()}
 
 
 def weighted_surprises(values: Values, statistics: dict[str, Statistics], weights: dict[str, float]) -> Values:
@@ -32,12 +32,27 @@ class Reference:
     """Every signal and measurement of the calibration images."""
 
     @classmethod
-    def of(cls, validation: Values, calibration: Values, training_images: int) -> Self:
-        return cls(describe(validation), kinds.weights(validation, training_images), calibration)
+    def of(cls, validation: Values | None, calibration: Values, weights: dict[str, float]) -> Self:
+        """Without validation images, the calibration images describe the signals too."""
+        statistics = describe(validation or calibration, own_calibration=not validation)
+        return cls(statistics, {key: weights[key] for key in statistics}, calibration)
+
+    def with_signal(self, key: str, calibration: np.ndarray, weight: float) -> Self:
+        added = {key: calibration}
+        return type(self)(
+            self.statistics | describe(added, True), self.weights | {key: weight}, self.calibration | added
+        )
+
+    def without_signal(self, key: str) -> Self:
+        return replace(self, statistics={name: each for name, each in self.statistics.items() if name != key})
 
     @cached_property
     def calibration_scores(self) -> np.ndarray:
-        return np.sort(self.scores(self.calibration))
+        found, signals = self.surprises(self.calibration), kinds.signals_among(self.statistics)
+        for key, each in self.statistics.items():
+            if each.own_calibration:
+                found[key] = each.held_out_surprises(self.calibration[key], signals[key]) + np.log(self.weights[key])
+        return np.sort(self.fused(found))
 
     @cached_property
     def usual_measurements(self) -> dict[str, list[float]]:
@@ -48,9 +63,10 @@ class Reference:
     def surprises(self, values: Values) -> Values:
         return weighted_surprises(values, self.statistics, self.weights)
 
-    def scores(self, values: Values) -> np.ndarray:
+    @staticmethod
+    def fused(surprises: Values) -> np.ndarray:
         """Log of the weighted sum of 1 / tail probability: near the largest surprise, and higher if others agree."""
-        return np.logaddexp.reduce(list(self.surprises(values).values()), axis=0)
+        return np.logaddexp.reduce(list(surprises.values()), axis=0)
 
     def threshold(self, alpha: float) -> float:
         """Scores above this have a p-value of at most alpha."""

@@ -8,6 +8,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 from scipy.special import stdtr
 
+from oodflow.signals.kinds import SignalKind
+from oodflow.verdicts import tails
+
 _LEVELS = np.linspace(0, 1, 101)
 _TAIL = 5
 """Percent of normal images in the tail."""
@@ -15,7 +18,7 @@ _TAIL_SHAPES = (0.001, 0.5)
 _EMPIRICAL_FROM = 200
 _NORMAL = NormalDist()
 _DEGREES_OF_FREEDOM = 3
-"""A few values cannot show how heavy a tail is. A heavy one keeps a misjudged signal from drowning the rest."""
+"""Of the t law that stands in where no tail is stored."""
 
 
 class Histogram(BaseModel):
@@ -41,18 +44,22 @@ class Statistics(BaseModel):
     parametric: bool = Field(description="Whether the quantiles are a fitted normal's, for want of images.")
     tail_scale: float | None = Field(description="Of the generalised Pareto law that the strangest 5% follow.")
     tail_shape: float | None
+    assumed_tail: tails.Tail | None = Field(default=None, description="In place of that law, for want of images.")
+    own_calibration: bool = Field(default=False, description="Whether these are the calibration images' values.")
 
     @classmethod
-    def of(cls, values: np.ndarray, low_is_strange: bool) -> Self:
-        mean = float(values.mean())
+    def of(cls, values: np.ndarray, kind: SignalKind, own_calibration: bool = False) -> Self:
+        mean, low_is_strange = float(values.mean()), kind.low_is_strange
         deviation = max(float(values.std(ddof=1)), 1e-6 * abs(mean), 1e-9)
-        if parametric := len(values) < _EMPIRICAL_FROM:
+        if parametric := own_calibration or len(values) < _EMPIRICAL_FROM:
             quantiles = mean + deviation * np.array([_NORMAL.inv_cdf(level) for level in _LEVELS.clip(0.001, 0.999)])
             tail_scale = tail_shape = None
         else:
             quantiles = np.quantile(values, _LEVELS)
             strange = np.sort(-values if low_is_strange else values)[-(len(values) * _TAIL // 100) - 1 :]
-            tail_scale, tail_shape = _pareto_tail(strange[1:] - strange[0] + 0.001 * deviation)
+            tail_scale, tail_shape = _pareto_tail(
+                strange[1:] - strange[0] + max(0.001 * deviation, kind.least_reach / 4)
+            )
         return cls(
             count=len(values),
             mean=mean,
@@ -63,7 +70,13 @@ class Statistics(BaseModel):
             parametric=parametric,
             tail_scale=tail_scale,
             tail_shape=tail_shape,
+            assumed_tail=tails.Tail.of(values, *_assumed(kind)) if parametric else None,
+            own_calibration=own_calibration,
         )
+
+    @staticmethod
+    def held_out_surprises(values: np.ndarray, kind: SignalKind) -> np.ndarray:
+        return tails.held_out_surprises(values, *_assumed(kind))
 
     def percentile(self, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self.quantiles, 100 * _LEVELS)
@@ -72,7 +85,9 @@ class Statistics(BaseModel):
         return (values - self.mean) / self.deviation
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
-        """-log of the share of normal images that are stranger, continued by a Pareto tail, or under a t law."""
+        """-log of the share of normal images that are stranger, continued by a Pareto tail, or under an assumed law."""
+        if self.assumed_tail:
+            return self.assumed_tail.surprise(values)
         if self.tail_scale is None or self.tail_shape is None:
             return -np.log(stdtr(_DEGREES_OF_FREEDOM, self.z_score(values) * (1 if self.low_is_strange else -1)))
         knots = np.array(self.quantiles)
@@ -81,6 +96,10 @@ class Statistics(BaseModel):
         body = np.interp(values, knots[:-_TAIL], -np.log1p(-_LEVELS[:-_TAIL]))
         excess = (values - knots[-_TAIL - 1]).clip(min=0)
         return body + np.log1p(self.tail_shape * excess / self.tail_scale) / self.tail_shape
+
+
+def _assumed(kind: SignalKind) -> tuple[int, float, float]:
+    return -1 if kind.low_is_strange else 1, kind.tail, kind.least_reach
 
 
 def _pareto_tail(excess: np.ndarray) -> tuple[float, float]:

@@ -47,6 +47,7 @@ def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
         score_histogram=manifest.score_histogram,
         threshold=record.reference.threshold(manifest.alpha()),
         strangest=manifest.strangest,
+        lessons=manifest.lessons,
     )
 
 

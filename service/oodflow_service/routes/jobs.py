@@ -44,8 +44,8 @@ def describe_job(id: str, parts: Service) -> Job:
 
 @router.delete("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
 def cancel_job(id: str, request: Request, parts: Service) -> Job:
-    """A job that has ended stays as it is. Cancelling a fit takes the admin key."""
-    if parts.jobs.submission(id).fit:
+    """A job that has ended stays as it is. Cancelling a fit or a lesson takes the admin key."""
+    if parts.jobs.submission(id).makes_version:
         require_admin(request, parts.settings)
     parts.jobs.finish(id, Outcome(status="cancelled"))
     return view(parts, id)
@@ -59,8 +59,8 @@ def cancel_job(id: str, request: Request, parts: Service) -> Job:
 def job_results(id: str, parts: Service, format: Literal["jsonl", "csv"] = "jsonl") -> StreamingResponse:
     """One result for each image, in input order. A cancelled or failed batch gives those that it finished."""
     job = parts.jobs.submission(id)
-    if job.fit:
-        raise ConflictError(f"job {id} is a fit, which has a summary and no results: see /v1/jobs/{id}")
+    if job.makes_version:
+        raise ConflictError(f"job {id} is a {job.kind} job, which has a summary and no results: see /v1/jobs/{id}")
     if not parts.jobs.is_finished(id):
         raise ConflictError(f"job {id} has not ended: follow it at /v1/jobs/{id}")
     rows = (entry.result for entries in parts.jobs.results(id) for entry in entries)

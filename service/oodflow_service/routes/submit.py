@@ -1,4 +1,4 @@
-"""Submitting a batch or a fit."""
+"""Submitting a batch, a fit or a lesson."""
 
 import asyncio
 from contextlib import aclosing
@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from oodflow.encoders.names import BUILT_IN
-from oodflow.errors import ConflictError
+from oodflow.errors import ConflictError, InputError
 from oodflow.fitting import presets
 from oodflow.images.reader import Reader
-from oodflow.plan import RESOLUTIONS, DensityName, Precision, PresetName, Recipe, read_roi
+from oodflow.plan import RESOLUTIONS, Aim, DensityName, Precision, PresetName, Recipe, read_roi
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
 from oodflow_service.job_views import view
@@ -20,7 +20,7 @@ from oodflow_service.schemas import Job
 from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, Parts, Service
 from oodflow_worker import logs
 from oodflow_worker.jobs.intake import JobWriter
-from oodflow_worker.jobs.records import FitOptions, Submission
+from oodflow_worker.jobs.records import FitOptions, Submission, TeachOptions
 from oodflow_worker.jobs.store import new_id
 
 router = APIRouter(tags=["jobs"])
@@ -34,6 +34,8 @@ _ACCEPTED: dict[str, Any] = {
 _Key = Annotated[
     str | None, Header(max_length=255, description="A repeat of a key returns the first job, and its body is ignored.")
 ]
+_DefaultAlpha = Annotated[float | None, Query(gt=0, lt=1, description="The false-alarm rate to store as the default.")]
+_FIELDS = {"score": (uploads.FILES,), "fit": (uploads.FILES, uploads.MASK), "teach": (uploads.FINE, uploads.DEFECT)}
 _BuiltInSpace = Literal[*BUILT_IN]  # type: ignore[valid-type]
 
 
@@ -78,6 +80,7 @@ async def submit_fit(
     width: Annotated[int | None, Query(ge=1, le=_MOST_WIDTH, description="Of the paper recipe's network.")] = None,
     seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
     promote: bool = True,
+    alpha: _DefaultAlpha = None,
     idempotency_key: _Key = None,
 ) -> Job:
     """Fit a detector on uploaded normal images, as a job. A form may have a `mask` too. Takes the admin key."""
@@ -93,9 +96,36 @@ async def submit_fit(
         preset=preset,
         resolution=resolution,
         roi=read_roi(roi),
+        alpha=alpha,
     )
     presets.check(options.plan())
     submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
+    return await _accept(request, response, parts, submission, idempotency_key)
+
+
+@router.post("/v1/detectors/{detector}/teach", dependencies=ADMIN, openapi_extra=uploads.lesson_body(), **_ACCEPTED)
+async def submit_lesson(
+    detector: DetectorPath,
+    request: Request,
+    response: Response,
+    parts: Service,
+    alpha: _DefaultAlpha = None,
+    catch: Annotated[
+        float | None, Query(gt=0, le=1, description="Store the least alpha that catches this share of known defects.")
+    ] = None,
+    name: Annotated[str | None, Query(description="Store the result under another name.")] = None,
+    promote: bool = True,
+    idempotency_key: _Key = None,
+) -> Job:
+    """Make a new version, as a job, from the form's `fine` and `defect` images. Takes the admin key."""
+    own_name, version, record = await asyncio.to_thread(parts.store.open, detector)
+    if Aim(alpha, catch) == Aim() and not uploads.is_form(request):
+        raise InputError("there is nothing to teach: send a form with 'fine' or 'defect' files, or an alpha")
+    record.manifest.alpha(alpha)
+    options = TeachOptions(alpha=alpha, catch=catch, name=check_new_name(name or own_name), promote=promote)
+    submission = Submission(
+        id=new_id(), request_id=logs.request_id.get(), detector=own_name, version=version, teach=options
+    )
     return await _accept(request, response, parts, submission, idempotency_key)
 
 
@@ -112,7 +142,7 @@ async def _accept(request: Request, response: Response, parts: Parts, submission
             parts.uploading_jobs -= 1
         parts.scheduler.wake()
     found = await asyncio.to_thread(view, parts, job)
-    if (found.detector, found.kind == "fit") != (submission.detector, bool(submission.fit)):
+    if (found.detector, found.kind) != (submission.detector, submission.kind):
         raise ConflictError(
             f"this Idempotency-Key belongs to the {found.kind} job {job} of {found.detector}: use another"
         )
@@ -128,10 +158,10 @@ async def _store(request: Request, parts: Parts, submission: Submission, key: st
         parts.jobs, submission, Reader(settings.image_limits, most, too_large), settings.max_batch_images
     )
     try:
-        fields = (uploads.FILES, uploads.MASK) if submission.fit else (uploads.FILES,)
-        async with aclosing(uploads.files(request, most, too_large, fields=fields)) as files:
+        async with aclosing(uploads.files(request, most, too_large, fields=_FIELDS[submission.kind])) as files:
             async for (field, name), stream in files:
-                add = writer.add_mask if field == uploads.MASK else partial(writer.add, name)
+                add_images = writer.add_defects if field == uploads.DEFECT else writer.add
+                add = writer.add_mask if field == uploads.MASK else partial(add_images, name)
                 await asyncio.get_running_loop().run_in_executor(parts.unpackers, add, stream)
         job = await asyncio.to_thread(writer.submit, key)
         if not submission.fit:  # from here on it cannot be deleted, but during the upload it could

@@ -24,7 +24,8 @@ function batchSummary({ summary, skipped }) {
 function fitSummary({ summary: { images, alpha, strangest } }) {
   return [
     figures([[number(images.given), "images given"], [number(images.unreadable), "unreadable"],
-      [percent(alpha), "false-alarm rate"]]),
+      [number(images.duplicates + images.repeats), "copies"], [percent(alpha), "false-alarm rate"]]),
+    ...(images.warnings ?? []).map((warning) => el("p", { class: "bad" }, warning)),
     el("h4", {}, "The strangest that it was given"),
     muted("If any of these is not normal, remove it and fit again."),
     el("ol", {}, strangest.map(({ filename }) => el("li", {}, filename))),
@@ -46,7 +47,7 @@ function jobCard(job) {
       badge(job.status, TONES[job.status]), el("h3", {}, job.version ? `${job.detector}@${job.version}` : job.detector), action),
     !job.finished && [el("progress", { "aria-label": "Progress" }), muted("")],
     job.error && el("p", { class: "bad" }, job.error),
-    job.summary && (job.kind === "fit" ? fitSummary(job) : batchSummary(job)));
+    job.summary && (job.kind === "score" ? batchSummary(job) : fitSummary(job)));
 }
 
 function showProgress(place, { done, total, stage }) {
@@ -78,7 +79,7 @@ export async function showRecentJobs() {
   const { jobs } = await get("v1/jobs?limit=10");
   byId("recent-jobs").replaceChildren(...(jobs.length ? [el("h2", {}, "Recent jobs")] : []), ...jobs.map((job) =>
     el("button", { class: "quiet job-link", onclick: () => follow(job.id, byId("batch-job")) },
-      el("span", {}, job.kind === "fit" ? `Fit of ${job.detector}` : `${number(job.progress.total)} images with ${job.detector}`),
+      el("span", {}, { fit: `Fit of ${job.detector}`, teach: `Lesson for ${job.detector}` }[job.kind] ?? `${number(job.progress.total)} images with ${job.detector}`),
       el("span", { class: "muted" }, `${job.status} · ${new Date(job.created).toLocaleString()}`))));
 }
 

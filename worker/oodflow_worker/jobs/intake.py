@@ -20,7 +20,9 @@ class JobWriter:
         self._submission = submission
         self._reader = reader
         self._most_images = most_images
-        self._chunk_size = _LIGHT_CHUNK if submission.fit or submission.spaces == [PIXEL_AE] else _BACKBONE_CHUNK
+        self._chunk_size = (
+            _LIGHT_CHUNK if submission.makes_version or submission.spaces == [PIXEL_AE] else _BACKBONE_CHUNK
+        )
         self._waiting: list[Upload] = []
         self._waiting_bytes = 0
         self.count = 0
@@ -40,13 +42,19 @@ class JobWriter:
             if len(self._waiting) >= self._chunk_size or self._waiting_bytes >= _CHUNK_BYTES:
                 self._flush()
 
+    def add_defects(self, name: str, stream: IO[bytes]) -> None:
+        assert self._submission.teach
+        first = self.count
+        self.add(name, stream)
+        self._submission.teach.defects += range(first, self.count)
+
     def add_mask(self, stream: IO[bytes]) -> None:
         mask = stream.read(self._reader.limits.max_bytes + 1)
         self._reader.limits.check_bytes(len(mask))
         self._jobs.write_mask(self._submission.id, mask)
 
     def submit(self, idempotency_key: str | None) -> str:
-        if not self.count:
+        if not self.count and (self._reader.skipped or not self._submission.teach):
             raise InputError(f"the upload holds no images ({self._reader.skipped} other files were skipped)")
         if self._waiting:
             self._flush()

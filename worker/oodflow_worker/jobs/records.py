@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from oodflow.fitting.intake import Intake, StrangeFile
+from oodflow.fitting.intake import Intake, Lesson, StrangeFile
 from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe
 from oodflow.verdicts.drift import Drift
 
 FORMAT_VERSION = 1
 FIT, SUMMARY = "fit", "summary"
+JobKind = Literal["score", "fit", "teach"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -30,9 +31,20 @@ class FitOptions(BaseModel):
     preset: PresetName = "balanced"
     resolution: int | None = None
     roi: tuple[int, int, int, int] | None = None
+    alpha: float | None = None
 
     def plan(self, mask: bytes | None = None) -> Plan:
         return Plan(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
+
+
+class TeachOptions(BaseModel):
+    alpha: float | None = None
+    catch: float | None = None
+    name: str
+    """Of the new version."""
+    promote: bool = True
+    defects: list[int] = []
+    """Their positions among the job's images. The rest are fine."""
 
 
 class Submission(BaseModel):
@@ -47,9 +59,19 @@ class Submission(BaseModel):
     alpha: float | None = None
     spaces: list[str] = []
     fit: FitOptions | None = None
+    teach: TeachOptions | None = None
     chunks: list[int] = []
     """The number of images in each."""
     skipped: int = 0
+
+    @property
+    def kind(self) -> JobKind:
+        return "fit" if self.fit else "teach" if self.teach else "score"
+
+    @property
+    def makes_version(self) -> bool:
+        """Such a job is one step."""
+        return self.kind != "score"
 
     @property
     def pinned(self) -> str:
@@ -78,6 +100,7 @@ class FitSummary(BaseModel):
     smallest_flaw: int | None = Field(default=None, description="That it can hope to see, in pixels of the images.")
     images: Intake
     strangest: list[StrangeFile]
+    lesson: Lesson | None = Field(default=None, description="What a `teach` job changed.")
 
 
 class Outcome(BaseModel):

@@ -65,7 +65,7 @@ class Scheduler:
     def _steps_left(self, job: Submission, most_fresh: int) -> tuple[list[JobTask], list[JobTask]]:
         """The steps without an outcome: those that a worker has begun, and the first few others."""
         tried = self._jobs.tried(job.id)
-        if job.fit:
+        if job.makes_version:
             steps = [FIT]
         else:
             scored = set(self._jobs.scored_chunks(job.id))

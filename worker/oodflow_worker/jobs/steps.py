@@ -33,7 +33,7 @@ class JobSteps:
             return
         job = self._jobs.submission(task.job)
         logs.request_id.set(job.request_id)
-        tries, most = self._jobs.count_try(job.id, task.step), _MOST_FIT_TRIES if job.fit else _MOST_TRIES
+        tries, most = self._jobs.count_try(job.id, task.step), _MOST_FIT_TRIES if job.makes_version else _MOST_TRIES
         log.info("job %s: starting step %s", job.id, task.step, extra={"job": job.id, "step": task.step, "try": tries})
         try:
             if task.step == FIT:
@@ -54,10 +54,10 @@ class JobSteps:
     def _postpone(self, job: Submission, step: str, error: Exception, last_try: bool) -> None:
         """The disk may get room, or another worker be able. For a batch, only a worker's death counts as a try."""
         log.warning("job %s: step %s must wait: %s", job.id, step, error)
-        if not job.fit:
+        if not job.makes_version:
             self._jobs.count_try(job.id, step, -1)
         stuck = isinstance(error, UnavailableError) and self._jobs.seconds_stuck(job.id) > _MOST_SECONDS_STUCK
-        if last_try if job.fit else stuck:
+        if last_try if job.makes_version else stuck:
             self._finish(job, Outcome(status="failed", error=str(error)))
         else:
             time.sleep(_PAUSE_SECONDS)
@@ -108,7 +108,7 @@ class JobSteps:
             version = self._supervisor.call(pack(Fitting(job=job.id)), report, LONG_PATIENCE).checked().version or 0
         except Crash as crash:
             raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
-        manifest = self._store.open(f"{job.detector}@{version}").record.manifest
+        manifest = self._store.open(f"{job.teach.name if job.teach else job.detector}@{version}").record.manifest
         summary = FitSummary(
             version=version,
             alpha=manifest.alpha(),
@@ -116,6 +116,7 @@ class JobSteps:
             smallest_flaw=manifest.view.smallest_flaw,
             images=manifest.images,
             strangest=manifest.strangest,
+            lesson=manifest.lessons[-1] if job.teach else None,
         )
         self._finish(job, Outcome(status="succeeded", summary=summary))
 

@@ -72,7 +72,7 @@ class JobStore:
         name, version = names.parse(detector)
         for job in self.unfinished():
             if not job.fit and job.detector == name and version in (None, job.version):
-                raise ConflictError(f"job {job.id} is scoring with {job.pinned}: wait for it, or cancel it")
+                raise ConflictError(f"job {job.id} is using {job.pinned}: wait for it, or cancel it")
 
     def chunk(self, job: str, index: int) -> list[Upload]:
         if (data := self._files.read(f"jobs/{job}/inputs/{index}")) is None:

@@ -1,0 +1,93 @@
+"""Storing a new version, and telling the user what went into it."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from oodflow_cli.terminal import note
+
+if TYPE_CHECKING:
+    from oodflow.model import Model
+    from oodflow.storage.catalogue import Catalogue
+    from oodflow.storage.manifest import Manifest
+
+Notes = Iterator[str]
+
+
+def writable(url: str | None) -> "Catalogue":
+    """Found out now, and not after the work."""
+    from oodflow.storage.catalogue import Catalogue
+
+    store = Catalogue(url)
+    store.check_writable()
+    return store
+
+
+def save(store: "Catalogue", model: "Model", name: str, promote: bool, notes: Callable[["Manifest"], Notes]) -> None:
+    version = model.save(store, name, promote)
+    for line in notes(model.manifest):
+        note(line)
+    if store.resolve(name)[1] != version:
+        note(f"To put it to use: oodflow promote {name}@{version}")
+    print(f"{name}@{version}")
+
+
+def fit_notes(manifest: "Manifest") -> Notes:
+    images = manifest.images
+    uses = {"for training": images.training, "for validation": images.validation}
+    if images.folds:
+        return _image_notes(manifest, {"for training and calibration in turn": images.calibration})
+    return _image_notes(manifest, uses | {"for calibration": images.calibration})
+
+
+def calibration_notes(manifest: "Manifest") -> Notes:
+    images = manifest.images
+    return _image_notes(manifest, {"for validation": images.validation, "for calibration": images.calibration})
+
+
+def lesson_notes(manifest: "Manifest") -> Notes:
+    lesson = manifest.lessons[-1]
+    for what, count, verb in (("fine images", lesson.fine, "flagged"), ("defects", lesson.defect, "caught")):
+        if count.files:
+            yield f"Of {len(count.files)} {what}: {count.flagged_before} {verb} before, {count.flagged_after} now."
+    if lesson.expected_catch is not None:
+        yield f"Expect about {lesson.expected_catch:.0%} of such defects to be caught: each was tried without itself."
+    if lesson.alpha != lesson.alpha_before:
+        yield f"The default alpha, the rate of false alarms, goes from {lesson.alpha_before:g} to {lesson.alpha:g}."
+    yield _promise(manifest)
+    if lesson.based_on:
+        yield f"This version was made from {lesson.based_on}, which is unchanged."
+
+
+def _image_notes(manifest: "Manifest", uses: dict[str, int]) -> Notes:
+    from oodflow.verdicts.conformal import USUAL_ALPHA, calibration_needed, smallest_alpha
+
+    images = manifest.images
+    counts = ", ".join(f"{count} {what}" for what, count in (uses | images.left_out()).items() if count)
+    yield f"Of {images.given} images: {counts}."
+    yield from (f"  {error}" for error in images.errors)
+    yield from (f"  {copy}: a copy of {kept}" for copy, kept in images.copies)
+    if images.skipped:
+        yield f"It also passed over {images.skipped} files that are not images."
+    if (view := manifest.view).resolution:
+        width, height = view.region_size
+        yield (
+            f"It searches {width} x {height} pixels at a resolution of {view.resolution}, "
+            f"and can hope to see flaws from about {view.smallest_flaw} pixels across."
+        )
+    yield _promise(manifest)
+    if (least := smallest_alpha(images.calibration)) > USUAL_ALPHA:
+        yield (
+            f"The smallest alpha that these images allow is {least:g}; "
+            f"{calibration_needed(USUAL_ALPHA)} for calibration reach {USUAL_ALPHA}."
+        )
+    if images.suspects:
+        yield "These may be defective, so what is strange in them was not taken as normal:"
+        yield from (f"  {name}" for name in images.suspects)
+    yield "The strangest that it was given; remove any that are not normal, and run this again:"
+    yield from (f"  {file.score:8.1f}  {file.filename}" for file in manifest.strangest)
+    yield from (f"Warning: {warning}" for warning in images.warnings)
+
+
+def _promise(manifest: "Manifest") -> str:
+    low, high = manifest.false_alarm_interval
+    return f"At alpha {manifest.alpha():g}, expect {low:.2%} to {high:.2%} of normal images to be flagged."
