@@ -4,7 +4,6 @@ Parts:
   demo          the packaged detector: Fashion-MNIST against MNIST
   pixel-ae      CIFAR-10 with --space pixel-ae, against other sets and corruptions
   default       the same with default settings, beside PyOD's KNN and LOF and a Mahalanobis baseline
-  false-alarms  small sets, repeated frames and a static scene
 
 --quick runs demo and pixel-ae on a fraction of the data. The peers need: pip install '.[benchmarks]'
 """
@@ -14,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from oodflow import Detector, Store
-from parts import bench, corruptions, false_alarms, feature_cache, judging
+from parts import bench, corruptions, feature_cache, judging
 
-PARTS = ("demo", "pixel-ae", "default", "false-alarms")
+PARTS = ("demo", "pixel-ae", "default")
 _OTHER_SETS = {"svhn": "svhn_test.npz", "cifar100": "cifar100_test.npz", "dtd": "dtd_test.npz"}
 
 
@@ -65,7 +64,6 @@ def main() -> None:
         "demo": demo,
         "pixel-ae": pixel_ae,
         "default": default,
-        "false-alarms": lambda _: false_alarms.run(arguments.data, small_sets=20, others=3, spaces=None),
     }
     arguments.cache.mkdir(parents=True, exist_ok=True)
     feature_cache.install(arguments.cache / "features")

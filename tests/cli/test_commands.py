@@ -17,7 +17,7 @@ def test_from_a_folder_to_a_csv(oodflow, tmp_path):
 
     np.save("more.npy", scenes(100, seed=1))
     _, printed, notes = oodflow("calibrate", "shop", "photos", "more.npy", "--no-promote")
-    assert (printed, "54 that the models were fitted on" in notes) == ("shop@2\n", True)
+    assert (printed, "Of 180 images: 100 for calibration, 80 already fitted on." in notes) == ("shop@2\n", True)
     assert "shop@1    *" in oodflow("detectors")[1]
     assert oodflow("promote", "shop@2")[0] == oodflow("delete", "shop@1")[0] == 0
     assert "shop@2    *" in oodflow("detectors")[1]

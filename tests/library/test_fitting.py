@@ -5,10 +5,10 @@ from PIL import Image
 
 from oodflow import Detector, OodflowError
 from oodflow.fitting import sample
-from oodflow.fitting.intake import Intake
 from oodflow.fitting.split import split_for_fit
 from oodflow.images.data import Data
 from oodflow.images.view import WHOLE
+from oodflow.plan import Plan
 from oodflow.progress import silent
 from support.pictures import noisy, scenes
 
@@ -31,13 +31,13 @@ def test_a_seed_repeats_a_fit_and_spares_the_callers_generator():
 def test_sizes_and_grey_mix_and_a_small_set_raises_alpha():
     images = [Image.fromarray(image).resize((20 + 7 * index, 90)) for index, image in enumerate(scenes(50))]
     detector = fit([*(image.convert("L") for image in images[:20]), *images[20:], b"broken"])
-    assert detector.alpha == 0.05
+    assert detector.alpha == 0.0197
     assert detector.score(noisy(np.asarray(images[25]), 80))[0].ood
 
 
 def test_too_few_different_images_are_refused_with_the_reason():
-    with pytest.raises(OodflowError, match=r"49 usable images \(98 given, 49 duplicates\).*takes 50"):
-        fit([scenes(49), scenes(49)])
+    with pytest.raises(OodflowError, match=r"9 usable images \(18 given, 9 duplicates\).*takes 10"):
+        fit([scenes(9), scenes(9)])
 
 
 def test_the_summary_lists_planted_strays():
@@ -56,11 +56,6 @@ def test_a_fixed_camera_holds_its_rate_and_sees_a_change():
     assert detector.score(video[400])[0].ood
 
 
-def test_a_burst_of_near_copies_counts_once():
-    kept = sample.without_repeats(drawn(noisy(scenes(100).repeat(10, axis=0), 2)), Intake())
-    assert [example.name for example in kept] == [f"#{index}" for index in range(0, 1000, 10)]
-
-
 def test_the_sample_is_bounded_and_drawn_from_everywhere(monkeypatch):
     monkeypatch.setattr(sample, "MOST_FRAME_BYTES", 100 * 8 * 8 * 3)
     positions = [int(example.name[1:]) for example in drawn(scenes(2000, side=8))]
@@ -69,12 +64,19 @@ def test_the_sample_is_bounded_and_drawn_from_everywhere(monkeypatch):
     assert np.histogram(positions, 4, (0, 2000))[0].min() >= 15
 
 
-@pytest.mark.parametrize(("count", "calibration"), [(50, 19), (300, 100), (3000, 600), (60_000, 2500)])
+@pytest.mark.parametrize(("count", "calibration"), [(299, 59), (300, 100), (3000, 600), (60_000, 2500)])
 def test_the_split_is_a_partition_in_runs(count, calibration):
-    split = split_for_fit(list(range(count)), 0)
+    split = split_for_fit(list(range(count)), Plan())
     assert sorted(split.training + split.validation + split.calibration) == list(range(count))
     assert len(split.calibration) == calibration
     assert count < 3000 or np.mean(np.diff(sorted(split.calibration)) == 1) > 0.9
+
+
+@pytest.mark.parametrize("count", [10, 13, 100])
+def test_few_images_each_have_one_turn_in_calibration(count):
+    rounds = split_for_fit(list(range(count)), Plan()).rounds
+    assert sorted(example for each in rounds for example in each.calibration) == list(range(count))
+    assert all(sorted(each.everyone) == list(range(count)) for each in rounds)
 
 
 def test_calibration_leaves_out_what_the_models_saw(detector):

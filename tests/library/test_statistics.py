@@ -35,28 +35,45 @@ def test_the_false_alarm_interval_holds_95_percent_of_detectors():
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_surprise_of_an_exponential_variable_is_its_value(sign):
-    statistics = Statistics.of(sign * np.random.default_rng(0).exponential(size=50_000), low_is_strange=sign < 0)
+    statistics = Statistics.of(
+        sign * np.random.default_rng(0).exponential(size=50_000), kinds.LIKELIHOOD if sign < 0 else kinds.PATCHES
+    )
     values = np.array([0.5, 2, 5, 9])
     assert statistics.surprise(sign * values) == pytest.approx(values, rel=0.06)
 
 
 def test_a_heavy_tail_is_not_mistaken_for_great_surprise():
     law = stats.genpareto(0.4)
-    statistics, values = Statistics.of(law.rvs(50_000, random_state=0), False), np.array([1, 10, 300])
+    statistics, values = Statistics.of(law.rvs(50_000, random_state=0), kinds.PATCHES), np.array([1, 10, 300])
     assert statistics.surprise(values) == pytest.approx(-law.logsf(values), rel=0.06)
 
 
-def test_few_values_get_a_t_law():
+def test_few_values_without_a_stored_tail_get_a_t_law():
     values = np.random.default_rng(0).normal(size=30)
-    statistics = Statistics.of(values, low_is_strange=False)
+    statistics = Statistics.of(values, kinds.PATCHES).model_copy(update={"assumed_tail": None})
     at = values.mean() + values.std(ddof=1) * np.array([0, 2.3534])
     assert statistics.parametric
     assert statistics.surprise(at) == pytest.approx([math.log(2), math.log(20)], abs=1e-3)
 
 
+@pytest.mark.parametrize("kind", [kinds.PATCHES, kinds.LIKELIHOOD])
+def test_an_assumed_tail_gives_even_odds_at_the_median_and_nine_to_one_a_reach_away(kind):
+    sign = -1 if kind.low_is_strange else 1
+    statistics = Statistics.of(sign * stats.logistic.ppf(np.linspace(0, 1, 101).clip(1e-3, 0.999)), kind)
+    assert statistics.surprise(sign * np.log([1, 9])) == pytest.approx(np.log([2, 10]))
+
+
+@pytest.mark.parametrize("count", [10, 37])
+@pytest.mark.parametrize("kind", [kinds.PATCHES, kinds.LIKELIHOOD])
+def test_a_calibration_value_is_judged_by_the_others_alone(kind, count):
+    values = np.random.default_rng(0).normal(size=count)
+    alone = [Statistics.of(np.delete(values, row), kind).surprise(value) for row, value in enumerate(values)]
+    assert Statistics.of(values, kind).held_out_surprises(values, kind) == pytest.approx(alone)
+
+
 @pytest.mark.parametrize("count", [20, 500])
 def test_a_constant_signal_stays_finite(count):
-    assert np.isfinite(Statistics.of(np.full(count, 3.0), True).surprise(np.array([-1e6, 3, 4]))).all()
+    assert np.isfinite(Statistics.of(np.full(count, 3.0), kinds.LIKELIHOOD).surprise(np.array([-1e6, 3, 4]))).all()
 
 
 def test_the_pixel_likelihood_keeps_a_say():
@@ -67,10 +84,10 @@ def test_the_pixel_likelihood_keeps_a_say():
     assert sum(joined.values()) == pytest.approx(1)
 
 
-def test_patches_lead_only_while_images_are_few():
+def test_patches_leave_the_subject_a_say_only_once_images_are_many():
     few, many = (kinds.weights(["dinov2/neighbours", "dinov2/patches"], count) for count in (50, 50_000))
-    assert few["dinov2/patches"] > 0.9
-    assert many["dinov2/patches"] < 0.55
+    assert few["dinov2/neighbours"] < 0.01
+    assert many["dinov2/neighbours"] == 0.25
 
 
 def test_signed_bhattacharyya_follows_its_formula():

@@ -4,7 +4,12 @@ from support.pictures import NORMAL
 from support.processes import Cluster
 
 USER, ADMIN = {"Authorization": "Bearer user"}, {"Authorization": "Bearer admin"}
-ADMIN_ROUTES = [("POST", "/v1/detectors?name=x"), ("POST", "/v1/detectors/x@1/promote"), ("DELETE", "/v1/detectors/x")]
+ADMIN_ROUTES = [
+    ("POST", "/v1/detectors?name=x"),
+    ("POST", "/v1/detectors/x@1/promote"),
+    ("DELETE", "/v1/detectors/x"),
+    ("POST", "/v1/detectors/x/teach"),
+]
 
 
 @pytest.fixture(scope="module")

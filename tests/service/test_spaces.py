@@ -97,6 +97,29 @@ def test_a_region_and_mask_are_fitted_over_http_and_whole_frames_get_boxes(servi
     assert ",".join(map(str, live["regions"][0]["box"])) in row and live["reason"] in row
 
 
+def test_a_lesson_over_http_makes_a_version_and_counts_before_and_after(service, detector):
+    service.store.save(detector, "pupil")
+    route, grainy = "/v1/detectors/pupil/teach", noisy(scenes(4, seed=1), 12)
+    files = [("fine", encoded(grainy[0])), ("defect", encoded(scenes(1)[0] // 4)), ("fine", npy(grainy[1:3]))]
+    job = service.ended(service.http.post(route, files=files).json()["id"])
+    lesson = job["summary"]["lesson"]
+    assert (job["kind"], job["version"], lesson["based_on"]) == ("teach", 2, "pupil@1")
+    counts = [lesson[kind][when] for kind in ("fine", "defect") for when in ("flagged_before", "flagged_after")]
+    assert counts == [3, 0, 1, 1]
+    assert service.score(encoded(grainy[0]), detector="pupil").json()["results"][0]["ood"] is False
+
+    assert service.ended(service.http.post(f"{route}?alpha=0.05").json()["id"])["version"] == 3
+    described = service.http.get("/v1/detectors/pupil").json()
+    assert (described["alpha"], len(described["lessons"])) == (0.05, 2)
+    refusals = [
+        ({}, "nothing to teach"),
+        ({"files": {"files": b"x"}}, "'fine' or 'defect'"),
+        ({"content": b"x", "params": {"alpha": 0.1}}, "send a form"),
+    ]
+    for request, cause in refusals:
+        assert cause in service.http.post(route, **request).json()["detail"]
+
+
 def test_a_pcf_detector_is_fitted_served_calibrated_and_walked(service, oodflow):
     route, files = "/v1/detectors?name=pcf&space=pixel-ae&epochs=2&density=pcf", {"files": npy(scenes(100))}
     refused = service.http.post(f"{route}&recipe=paper", files=files)

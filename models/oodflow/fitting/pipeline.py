@@ -164,7 +164,9 @@ def _calibration(
     calibration = ensemble.combine({name: each.calibration for name, each in trained.items()})
     stopped_on = {name: each.validation for name, each in trained.items() if each.validation}
     validation = ensemble.combine(stopped_on).values if stopped_on else None
-    reference = Reference.of(validation, calibration.values, weights or kinds.weights(calibration.values))
+    reference = Reference.of(
+        validation, calibration.values, weights or kinds.weights(calibration.values, len(split.training))
+    )
     examples, held_out = [example for each in split.rounds for example in each.calibration], calibration.values
     intake.calibration = len(examples)
     if validation:

@@ -16,7 +16,7 @@ from oodflow.signals.bank import Bank
 from oodflow.signals.kinds import LIKELIHOOD
 from oodflow.spaces.space import Space
 
-_MOST_STEPS_A_ROUND = 80
+_MOST_STEPS_A_ROUND = 60
 _MOST_OBSERVED = 8000
 """Of the training images. What signals observe takes more memory than the features, and more would teach no more."""
 

@@ -23,9 +23,10 @@ _CANDIDATES = 64_000
 """The most patches that a fit holds for each encoder, whatever the number and size of its images."""
 _AXIS_SAMPLE = 10_000
 _PATCHES_A_SEARCH = 256
-_WORTH_TEACHING = 0.7
+_WORTH_TEACHING = 0.5
 _MOST_TAUGHT_AN_IMAGE = 400
-_FORGIVING = 2
+_FORGIVEN = (0.25, 0.55)
+"""Shares of a distance that taught patches leave: up to the first all is forgiven, and from the second nothing."""
 _OWN_LEVEL = 0.5
 
 
@@ -98,7 +99,7 @@ class Bank(nn.Module):
     def unfamiliar(self, patches: Tensor) -> Tensor:
         """Those of one image's patches that are worth teaching."""
         median, reach = self.usual
-        strange = patches[self.search(patches)[0] > median + _WORTH_TEACHING * reach]
+        strange = patches[self._strangeness(self.distances(patches)) > median + _WORTH_TEACHING * reach]
         return strange[k_centres(strange, _MOST_TAUGHT_AN_IMAGE)]
 
     def extended(self, taught: Tensor) -> "Bank":
@@ -116,22 +117,31 @@ class Bank(nn.Module):
         """N x width unit vectors to their cosine distances from the best blend of their nearest stored patches."""
         return self._search_all(patches, hidden_fold)[0]
 
-    def search(self, patches: Tensor, hidden_fold: int = NO_FOLD) -> tuple[Tensor, Tensor]:
-        """How strange each patch of one image is.
+    def search(self, grid: Tensor, seen: Tensor, hidden_fold: int = NO_FOLD) -> tuple[Tensor, Tensor]:
+        """How strange each cell of one image is, or not a number where it is not `seen`.
 
         Also gives the spot: how the strangest differ from their blends, as one vector. Nothing taught changes that.
         """
-        distances, spot = self._search_all(patches, hidden_fold)
-        if self.layout.relative:  # other light or a rougher surface raises every distance a little
-            distances = distances.sqrt() - _OWN_LEVEL * distances.median().sqrt()
-        return distances, spot
+        distances, untaught, spot = self._search_all(grid[seen], hidden_fold)
+        heat = torch.full(seen.shape, torch.nan, device=grid.device)
+        if _TAUGHT in self._spans:
+            left = torch.ones_like(heat)
+            left[seen] = distances / untaught.clamp(min=1e-12)
+            distances = distances * _unforgiven(left)[seen]
+        heat[seen] = self._strangeness(distances)
+        return heat, spot
 
-    def _search_all(self, patches: Tensor, hidden_fold: int) -> tuple[Tensor, Tensor]:
+    def _strangeness(self, distances: Tensor) -> Tensor:
+        """Other light or a rougher surface raises all of an image's distances a little."""
+        return distances.sqrt() - _OWN_LEVEL * distances.median().sqrt() if self.layout.relative else distances
+
+    def _search_all(self, patches: Tensor, hidden_fold: int) -> tuple[Tensor, Tensor, Tensor]:
         hidden = self._spans.get(hidden_fold, slice(0))
         distances, untaught, sums = zip(
             *(self._search(p, hidden) for p in patches.split(_PATCHES_A_SEARCH)), strict=True
         )
-        return torch.cat(distances), (torch.stack(sums).sum(0) / _spot_weights(torch.cat(untaught)).sum()).float()
+        spot = torch.stack(sums).sum(0) / _spot_weights(torch.cat(untaught)).sum()
+        return torch.cat(distances), torch.cat(untaught), spot.float()
 
     def _index(self) -> None:
         # Centred, since a fixed camera's patches differ by less than rounding would tell.
@@ -156,11 +166,8 @@ class Bank(nn.Module):
         if taught := self._spans.get(_TAUGHT):
             with_taught = self._residuals(patches, closeness).square().sum(-1) / 2
             closeness[:, taught] = -1e30
-        residuals = self._residuals(patches, closeness)
-        distances = untaught = residuals.square().sum(-1) / 2
-        if with_taught is not None:
-            # A few examples of a mark explain the next only in part. The more they explain, the more is forgiven.
-            distances = untaught * (with_taught / untaught.clamp(min=1e-12)).clamp(max=1) ** _FORGIVING
+        untaught = (residuals := self._residuals(patches, closeness)).square().sum(-1) / 2
+        distances = untaught if with_taught is None else with_taught.minimum(untaught)
         return distances, untaught, _spot_weights(untaught) @ residuals.double()
 
     def _residuals(self, patches: Tensor, closeness: Tensor) -> Tensor:
@@ -170,6 +177,12 @@ class Bank(nn.Module):
         presence = (margins / margins[:, :1].clamp(min=1e-12)).clamp(min=1e-4)
         nearest = self.patches[indices[:, :-1].clamp(max=self.layout.size - 1)].float()
         return patches - unit(_blend(nearest, patches, presence))
+
+
+def _unforgiven(left: Tensor) -> Tensor:
+    """A few examples of a mark explain the middle of the next, but not its fringe, which has another background."""
+    ramp = ((left - _FORGIVEN[0]) / (_FORGIVEN[1] - _FORGIVEN[0])).clamp(0, 1)
+    return -nn.functional.max_pool2d(-ramp[None], 3, 1, 1)[0]
 
 
 def _spot_weights(distances: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from oodflow.signals.likelihood import Likelihood
 from oodflow.signals.neighbours import Neighbours
 from oodflow.signals.palette import Palette
 from oodflow.signals.profile import Profile
+from oodflow.signals.seams import Seams
 
 
 class Description(NamedTuple):
@@ -29,7 +30,7 @@ class Description(NamedTuple):
 
 _FOR_CODES = Hyperparameters(batch_size=128, epochs=100)
 _DESCRIPTIONS = {
-    names.PIXEL_AE: Description(PixelAeEncoder, (Likelihood, Profile, Palette, Arrangement, Blank), _FOR_CODES),
+    names.PIXEL_AE: Description(PixelAeEncoder, (Likelihood, Profile, Palette, Arrangement, Blank, Seams), _FOR_CODES),
     names.DINOV2: Description(BackboneEncoder, (Likelihood, Neighbours)),
     names.HUB: Description(BackboneEncoder, (Likelihood, Neighbours)),
     names.RESNET18: Description(ResNetEncoder, (Likelihood, Neighbours, Count)),

@@ -95,12 +95,14 @@ class Space(nn.Module):
         def work(rows: list[int]) -> Features:
             found = self.encode([frames[row] for row in rows])
             if self.bank:
-                grids = zip(found.grids, rows, strict=True)
-                searched = [self._search(grid, frames[row], folds[row] if folds else NO_FOLD) for grid, row in grids]
-                found.grids, found.extras["spot"] = (
-                    [each for each, _ in searched],
-                    torch.stack([s for _, s in searched]),
+                maps, spots = zip(
+                    *(
+                        self.bank.search(grid, visible_cells(grid, frames[row]), folds[row] if folds else NO_FOLD)
+                        for grid, row in zip(found.grids, rows, strict=True)
+                    ),
+                    strict=True,
                 )
+                found.grids, found.extras["spot"] = [each[..., None] for each in maps], torch.stack(spots)
             elif self.encoder.has_patches:
                 found.grids = []
             return self.with_signals(found) if signals and not self.paper else found
@@ -143,14 +145,6 @@ class Space(nn.Module):
             return {"whole": self.read(batch, signals=False).whole}
 
         return stage.batches(work, frames, self.rows_a_batch(WHOLE), self.device)["whole"]
-
-    def _search(self, grid: Tensor, frame: Frame, fold: int) -> tuple[Tensor, Tensor]:
-        """The map and the spot. Where the mask hides the frame, the distance is not a number."""
-        assert self.bank
-        seen = visible_cells(grid, frame)
-        distances = torch.full(grid.shape[:2], torch.nan, device=grid.device)
-        distances[seen], spot = self.bank.search(grid[seen], fold)
-        return distances[..., None], spot
 
 
 def visible_cells(grid: Tensor, frame: Frame) -> Tensor:

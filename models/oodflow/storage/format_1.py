@@ -1,7 +1,7 @@
 """The reader of format 1, which release 0.1.0 wrote. It says the same detector in today's terms, and passes any other.
 
 Such a detector looks at all of the overview. Each pretrained space searches by itself, for the one nearest patch, in
-full, and its distances are not standardised.
+full, and its distances are not standardised. Its neighbours are not centred, and only the fifth counts.
 """
 
 import re
@@ -27,6 +27,7 @@ def manifest(fields: dict[str, Any]) -> dict[str, Any]:
     for space in fields["spaces"]:
         settings = space["settings"]
         own = (key for key in fields["signals"] if kinds.space_of(key) == space["name"])
+        settings |= {"centring": 0, "first_rank": 5}
         settings["signals"] = [kinds.kind_of(key).name for key in own]
         if kinds.key_of(space["name"], kinds.PATCHES) in fields["signals"]:
             searches.append({"spaces": [space["name"]], "says": [1], "rim": 1, "most_cells": None})

@@ -39,7 +39,7 @@ def explain(
     reasons: list[Reason] = []
     for signal, kind in kinds.signals_among(sorted(surprises, key=lambda key: -surprises[key])).items():
         key, higher = signal, not kind.low_is_strange
-        own = [each for each in departures if kinds.space_of(each.key) == kinds.space_of(signal) and not kind.says_how]
+        own = [each for each in departures if kinds.space_of(each.key) == kinds.space_of(signal) and kind.is_density]
         if causes := departures if throughout and not reasons else own:
             _, key, higher = cause = causes[0]
             departures.remove(cause)

@@ -16,6 +16,7 @@ _TAIL = 5
 """Percent of normal images in the tail."""
 _TAIL_SHAPES = (0.001, 0.5)
 _EMPIRICAL_FROM = 200
+_FAR_SURPRISE = 4.5
 _NORMAL = NormalDist()
 _DEGREES_OF_FREEDOM = 3
 """Of the t law that stands in where no tail is stored."""
@@ -45,6 +46,7 @@ class Statistics(BaseModel):
     tail_scale: float | None = Field(description="Of the generalised Pareto law that the strangest 5% follow.")
     tail_shape: float | None
     assumed_tail: tails.Tail | None = Field(default=None, description="In place of that law, for want of images.")
+    doubled_from: float | None = Field(default=None, description="Surprise beyond this counts double.")
     own_calibration: bool = Field(default=False, description="Whether these are the calibration images' values.")
 
     @classmethod
@@ -71,12 +73,12 @@ class Statistics(BaseModel):
             tail_scale=tail_scale,
             tail_shape=tail_shape,
             assumed_tail=tails.Tail.of(values, *_assumed(kind)) if parametric else None,
+            doubled_from=_FAR_SURPRISE if kind.is_specialist else None,
             own_calibration=own_calibration,
         )
 
-    @staticmethod
-    def held_out_surprises(values: np.ndarray, kind: SignalKind) -> np.ndarray:
-        return tails.held_out_surprises(values, *_assumed(kind))
+    def held_out_surprises(self, values: np.ndarray, kind: SignalKind) -> np.ndarray:
+        return self._steepened(tails.held_out_surprises(values, *_assumed(kind)))
 
     def percentile(self, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self.quantiles, 100 * _LEVELS)
@@ -85,6 +87,12 @@ class Statistics(BaseModel):
         return (values - self.mean) / self.deviation
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
+        return self._steepened(self._rarity(values))
+
+    def _steepened(self, rarity: np.ndarray) -> np.ndarray:
+        return rarity if self.doubled_from is None else rarity + (rarity - self.doubled_from).clip(min=0)
+
+    def _rarity(self, values: np.ndarray) -> np.ndarray:
         """-log of the share of normal images that are stranger, continued by a Pareto tail, or under an assumed law."""
         if self.assumed_tail:
             return self.assumed_tail.surprise(values)

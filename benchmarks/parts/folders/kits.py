@@ -43,11 +43,11 @@ def loose(style: str, count: int, seed: int, fault: str | None = None) -> list[n
     return pictures
 
 
-def tray(style: str, count: int, seed: int, swapped: bool = False) -> list[np.ndarray]:
+def tray(style: str, count: int, seed: int, fault: str | None = None) -> list[np.ndarray]:
     random, pictures = np.random.default_rng(seed), []
     for _ in range(count):
         kinds = list(_RIGHT[1:])
-        if swapped:
+        if fault == "swapped":
             first = random.integers(len(kinds))
             second = random.choice([index for index, kind in enumerate(kinds) if kind != kinds[first]])
             kinds[first], kinds[second] = kinds[second], kinds[first]

@@ -1,0 +1,107 @@
+"""Folders as users keep them: small, with copies, with labels, with a few defects."""
+
+import io
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageEnhance, ImageOps
+from torch.nn.functional import normalize
+
+from oodflow import Detector
+from oodflow.fitting import copies, labels
+from oodflow.images.view import WHOLE
+from oodflow.signals.bank import Bank
+from parts.folders import kits
+from support.pictures import encoded, folder_of, noisy, plates, scenes
+
+
+def copies_of(pixels):
+    image = Image.fromarray(pixels)
+    light, jpeg = ImageEnhance.Brightness(image), Image.open(io.BytesIO(encoded(image, "JPEG", quality=80)))
+    return [ImageOps.mirror(image), light.enhance(0.7), image, jpeg, light.enhance(1.3), image.rotate(90, expand=True)]
+
+
+def grouped(images):
+    return copies.scenes([WHOLE.frame(Image.fromarray(np.asarray(image))) for image in images])
+
+
+def test_copies_are_found_under_any_names_and_the_original_is_kept():
+    folder = [copy for image in plates(25) for copy in copies_of(image)]
+    order = np.random.default_rng(0).permutation(len(folder))
+    found = [order[rows] for rows in grouped([folder[index] for index in order])]
+    assert sorted(map(sorted, found)) == np.arange(150).reshape(25, 6).tolist()
+    assert {rows[0] % 6 for rows in found} == {2}
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        plates(60),
+        kits.tray("steel", 40, 0),
+        noisy(plates(1).repeat(60, 0), 3),
+        np.arange(12).repeat(64).reshape(-1, 8, 8),
+    ],
+    ids=["plates", "trays", "one still scene", "blank"],
+)
+def test_what_a_fixed_camera_sees_is_not_copies(images):
+    assert len(grouped(np.array(images, np.uint8))) == len(images)
+
+
+def test_a_burst_counts_once():
+    found = grouped(noisy(scenes(100).repeat(10, axis=0), 2))
+    assert [sorted(rows) for rows in found] == np.arange(1000).reshape(100, 10).tolist()
+
+
+@pytest.mark.parametrize(
+    ("folders", "meant"),
+    [
+        (["set/train/good", "set/test/good", "set/test/scratch", "set/ground_truth/scratch"], "set/train/good"),
+        (["train/good", "test/stain"], "train/good"),
+        (["line/NG", "line/OK"], "line/OK"),
+        (["a\\0_normal", "a\\1_defective"], "a/0_normal"),
+        (["part/fit", "part/defect/crack"], "part/fit"),
+        (["set/train/good", "set/test/good"], None),
+        (["defects/monday", "defects/tuesday"], None),
+        (["train/cats", "test/cats"], None),
+        (["masks"], None),
+        ([""], None),
+    ],
+)
+def test_the_root_of_a_labelled_set_is_noticed(folders, meant):
+    found = labels.warning(Counter(folders))
+    assert found.endswith(f"Did you mean {meant}?") if meant else found is None
+
+
+def test_the_command_warns_names_copies_and_its_counts_add_up(oodflow, tmp_path):
+    folder_of(tmp_path / "set/train/good", [*scenes(10), scenes(10)[0], scenes(10)[1][:, ::-1]])
+    (folder_of(tmp_path / "set/test/stain", scenes(2, seed=1)) / "cut.png").write_bytes(b"x")
+    status, _, notes = oodflow("fit", "set", "--name", "few", "--space", "pixel-ae", "--epochs", 1)
+    assert status == 0
+    assert "Of 15 images: 12 for training and calibration in turn, 1 unreadable, 1 duplicates, 1 copies of the" in notes
+    assert "00011.png: a copy of set/train/good/00001.png" in notes
+    assert "The smallest alpha that these images allow is 0.077" in notes
+    assert notes.endswith("Did you mean set/train/good?\n")
+
+
+def test_ten_images_make_a_detector_and_a_hundred_reach_one_percent():
+    few, more = (Detector.fit(scenes(count), spaces=["pixel-ae"], epochs=1) for count in (10, 100))
+    assert (few.alpha, more.alpha) == (0.091, 0.01)
+    assert few.score(noisy(scenes(1, seed=1), 40))[0].ood
+    low, high = more.false_alarm_interval
+    p_values = np.array([result.p_value for result in more.score(scenes(1000, seed=1))])
+    assert low <= np.mean(p_values <= 0.01) <= high
+    assert p_values.mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_the_bank_leaves_out_what_only_a_strange_image_shows():
+    torch.manual_seed(0)
+    usual, flaw = torch.randn(2, 16)
+    offered = usual + 0.1 * torch.randn(40, 30, 16)
+    offered[17, :3] = flaw + 0.1 * torch.randn(3, 16)
+    bank, suspects = Bank.of(list(normalize(offered, dim=-1).half()), [row % 5 for row in range(40)], 1200)
+    near, far = bank.distances(normalize(torch.stack([usual, flaw])))
+    assert suspects[0] == 17
+    assert far > 50 * near
+    assert bank.layout.size > 1100
