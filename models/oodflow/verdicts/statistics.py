@@ -72,13 +72,13 @@ class Statistics(BaseModel):
             parametric=parametric,
             tail_scale=tail_scale,
             tail_shape=tail_shape,
-            assumed_tail=tails.Tail.of(values, *_assumed(kind)) if parametric else None,
+            assumed_tail=tails.Tail.of(values, kind) if parametric else None,
             doubled_from=_FAR_SURPRISE if kind.is_specialist else None,
             own_calibration=own_calibration,
         )
 
     def held_out_surprises(self, values: np.ndarray, kind: SignalKind) -> np.ndarray:
-        return self._steepened(tails.held_out_surprises(values, *_assumed(kind)))
+        return self._steepened(tails.held_out_surprises(values, kind))
 
     def percentile(self, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self.quantiles, 100 * _LEVELS)
@@ -104,10 +104,6 @@ class Statistics(BaseModel):
         body = np.interp(values, knots[:-_TAIL], -np.log1p(-_LEVELS[:-_TAIL]))
         excess = (values - knots[-_TAIL - 1]).clip(min=0)
         return body + np.log1p(self.tail_shape * excess / self.tail_scale) / self.tail_shape
-
-
-def _assumed(kind: SignalKind) -> tuple[int, float, float]:
-    return -1 if kind.low_is_strange else 1, kind.tail, kind.least_reach
 
 
 def _pareto_tail(excess: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,9 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-_LEVELS = np.array([0.5, 0.75, 0.9])
+from oodflow.signals.kinds import PATCHES, SignalKind
+
+_LEVELS = np.array([0.5, 0.75, 0.9, 0.98])
 
 
 class Tail(BaseModel):
@@ -16,27 +18,35 @@ class Tail(BaseModel):
     shape: float = Field(description="One over that power.")
 
     @classmethod
-    def of(cls, values: np.ndarray, sign: int, shape: float, least_reach: float) -> Self:
-        median, reach = _spread(np.quantile(sign * values, _LEVELS), least_reach)
-        return cls(median=sign * median, reach=sign * reach, shape=shape)
+    def of(cls, values: np.ndarray, kind: SignalKind) -> Self:
+        sign = -1 if kind.low_is_strange else 1
+        median, reach = _spread(np.quantile(sign * values, _LEVELS), kind)
+        return cls(median=sign * median, reach=sign * reach, shape=kind.tail)
 
     def surprise(self, values: np.ndarray) -> np.ndarray:
         return _surprise((values - self.median) / self.reach, self.shape)
 
 
-def held_out_surprises(values: np.ndarray, sign: int, shape: float, least_reach: float) -> np.ndarray:
+def held_out_surprises(values: np.ndarray, kind: SignalKind) -> np.ndarray:
     """Each value's surprise under the tail of all the others, so that it is as new to it as a later one will be."""
-    ranks = (sign * values).argsort().argsort()
-    ordered, places = np.sort(sign * values), _LEVELS[:, None] * (len(values) - 2)
+    values = -values if kind.low_is_strange else values
+    ranks, ordered, places = values.argsort().argsort(), np.sort(values), _LEVELS[:, None] * (len(values) - 2)
     below, above = (ordered[index + (index >= ranks)] for index in (places.astype(int), places.astype(int) + 1))
-    median, reach = _spread(below + (above - below) * (places % 1), least_reach)
-    return _surprise((sign * values - median) / reach, shape)
+    median, reach = _spread(below + (above - below) * (places % 1), kind)
+    return _surprise((values - median) / reach, kind.tail)
 
 
-def _spread(quantiles: np.ndarray, least_reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """The 75th percentile lies about half as far out as the 90th, and steadies it."""
-    median, near, far = quantiles
-    return median, np.maximum(near - median + (far - median) / 2, np.maximum(least_reach, 1e-6 * np.abs(median)))
+def _spread(quantiles: np.ndarray, kind: SignalKind) -> tuple[np.ndarray, np.ndarray]:
+    """The 75th percentile lies about half as far out as the 90th, and steadies it.
+
+    A signal that a few normal images drive far is widened to hold them, or it would take all the false alarms. The
+    patches are not: their far values are the defects that a folder hides.
+    """
+    median, near, far, outermost = quantiles
+    reach = near - median + (far - median) / 2
+    if kind is not PATCHES:
+        reach = np.maximum(reach, (outermost - median) * (9**kind.tail - 1) / (49**kind.tail - 1))
+    return median, np.maximum(reach, np.maximum(kind.least_reach, 1e-6 * np.abs(median)))
 
 
 def _surprise(reaches: np.ndarray, shape: float) -> np.ndarray:
