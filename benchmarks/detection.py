@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from oodflow import Detector, Store
+from oodflow.plan import PRESETS
 from parts import bench, corruptions, feature_cache, judging
 
 PARTS = ("demo", "pixel-ae", "default")
@@ -35,7 +36,8 @@ def pixel_ae(arguments) -> dict:
 
 def default(arguments) -> dict:
     training = bench.frames(arguments.data / "cifar10_train.npz", arguments.fitted)
-    return _cifar(arguments, *judging.fitted(arguments.cache, f"cifar10-{len(training)}", training), 1000, 200)
+    name = f"cifar10-{len(training)}" + ("" if arguments.preset == "balanced" else f"-{arguments.preset}")
+    return _cifar(arguments, *judging.fitted(arguments.cache, name, training, preset=arguments.preset), 1000, 200)
 
 
 def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, strange_count: int) -> dict:
@@ -58,6 +60,7 @@ def main() -> None:
     options.add_argument(
         "--fitted", type=int, help="how many CIFAR-10 images the default detector gets; all if not given"
     )
+    options.add_argument("--preset", choices=PRESETS, default="balanced", help="for the default part")
     arguments = options.parse_args()
     chosen = arguments.part or (PARTS[:2] if arguments.quick else PARTS)
     runs = {

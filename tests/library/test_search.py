@@ -102,3 +102,10 @@ def test_pixel_auroc_counts_pixels_and_aupro_counts_defects():
     found = counts.location(PixelCounts())
     assert found.pixel_auroc == pytest.approx(roc_auc_score(mask.ravel(), heat.ravel()))
     assert found.aupro == pytest.approx(0.5, abs=0.001)
+
+
+def test_small_images_get_a_larger_backbone_in_place_of_a_thorough_search():
+    small, large = (presets.with_resolution(View(size=(side, side)), Plan()) for side in (32, 64))
+    assert presets.with_spaces(Plan(), small).spaces == ("pixel-ae", "dinov2")
+    assert presets.with_spaces(Plan(preset="thorough"), small).spaces == ("pixel-ae", "hf:facebook/dinov2-base")
+    assert presets.with_spaces(Plan(preset="thorough"), large).spaces == ("pixel-ae", "dinov2", "resnet18")

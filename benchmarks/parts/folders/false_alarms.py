@@ -16,6 +16,8 @@ from parts.folders import kits
 ALPHAS = (0.05, 0.01)
 _POOL, _FRESH, _FRESH_TRAYS = 6000, 1000, 400
 _TAUGHT = 5
+_EPOCHS = 2
+"""Of the autoencoder, which would otherwise take half of the time."""
 _TRAY_SIDE = 96
 
 Trial = tuple[str, Detector, list]
@@ -48,7 +50,7 @@ def _summary(rates: np.ndarray, held: np.ndarray) -> dict:
 
 def _clean(count: int):
     def trials(pool: list, seed: int) -> Iterator[Trial]:
-        yield f"{count} images", (detector := Detector.fit(pool[:count], seed=seed)), pool[-_FRESH:]
+        yield f"{count} images", (detector := Detector.fit(pool[:count], seed=seed, epochs=_EPOCHS)), pool[-_FRESH:]
         if count == 100:
             yield (
                 "after teach",
@@ -62,13 +64,17 @@ def _clean(count: int):
 def _copies(pool: list, seed: int) -> Iterator[Trial]:
     folder = [copy for image in pool[500:600] for copy in _five_times(Image.fromarray(image))]
     shuffled = [folder[index] for index in np.random.default_rng(seed).permutation(len(folder))]
-    yield "100 images, five times each", Detector.fit(shuffled, seed=seed), pool[-_FRESH:]
+    yield "100 images, five times each", Detector.fit(shuffled, seed=seed, epochs=_EPOCHS), pool[-_FRESH:]
 
 
 def _trays(_: list, seed: int) -> Iterator[Trial]:
     """These are large enough to be searched, so the bank of patches decides."""
     trays = [Image.fromarray(each).resize((_TRAY_SIDE,) * 2) for each in kits.tray("mixed", 100 + _FRESH_TRAYS, seed)]
-    yield "100 trays", Detector.fit(trays[:100], preset="fast", resolution=_TRAY_SIDE, seed=seed), trays[100:]
+    yield (
+        "100 trays",
+        Detector.fit(trays[:100], preset="fast", resolution=_TRAY_SIDE, seed=seed, epochs=_EPOCHS),
+        trays[100:],
+    )
 
 
 def _taught(detector: Detector, normal: list, defects: list) -> Detector:

@@ -14,6 +14,7 @@ _SPACES = {
     "balanced": (PIXEL_AE, DINOV2, RESNET18),
     "thorough": (PIXEL_AE, DINOV2, RESNET18),
 }
+_LARGER_DINOV2 = f"{HUB}facebook/dinov2-base"
 _LEAST_SEARCHED_SIDE = 64
 """A smaller image has no detail that its features as a whole would miss."""
 _MOST_ZOOM = 4
@@ -45,10 +46,10 @@ def with_resolution(view: View, plan: Plan) -> View:
 
 
 def with_spaces(plan: Plan, view: View) -> Plan:
-    """Beside DINOv2, ResNet-18 is there only for the search."""
+    """Beside DINOv2, ResNet-18 is there only for the search. With none, `thorough` spends its time on the subject."""
     spaces = _spaces(plan)
     if not (plan.spaces or view.resolution) and DINOV2 in spaces:
-        spaces = tuple(space for space in spaces if space != RESNET18)
+        spaces = (PIXEL_AE, _LARGER_DINOV2 if plan.preset == "thorough" else DINOV2)
     return replace(plan, spaces=spaces)
 
 
