@@ -14,7 +14,7 @@ _SPACES = {
     "balanced": (PIXEL_AE, DINOV2, RESNET18),
     "thorough": (PIXEL_AE, DINOV2, RESNET18),
 }
-_LARGER_DINOV2 = f"{HUB}facebook/dinov2-base"
+_LARGER_DINOV2 = f"{HUB}:facebook/dinov2-base"
 _LEAST_SEARCHED_SIDE = 64
 """A smaller image has no detail that its features as a whole would miss."""
 _MOST_ZOOM = 4
