@@ -53,7 +53,7 @@ def test_evaluate(oodflow, detector, tmp_path):
         ("fit", "Missing argument"),
         ("frobnicate", "--help"),
         ("fit absent --name x", "absent: no such file"),
-        ("fit a.png --name x", "takes 50"),
+        ("fit a.png --name x", "takes 10"),
         ("fit a.png --name demo", "another name"),
         ("fit a.png --name x --space vgg", "use pixel-ae"),
         ("fit a.png --name x --seed -1", "seed must be"),

@@ -50,14 +50,14 @@ def test_the_count_sees_one_part_more_under_noise_that_hides_it_from_the_distanc
     background, part = torch.randn(2, 64)
 
     def read(images, parts):
-        cells = torch.stack([part] * parts + [background] * (200 - parts)) + 0.01 * torch.randn(images, 1, 64)
+        cells = torch.stack([part] * parts + [background] * (200 - parts)) + 0.015 * torch.randn(images, 1, 64)
         found = Features(cells.mean(1), list(cells[:, None] + 0.01 * torch.randn(images, 1, 200, 64)))
         found.extras = count.observe([], found)
         return found
 
     count = Count({"features": 64})
-    count.fit(read(200, 10), read(50, 10), None, None)
+    count.fit(read(1000, 10), read(100, 10), None, None)
     right, wrong = read(100, 10), read(100, 11)
     distances = [(each.whole - count.mean).norm(dim=1) for each in (right, wrong)]
-    assert (distances[1] > distances[0].quantile(0.9)).float().mean() < 0.9
+    assert (distances[1] > distances[0].quantile(0.9)).float().mean() < 0.7
     assert (count.read(wrong, None) > count.read(right, None).quantile(0.9)).float().mean() > 0.95

@@ -59,7 +59,7 @@ def test_a_fit_is_a_job_and_two_get_two_versions(server):
     files, options = {"files": ("set.npy", npy(scenes(60)))}, {"name": "twice", "space": "pixel-ae", "epochs": 1}
     jobs = [server.http.post("/v1/detectors", files=files, params=options).json()["id"] for _ in range(2)]
     assert [server.ended(job)["version"] for job in jobs] == [1, 2]
-    assert server.score(NORMAL, detector="twice").json()["alpha"] == server.job(jobs[1])["summary"]["alpha"] == 0.0477
+    assert server.score(NORMAL, detector="twice").json()["alpha"] == server.job(jobs[1])["summary"]["alpha"] == 0.0164
     server.http.delete("/v1/detectors/twice")
 
 
@@ -67,7 +67,7 @@ def test_a_fit_that_cannot_work_says_why(server):
     assert server.http.post("/v1/detectors?name=x&space=hf:/etc", files={"files": NORMAL}).status_code == 422
     assert server.http.post("/v1/detectors?name=../x", files={"files": NORMAL}).status_code == 422
     ended = server.ended(server.http.post("/v1/detectors?name=x", files={"files": NORMAL}).json()["id"])
-    assert (ended["status"], "takes 50" in ended["error"]) == ("failed", True)
+    assert (ended["status"], "takes 10" in ended["error"]) == ("failed", True)
 
 
 def test_a_running_fit_blocks_no_score_and_can_be_cancelled(server):

@@ -21,7 +21,7 @@ def is_local(heat: np.ndarray, signal: str, surprises: dict[str, float], thresho
 
     Blur or noise makes patches strange too, but then the image is changed `throughout`, and the heat is widespread.
     """
-    if signal not in surprises or (throughout and np.mean(heat > 1) > _WIDESPREAD):
+    if signal not in surprises or (throughout and np.mean(heat > max(1, heat.max() / 2)) > _WIDESPREAD):
         return False
     return surprises[signal] > threshold or surprises[signal] == max(surprises.values())
 
