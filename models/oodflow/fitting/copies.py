@@ -14,14 +14,14 @@ from oodflow.images.frames import Frame, stretched
 from oodflow.runtimes.linear import largest
 
 _LOOK_SIDE, _TERMS = 16, 8
-_CLOSE_LOOK_SIDE = 128
+_CLOSE_LOOK_SIDE = 96
 _NEIGHBOURS = 40
 """So a scene is found in up to this many images. More than that is a fixed camera."""
 _ALWAYS_CHECKED, _RIVALS = 6, 2
 """Clipped highlights can hide a copy among the first few neighbours, until a close look."""
 _MOST_COARSE, _COARSE_GAP = 0.4, 0.65
 _MOST_FINE, _FINE_GAP = 0.25, 0.5
-"""A copy is this near, in deviations of its own grey levels, and as a share of the distance to any other scene."""
+"""A copy is this near, in deviations of its own levels, and as a share of the distance to any other scene."""
 _TONES = 32
 _ROWS_A_STEP = 512
 
@@ -31,7 +31,7 @@ def scenes(frames: list[Frame]) -> list[list[int]]:
 
     Nearness alone would merge the parts under a fixed camera. Copies are also far nearer than any other image is.
     """
-    close = lru_cache(maxsize=1024)(lambda row, side: _grey(frames[row], side).numpy())
+    close = lru_cache(maxsize=1024)(lambda row, side: stretched([frames[row]], side, side)[0].transpose(2, 0, 1))
     pairs = [(row, other) for row, near in _candidates(frames) for other in _confirmed(frames, close, row, *near)]
     first, second = np.array(pairs, int).reshape(-1, 2).T
     labels = connected_components(coo_array((np.ones(len(pairs)), (first, second)), (len(frames),) * 2), False)[1]
@@ -67,10 +67,10 @@ def _confirmed(
     frames: list[Frame], close: Callable[[int, int], np.ndarray], row: int, others: list[int], turns: list[int]
 ) -> list[int]:
     side = min(_CLOSE_LOOK_SIDE, *frames[row].overview.shape[:2])
-    own = torch.from_numpy(close(row, side))
+    own = torch.from_numpy(close(row, side)).float()
     distances = []
     for other, turn in zip(others, turns, strict=True):
-        first, second = _turned(own, turn).numpy().ravel(), close(other, side).ravel()
+        first, second = _turned(own, turn).numpy().ravel(), close(other, side).ravel().astype(np.float32)
         distances.append(min(_unexplained(first, second), _unexplained(second, first)))
     order = np.argsort(distances)
     ordered = np.array(distances)[order]
