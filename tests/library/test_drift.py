@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from oodflow.signals.kinds import weights
 from oodflow.verdicts.drift import DriftTest
 from oodflow.verdicts.reference import Reference
 
@@ -14,7 +15,7 @@ def random():
 
 def against(normal):
     values = dict(zip(KEYS, normal.T, strict=True))
-    return DriftTest(Reference.of(values, values, 1000))
+    return DriftTest(Reference.of(values, values, weights(values, 1000)))
 
 
 @pytest.fixture
