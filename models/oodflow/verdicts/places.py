@@ -13,6 +13,8 @@ _EDGE = 0.6
 """A region reaches as far as its heat stays above this share of its peak."""
 _LEAST_PEAK = 1.05
 _WIDESPREAD = 0.1
+_CELLS_A_SPECK = 18
+"""Patches overlap, so the smallest flaw heats up to this many."""
 _MOST_CELLS_A_SIDE = 1024
 
 
@@ -21,7 +23,8 @@ def is_local(heat: np.ndarray, signal: str, surprises: dict[str, float], thresho
 
     Blur or noise makes patches strange too, but then the image is changed `throughout`, and the heat is widespread.
     """
-    if signal not in surprises or (throughout and np.mean(heat > max(1, heat.max() / 2)) > _WIDESPREAD):
+    widespread = np.sum(heat > max(1, heat.max() / 2)) > max(_WIDESPREAD * heat.size, _CELLS_A_SPECK)
+    if signal not in surprises or (throughout and widespread):
         return False
     return surprises[signal] > threshold or surprises[signal] == max(surprises.values())
 
