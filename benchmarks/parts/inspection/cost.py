@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from parts import bench
 from parts.inspection.sets import FITTED, Part
 
 
@@ -36,4 +37,5 @@ def _fit(part: Part, count: int, folder: Path) -> dict[str, float]:
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError("the fit failed")
-    return {"seconds": time.perf_counter() - started, "gigabytes": usage.ru_maxrss / 2**20}
+    bench.say(str(count), figures := {"seconds": time.perf_counter() - started, "gigabytes": usage.ru_maxrss / 2**20})
+    return figures
