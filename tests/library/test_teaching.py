@@ -53,6 +53,7 @@ def test_a_detector_without_patches_learns_a_change_of_the_whole_image(detector)
     assert flagged(detector, grainy[5:]) == 1
     assert flagged(taught, grainy[5:]) <= 0.15
     assert flagged(taught, scenes(20, seed=2) // 4) == 1
+    assert taught.false_alarm_interval == (0, detector.false_alarm_interval[1])
     assert flagged(taught.calibrate(scenes(100, seed=3)), grainy[5:]) <= 0.15
 
 

@@ -32,7 +32,7 @@ def run(data: Path, fits: int, cases: list[str]) -> dict:
             for name, detector, fresh in CASES[case](shuffled, seed):
                 p_values, images = np.array([r.p_value for r in detector.score(fresh)]), detector._model.manifest.images
                 for alpha in (each for each in ALPHAS if conformal.flagged_ranks(each, images.calibration)):
-                    low, high = conformal.false_alarm_interval(alpha, images.calibration, bool(images.folds))
+                    low, high = detector._model.manifest.interval_at(alpha)
                     rows[f"{name} at {alpha}"].append((rate := np.mean(p_values <= alpha), low <= rate <= high))
         bench.say(
             f"after {seed + 1} fits", figures := {name: _summary(*np.array(each).T) for name, each in rows.items()}

@@ -58,4 +58,9 @@ class Manifest(BaseModel):
 
     @property
     def false_alarm_interval(self) -> tuple[float, float]:
-        return conformal.false_alarm_interval(self.alpha(), self.images.calibration, bool(self.images.folds))
+        return self.interval_at(self.alpha())
+
+    def interval_at(self, alpha: float) -> tuple[float, float]:
+        """Fine images take away false alarms that the calibration still counts, so then it bounds them only above."""
+        low, high = conformal.false_alarm_interval(alpha, self.images.calibration, bool(self.images.folds))
+        return 0.0 if any(lesson.fine.files for lesson in self.lessons) else low, high
