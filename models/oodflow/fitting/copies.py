@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from oodflow.encoders.photometry import LUMA_CHROMA
 from oodflow.images.frames import Frame, stretched
 from oodflow.runtimes.linear import largest
 
@@ -118,4 +119,4 @@ def _turned(squares: Tensor, turn: int) -> Tensor:
 
 
 def _grey(frame: Frame, side: int) -> Tensor:
-    return torch.from_numpy(stretched([frame], side, side)[0] @ np.array([0.299, 0.587, 0.114], np.float32))
+    return torch.from_numpy(stretched([frame], side, side)[0] @ np.array(LUMA_CHROMA[0], np.float32))

@@ -8,6 +8,7 @@ import torch
 
 from oodflow.errors import InputError, LimitError
 from oodflow.fitting.intake import Counted, Lesson
+from oodflow.fitting.sample import frame_hash
 from oodflow.images.batches import decoded
 from oodflow.images.data import Data
 from oodflow.images.frames import Frame
@@ -93,9 +94,9 @@ def _check(pupil: Pupil, fine: list[tuple[str, Frame]], defects: list[tuple[str,
         raise InputError("this detector keeps too little of its images to be taught: refit it with the fast recipe")
     if aim.catch and not (defects or pupil.lessons.defects):
         raise InputError("a share to catch takes known defects: give some")
-    seen = {frame.overview.tobytes(): name for name, frame in fine}
+    seen = {frame_hash(frame): name for name, frame in fine}
     for name, frame in defects:
-        if twin := seen.get(frame.overview.tobytes()):
+        if twin := seen.get(frame_hash(frame)):
             raise InputError(f"the defect {name} is the same picture as the fine {twin}: say which it is")
 
 

@@ -87,7 +87,7 @@ class Bank(nn.Module):
         layout = Layout(size=0, width=len(axes), components=axes.shape[1], nearest=_NEAREST, half=True)
         bank = cls._holding(layout, patches, owners.new_tensor(folds)[owners], axes)
         distances = torch.cat([bank.distances(patches[span].float(), fold) for fold, span in bank._spans.items()])
-        dropped, suspects = doubtful(distances, owners, len(offered))
+        dropped, suspects = doubtful(distances, owners)
         return cls._holding(layout, patches[~dropped], bank.folds[~dropped], axes), suspects
 
     @classmethod
