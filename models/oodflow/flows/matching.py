@@ -10,7 +10,7 @@ from oodflow.flows.field import Field
 from oodflow.flows.likelihood import DATA_ANGLE, log_likelihood
 from oodflow.runtimes.training import Stage, Tally
 
-_BATCH = 256
+_BATCH, _LEAST_BATCH = 256, 64
 _LEARNING_RATE = 1e-3
 _MOST_STEPS = 6000
 _PATIENCE = 3
@@ -30,10 +30,11 @@ def train(field: Field, training: Tensor, validation: Tensor, blur: Tensor, stag
     learner, average = copy.deepcopy(field), copy.deepcopy(field)
     optimiser = torch.optim.AdamW(learner.parameters(), _LEARNING_RATE, weight_decay=0.01, fused=True)
     interval = min(250, max(25, len(training) // 20))
+    batch = min(_BATCH, max(_LEAST_BATCH, len(training)))
     start = float(log_likelihood(field, validation, 0).mean())
     tally = Tally(best=start)
     for step in stage.steps(_MOST_STEPS, tally, optimiser, learner, average, field):
-        data = training[torch.randint(len(training), (_BATCH,), device=training.device)]
+        data = training[torch.randint(len(training), (batch,), device=training.device)]
         optimiser.zero_grad()
         _loss(learner, data + blur * torch.randn_like(data)).backward()
         optimiser.step()
