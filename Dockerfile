@@ -3,7 +3,7 @@
 FROM python:3.12-slim
 
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" "torch>=2.9"
+RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" "torch>=2.9" "torchvision>=0.24"
 
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
@@ -13,7 +13,7 @@ COPY service service
 COPY cli cli
 # The versions are bounded in pyproject.toml.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[s3]" \
+RUN pip install --no-cache-dir ".[s3,paper]" \
     && useradd --uid 10001 --create-home oodflow \
     && install --directory --owner oodflow /data
 

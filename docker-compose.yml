@@ -31,10 +31,14 @@ services:
       OODFLOW_REDIS_URL: redis://redis:6379/0
       OODFLOW_API_KEY: ${OODFLOW_API_KEY:?set it to a long random string}
       OODFLOW_ADMIN_KEY: ${OODFLOW_ADMIN_KEY:-}
+      OODFLOW_CHUNK_IMAGES: ${OODFLOW_CHUNK_IMAGES:-}
       OODFLOW_GALLERY_SIZE: ${OODFLOW_GALLERY_SIZE:-0}
     ports: ["127.0.0.1:8000:8000"]
 
-  worker: *worker
+  worker:
+    <<: *worker
+    # The empty name stands for no profile, so that --profile gpu leaves this one out.
+    profiles: ["", cpu]
 
   worker-gpu:
     <<: *worker
@@ -51,8 +55,8 @@ services:
 
   redis:
     image: redis:7.2-alpine
-    command: [redis-server, --appendonly, "yes"]
-    volumes: [redis:/data]
+    # Live images pass through Redis, and must not reach a disk. The store has all that lasts.
+    command: [redis-server, --save, "", --appendonly, "no"]
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 5s
@@ -67,7 +71,16 @@ services:
 
   grafana:
     image: grafana/grafana:12.1.0
+    # Grafana itself reads the password only when it creates its database.
+    entrypoint:
+      - sh
+      - -c
+      - >-
+        [ ! -f "$$GF_PATHS_DATA/grafana.db" ] || [ -z "$$GRAFANA_PASSWORD" ] ||
+        grafana cli --homepath "$$GF_PATHS_HOME" --configOverrides "cfg:default.paths.data=$$GF_PATHS_DATA"
+        admin reset-admin-password "$$GRAFANA_PASSWORD"; exec /run.sh
     environment:
+      GRAFANA_PASSWORD: ${GRAFANA_PASSWORD:-}
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-admin}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/oodflow.json
     volumes:
@@ -82,6 +95,5 @@ secrets:
 
 volumes:
   data:
-  redis:
   prometheus:
   grafana:

@@ -9,6 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
+from oodflow.images.limits import lift_pillows_limit
 from oodflow_cli import evaluate, fit, measure, sample, score, serve, teach, versions
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -35,6 +36,7 @@ def options(
 
 
 def main() -> None:
+    lift_pillows_limit()
     try:
         sys.exit(app(standalone_mode=False, prog_name="oodflow"))
     except typer.TyperException as error:
@@ -50,6 +52,8 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except MemoryError:
+        _fail("the process ran out of memory: allow it more", 1)
     except (typer.Abort, KeyboardInterrupt):
         _fail("interrupted", 130)
 

@@ -19,6 +19,7 @@ def writable(url: str | None) -> "Catalogue":
 
     store = Catalogue(url)
     store.check_writable()
+    store.sweep()
     return store
 
 
@@ -26,7 +27,7 @@ def save(store: "Catalogue", model: "Model", name: str, promote: bool, notes: Ca
     version = model.save(store, name, promote)
     for line in notes(model.manifest):
         note(line)
-    if store.resolve(name)[1] != version:
+    if store.current(name) != version:
         note(f"To put it to use: oodflow promote {name}@{version}")
     print(f"{name}@{version}")
 

@@ -11,7 +11,11 @@ def detectors(store: options.StoreOption = None) -> None:
 
     opened, rows = Catalogue(store), [["detector", "", "spaces", "alpha", "calibration images", "created (UTC)"]]
     for name in opened.names():
-        current = opened.resolve(name)[1]
+        try:
+            current = opened.resolve(name)[1]
+        except OodflowError as error:
+            current = None
+            note(str(error))
         for version in opened.versions(name):
             try:
                 manifest = opened.open(f"{name}@{version}").record.manifest

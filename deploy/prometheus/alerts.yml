@@ -8,12 +8,23 @@ groups:
         annotations:
           summary: "Images from {{ $labels.source }} have drifted from what {{ $labels.detector }} knows. The Monitor page says how."
 
+      # increase() misses what a series holds when it first appears, so a series under 15 minutes old counts in full.
+      - record: detector:live_ood_images:increase15m
+        expr: |
+          sum by (detector) (
+            (oodflow_images_total{mode="live", verdict="ood"} unless oodflow_images_total offset 15m)
+            or increase(oodflow_images_total{mode="live", verdict="ood"}[15m]))
+      - record: detector:live_expected_ood_images:increase15m
+        expr: |
+          sum by (detector) (
+            (oodflow_expected_ood_images_total{mode="live"} unless oodflow_expected_ood_images_total offset 15m)
+            or increase(oodflow_expected_ood_images_total{mode="live"}[15m]))
+
       # The second condition keeps a few unlucky images on a quiet service from firing it.
       - alert: OodflowOodRateHigh
         expr: |
-          sum by (detector) (increase(oodflow_images_total{mode="live", verdict="ood"}[15m]))
-            > 5 * sum by (detector) (increase(oodflow_expected_ood_images_total{mode="live"}[15m]))
-          and sum by (detector) (increase(oodflow_images_total{mode="live", verdict="ood"}[15m])) > 20
+          detector:live_ood_images:increase15m > 5 * detector:live_expected_ood_images:increase15m
+          and detector:live_ood_images:increase15m > 20
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -22,6 +33,7 @@ groups:
       - alert: OodflowBacklog
         expr: |
           max(oodflow_waiting_images) > 500
+          or max(avg_over_time(oodflow_expected_wait_seconds[2m])) > 1
           or (max(min_over_time(oodflow_backlog_images[15m])) > 0
               and max(oodflow_backlog_images) >= max(oodflow_backlog_images offset 15m))
         for: 5m

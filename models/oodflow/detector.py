@@ -75,7 +75,9 @@ class Detector:
             seed=seed,
             alpha=alpha,
         )
-        return cls(Model.fit(Data.of(images), plan, device, progress, os.fspath(checkpoints) if checkpoints else None))
+        model = Model.fit(Data.of(images), plan, device, progress, os.fspath(checkpoints) if checkpoints else None)
+        model.forget_checkpoints()
+        return cls(model)
 
     def calibrate(self, images: Images, *, seed: int = 0, progress: Progress = silent) -> Self:
         """A detector with the same models, and reference statistics from these normal images."""

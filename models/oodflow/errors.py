@@ -23,3 +23,15 @@ class ConflictError(OodflowError):
 
 class UnavailableError(OodflowError):
     """Something that the work needs is missing here: a worker, a backbone's weights, a device."""
+
+
+class DamagedError(UnavailableError):
+    """A stored file cannot be understood. Trying again will not help."""
+
+
+class StoreError(UnavailableError):
+    """The store is full or out of reach. That is no fault of the work in hand."""
+
+
+class OutOfMemoryError(UnavailableError):
+    """The process or its GPU lacks memory. That is no fault of the image in hand."""

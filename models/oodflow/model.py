@@ -9,14 +9,15 @@ import torch
 from torch import nn
 
 from oodflow.fitting import pipeline, teaching
+from oodflow.fitting.checkpoints import Checkpoints
 from oodflow.images.data import Data
 from oodflow.plan import Aim, Plan, check_seed
 from oodflow.progress import Progress, silent
-from oodflow.runtimes.devices import choose_device
+from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.space import Space
 from oodflow.storage import probes
-from oodflow.storage.catalogue import Catalogue
+from oodflow.storage.catalogue import Catalogue, Weights
 from oodflow.storage.files import Files
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest, SpaceRecord
 from oodflow.storage.record import Record
@@ -34,21 +35,26 @@ class Model:
     lessons: Lessons
     name: str | None = None
     version: int | None = None
+    checkpoints: Checkpoints | None = None
+    """Of the fit that made it. They are needed until it is saved."""
 
     @property
     def manifest(self) -> Manifest:
         return self.record.manifest
 
     @classmethod
+    @naming_memory()
     def fit(
         cls, data: Data, plan: Plan, device: str, progress: Progress = silent, checkpoints: str | None = None
     ) -> Self:
         folder = Files(checkpoints) if checkpoints else None
-        ensemble, calibration = pipeline.fit(data, plan, choose_device(device), progress, folder)
+        ensemble, calibration, kept = pipeline.fit(data, plan, choose_device(device), progress, folder)
         preset = None if plan.spaces or plan.paper else plan.preset
         record = _record(ensemble, calibration, preset=preset, seed=plan.seed, chosen_alpha=plan.alpha)
-        return cls(ensemble, record, Lessons(calibration.traits))
+        probes.verify(record.manifest, ensemble.read(probes.frames(ensemble.view)).values, probes.UNREPEATABLE)
+        return cls(ensemble, record, Lessons(calibration.traits), checkpoints=kept)
 
+    @naming_memory()
     def calibrated(self, data: Data, seed: int, progress: Progress = silent) -> Self:
         old = self.manifest
         found = pipeline.calibrate(
@@ -59,6 +65,7 @@ class Model:
         kept = {"preset": old.preset, "chosen_alpha": old.chosen_alpha, "lessons": old.lessons}
         return type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons)
 
+    @naming_memory()
     def taught(self, fine: Data | None, defects: Data | None, aim: Aim, progress: Progress = silent) -> Self:
         old = self.manifest
         before = teaching.Pupil(self.ensemble, self.record.reference, self.lessons, old.alpha())
@@ -74,6 +81,7 @@ class Model:
         return type(self)(after.ensemble, record, after.lessons)
 
     @classmethod
+    @naming_memory()
     def load(cls, catalogue: Catalogue, detector: str, device: str) -> Self:
         """Checks that this machine reproduces the stored test scores."""
         opened, chosen = catalogue.open(detector), choose_device(device)
@@ -86,11 +94,19 @@ class Model:
         return cls(ensemble, opened.record, Lessons.from_arrays(taught), opened.name, opened.version)
 
     def save(self, catalogue: Catalogue, name: str, promote: bool = True) -> int:
+        self.version, self.name = catalogue.add(name, self.record, self.weights(), promote), name
+        self.forget_checkpoints()
+        return self.version
+
+    def weights(self) -> Weights:
         state = nn.ModuleList(self.ensemble.spaces).state_dict()
         weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
-        weights |= {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.lessons.arrays().items()}
-        self.version, self.name = catalogue.add(name, self.record, weights, promote), name
-        return self.version
+        return weights | {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.lessons.arrays().items()}
+
+    def forget_checkpoints(self) -> None:
+        if self.checkpoints:
+            self.checkpoints.forget()
+        self.checkpoints = None
 
 
 def _record(ensemble: Ensemble, calibration: pipeline.Calibration, **chosen: Any) -> Record:

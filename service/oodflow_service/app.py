@@ -18,6 +18,7 @@ from fastapi_offline import FastAPIOffline
 from oodflow.errors import InputError
 from oodflow_service import problems
 from oodflow_service.access import AccessMiddleware
+from oodflow_service.gauges import ServiceGauges
 from oodflow_service.routes import detectors, jobs, monitoring, page, score, submit
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import Parts
@@ -39,8 +40,7 @@ def create_app(parts: Parts) -> FastAPI:
         following = asyncio.create_task(parts.live.follow_workers())
         yield
         following.cancel()
-        parts.scheduler.stop()
-        await asyncio.to_thread(parts.queue.close)
+        await asyncio.to_thread(parts.queue.close, parts.drained_by)
 
     app = FastAPIOffline(
         title="oodflow",
@@ -51,7 +51,7 @@ def create_app(parts: Parts) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.parts = parts
+    app.state.parts, app.state.gauges = parts, ServiceGauges(parts)
     app.include_router(monitoring.health)
     # The dependency only puts the key into the API's description. The middleware checks it.
     keyed = [Depends(HTTPBearer(auto_error=False, description="Needed if the server has OODFLOW_API_KEY."))]
@@ -70,7 +70,7 @@ def run(settings: ServiceSettings) -> None:
     logs.configure(settings.log_format)
     sys.setswitchinterval(_SWITCH_SECONDS)
     config = uvicorn.Config(
-        create_app(Parts(settings)),
+        create_app(parts := Parts(settings)),
         log_config=None,
         access_log=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
@@ -80,7 +80,15 @@ def run(settings: ServiceSettings) -> None:
         signal.signal(number, lambda *_: None)
     gc.freeze()  # or collections over the libraries' objects would show in the slowest requests
     log.info("serving on http://%s:%d", settings.host, settings.port)
-    uvicorn.Server(config).run([listener])
+    if not settings.redis_url:
+        log.info("the drift windows start empty")
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            parts.drain()
+            await super().shutdown(sockets)
+
+    Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,63 +1,89 @@
-"""Figures that are read at each scrape. They describe the whole deployment, so every front end gives the same."""
+"""Figures that are read at each scrape."""
 
+import asyncio
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import get_args
 
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client import REGISTRY, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from oodflow.errors import OodflowError, UnavailableError
+from oodflow.errors import OodflowError
+from oodflow_service.briskly import Briskly
 from oodflow_service.state import Parts
+from oodflow_worker import metrics
 from oodflow_worker.jobs.records import JobStatus
-from oodflow_worker.settings import LANES
+from oodflow_worker.logs import Complaints
+from oodflow_worker.settings import LANES, Lane
 
 _REPLACED_SECONDS = 300
+_WORKERS = "Workers able to take tasks."
 
 log = logging.getLogger(__name__)
 
 
-class ServiceGauges(Collector):
+@dataclass
+class _Collected(Collector):
+    families: Iterable[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+class ServiceGauges:
+    """An outage is when the other figures are needed most. So each group is read apart, and left out if it fails."""
+
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
+        self._complaints = Complaints(log)
+        no_workers = _by_lane("oodflow_workers", _WORKERS, lambda _: 0)
+        groups: list[tuple[Callable[[], Iterable[Metric]], Sequence[Metric]]] = [(self._queue, [no_workers])]
+        groups += [(group, []) for group in (self._jobs, self._drift, self._forget_deleted)]
+        self._groups = [Briskly(partial(self._read, group, otherwise), otherwise) for group, otherwise in groups]
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        # An outage is when the other figures are needed most.
-        for families in (self._queue, self._jobs, self._drift):
-            try:
-                yield from families()
-            except (OodflowError, OSError) as error:
-                log.warning("some metrics are missing: %s", error)
+    async def text(self) -> bytes:
+        found = await asyncio.gather(*(group() for group in self._groups))
+        return generate_latest(REGISTRY) + generate_latest(_Collected(chain(self._live(), *found)))
 
-    def _queue(self) -> Iterator[GaugeMetricFamily]:
-        queue = self._parts.queue
-        workers = GaugeMetricFamily("oodflow_workers", "Workers able to take tasks.", labels=["lane"])
-        depth = GaugeMetricFamily("oodflow_queue_depth", "Tasks that wait for a worker.", labels=["lane"])
-        for lane in LANES:
-            try:
-                depth.add_metric([lane], queue.depth(lane))
-                workers.add_metric([lane], queue.workers(lane))
-            except UnavailableError:
-                workers.add_metric([lane], 0)
-        yield from (workers, depth)
-        yield GaugeMetricFamily(
-            "oodflow_waiting_images", "Live images held by this front end.", self._parts.live.waiting
-        )
+    def _read(self, group: Callable[[], Iterable[Metric]], otherwise: Sequence[Metric]) -> Sequence[Metric]:
+        try:
+            return list(group())
+        except (OodflowError, OSError) as error:
+            self._complaints.say(f"some metrics are missing: {error}")
+            return otherwise
 
-    def _jobs(self) -> Iterator[GaugeMetricFamily]:
+    def _forget_deleted(self) -> list[Metric]:
+        metrics.forget_deleted(self._parts.store)
+        return []
+
+    def _live(self) -> Iterator[Metric]:
+        live = self._parts.live
+        yield GaugeMetricFamily("oodflow_waiting_images", "Live images held by this front end.", live.waiting)
+        yield GaugeMetricFamily("oodflow_expected_wait_seconds", "Until all of them are taken.", live.wait_seconds)
+
+    def _queue(self) -> Iterator[Metric]:
+        yield _by_lane("oodflow_workers", _WORKERS, self._parts.queue.workers)
+        yield _by_lane("oodflow_queue_depth", "Tasks that wait for a worker.", self._parts.queue.depth)
+
+    def _jobs(self) -> Iterator[Metric]:
         jobs = self._parts.jobs
-        statuses = Counter(jobs.status(job) for job in jobs.ids())
-        states = GaugeMetricFamily("oodflow_jobs", "Stored jobs.", labels=["status"])
-        for status in get_args(JobStatus):
+        statuses, states = jobs.census(), GaugeMetricFamily("oodflow_jobs", "Stored jobs.", labels=["status"])
+        for status in (*get_args(JobStatus), "damaged"):
             states.add_metric([status], statuses[status])
         yield states
         left = sum(sum(job.chunks) - jobs.scored_images(job) for job in jobs.unfinished() if not job.makes_version)
         yield GaugeMetricFamily("oodflow_backlog_images", "Images of unfinished batches still to be scored.", left)
 
-    def _drift(self) -> Iterator[GaugeMetricFamily]:
-        store, labels = self._parts.store, ["detector", "version", "source"]
+    def _drift(self) -> Iterator[Metric]:
+        traffic, labels = self._parts.traffic, ["detector", "version", "source"]
+        since = traffic.since().timestamp()
+        yield GaugeMetricFamily("oodflow_drift_windows_start_time_seconds", "When a restart last emptied them.", since)
         drift = GaugeMetricFamily("oodflow_drift", "1 while a source's recent images have drifted.", labels=labels)
         p_value = GaugeMetricFamily("oodflow_drift_p_value", "P-value of the drift test.", labels=labels)
         count = GaugeMetricFamily("oodflow_drift_window_images", "Images in the drift test.", labels=labels)
@@ -66,12 +92,12 @@ class ServiceGauges(Collector):
             "For a signal that moved, the share of recent images beyond its cut.",
             labels=[*labels, "signal", "direction"],
         )
-        for name in store.names():
-            current = store.resolve(name)[1]
-            for version in store.versions(name):
+        for detector in traffic.detectors():
+            with suppress(OodflowError):  # deleted or damaged
+                name, version = self._parts.store.resolve(detector)
                 # A replaced version's window stands still, and would keep its alert firing.
-                within = math.inf if version == current else _REPLACED_SECONDS
-                for source, found in self._parts.traffic.by_source(f"{name}@{version}", within).items():
+                within = math.inf if version == self._parts.store.current(name) else _REPLACED_SECONDS
+                for source, found in traffic.by_source(detector, within).items():
                     values = [name, str(version), source]
                     drift.add_metric(values, found.drift)
                     p_value.add_metric(values, found.p_value)
@@ -79,3 +105,10 @@ class ServiceGauges(Collector):
                     for shift in found.moved:
                         moved.add_metric([*values, shift.signal, shift.direction], shift.share)
         yield from (drift, p_value, count, moved)
+
+
+def _by_lane(name: str, description: str, value: Callable[[Lane], int]) -> Metric:
+    family = GaugeMetricFamily(name, description, labels=["lane"])
+    for lane in LANES:
+        family.add_metric([lane], value(lane))
+    return family

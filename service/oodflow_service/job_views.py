@@ -1,16 +1,31 @@
 """A job's state, read from its files."""
 
 from datetime import timedelta
+from typing import Any
 
+from oodflow.errors import UnavailableError
 from oodflow_service.schemas import Job, JobProgress
 from oodflow_service.state import Parts
-from oodflow_worker.jobs.records import FitSummary
+from oodflow_worker.jobs.records import FitSummary, Submission
+from oodflow_worker.jobs.store import created
 
 
 def view(parts: Parts, job_id: str) -> Job:
-    jobs = parts.jobs
-    job = jobs.submission(job_id)
-    status = jobs.status(job_id) or "queued"
+    """One that cannot be read counts as failed, so that whoever follows it stops."""
+    known: dict[str, Any] = {}
+    try:
+        job = parts.jobs.submission(job_id)
+        known = {"kind": job.kind, "detector": job.detector}
+        return _readable(parts, job)
+    except UnavailableError as error:
+        when, nothing = created(job_id), JobProgress(done=0, total=0)
+        ended: dict[str, Any] = {"status": "failed", "damaged": True, "error": str(error), "finished": when}
+        return Job(id=job_id, created=when, progress=nothing, skipped=0, **ended, **known)
+
+
+def _readable(parts: Parts, job: Submission) -> Job:
+    jobs, job_id = parts.jobs, job.id
+    status = jobs.status(job_id)
     outcome = None if status in ("queued", "running") else jobs.outcome(job_id)
     total = sum(job.chunks)
     if status == "succeeded":

@@ -3,41 +3,28 @@
 import asyncio
 import math
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from itertools import groupby
+
+from starlette.requests import ClientDisconnect
 
 from oodflow.errors import UnavailableError
 from oodflow.images.limits import MEGABYTE
+from oodflow_service.backlog import Backlog, Request, Terms, Waiting
 from oodflow_service.problems import BusyError
 from oodflow_service.settings import ServiceSettings
-from oodflow_worker import logs
 from oodflow_worker.messages import Entry, Reply, Scoring, Upload
 from oodflow_worker.queues.base import TaskQueue, timed_out
 
-_TASK_IMAGES = 64
-_TASK_BYTES = 32 * MEGABYTE
 _MOST_TASKS = 64
-
-
-@dataclass(frozen=True)
-class Terms:
-    """Images may share a task if they share these."""
-
-    detector: str
-    alpha: float
-    explain: bool
-
-
-@dataclass
-class _Waiting:
-    terms: Terms
-    upload: Upload
-    request: object
-    request_id: str = field(default_factory=logs.request_id.get)
-    entry: asyncio.Future[Entry] = field(default_factory=asyncio.Future)
+_BURST_SECONDS, _BURST_WAITS = 0.25, 4
+"""Cameras on one trigger are no overload. So soon after an idle moment, a request may wait this many times as long."""
+_OVERDUE_SECONDS, _OVERDUE_PACES = 3, 4
+_MOST_OVERHEAD = 3
+"""A task that took more than so many times its work has waited for a load or a restart, which the next will not."""
 
 
 class LiveScorer:
@@ -47,15 +34,24 @@ class LiveScorer:
         self._queue = queue
         self._settings = settings
         self._threads = ThreadPoolExecutor(_MOST_TASKS)
-        self._waiting: deque[_Waiting] = deque()
-        self._lock = threading.Lock()
+        self._backlog = Backlog()
+        self._expected_ends: dict[int, float] = {}
+        self._lock = threading.RLock()
+        self._idle_at = -math.inf
         self._feeders = 0
         self._workers = 1
         self._requests = self._held_bytes = 0
 
     @property
     def waiting(self) -> int:
-        return len(self._waiting)
+        with self._lock:
+            return len(self._backlog)
+
+    @property
+    def wait_seconds(self) -> float:
+        """Until all that waits now has been taken."""
+        with self._lock:
+            return self._until_taken(self._backlog.seconds())
 
     @contextmanager
     def admitted(self) -> Iterator[Callable[[int], None]]:
@@ -78,20 +74,39 @@ class LiveScorer:
             self._requests -= 1
             self._held_bytes -= own_bytes
 
-    async def score(self, terms: Terms, uploads: list[Upload]) -> list[Entry]:
-        own = [_Waiting(terms, upload, asyncio.current_task()) for upload in uploads]
+    def require_time(self, terms: Terms, source: str | None, timeout: float | None) -> None:
+        """Refuse a request that would wait too long: longer than the usual limit, or than its caller says it will."""
         with self._lock:
-            self._waiting.extend(own)
+            wait, now = self._until_taken(self._backlog.seconds_ahead(terms, source)), time.monotonic()
+        if not self._feeders:
+            self._idle_at = now
+        most = self._settings.max_wait_seconds * (_BURST_WAITS if now - self._idle_at < _BURST_SECONDS else 1)
+        if timeout:
+            most = max(0, timeout - self._backlog.pace.of(terms))
+        if wait > most:
+            limit = "?timeout=" if timeout else "OODFLOW_MAX_WAIT_SECONDS; a patient caller can send ?timeout="
+            raise BusyError(f"the wait would be {wait:.1f} s, over {most:.3g} s ({limit})", wait - most)
+
+    async def score(self, request: Request, uploads: list[Upload], leaving: Awaitable[None]) -> list[Entry]:
+        """`leaving` ends if the caller hangs up."""
+        own, seconds = [Waiting(request, upload) for upload in uploads], request.deadline - time.monotonic()
+        with self._lock:
+            self._backlog.add(own)
         self._dispatch()
+        watch = asyncio.ensure_future(leaving)
+        watch.add_done_callback(lambda _: _deliver(own, ClientDisconnect()))
         try:
-            async with asyncio.timeout(self._settings.request_seconds):
+            async with asyncio.timeout(seconds):
                 return [await each.entry for each in own]
         except TimeoutError:
-            raise timed_out(self._settings.request_seconds) from None
+            raise timed_out(seconds) from None
         finally:
+            watch.cancel()
             for each in own:
                 if not each.entry.cancel() and not each.entry.cancelled():
                     each.entry.exception()  # or asyncio would log it for each image
+            with self._lock:
+                self._backlog.remove(request)
 
     async def follow_workers(self) -> None:
         while True:
@@ -100,11 +115,15 @@ class LiveScorer:
             except UnavailableError:
                 self._workers = 0
             self._dispatch()
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.5)
+
+    def _until_taken(self, seconds_ahead: float) -> float:
+        in_hand = sum(max(0, end - time.monotonic()) for end in self._expected_ends.values())
+        return (seconds_ahead + in_hand) / max(1, self._workers) if self._feeders >= self._most_feeders else 0
 
     def _dispatch(self) -> None:
         with self._lock:
-            if self._waiting and self._feeders < self._most_feeders:
+            if self._feeders < self._most_feeders and len(self._backlog):
                 self._feeders += 1
                 self._threads.submit(self._feed)
 
@@ -115,55 +134,65 @@ class LiveScorer:
 
     def _feed(self) -> None:
         """In a thread, so that a worker gets its next task while the event loop is busy with the last one's answers."""
-        while batch := self._next_batch():
+        while task := self._next_task():
             self._dispatch()
-            outcome: list[Entry] | Exception
+            outcome: list[Entry] | Exception | None
             try:
-                outcome = self._ask(batch)
+                outcome = self._ask(task)
             except Exception as error:
                 outcome = error
-            batch[0].entry.get_loop().call_soon_threadsafe(_deliver, batch, outcome)
+            if outcome:
+                task[0].entry.get_loop().call_soon_threadsafe(_deliver, task, outcome)
 
-    def _next_batch(self) -> list[_Waiting]:
+    def _next_task(self) -> list[Waiting]:
         """A feeder that gets none has ended."""
         # A share for each worker and one for the front end: if all travelled together, each would wait for the other.
-        most_requests = math.ceil(self._requests / (self._workers + 1))
-        batch: list[_Waiting] = []
-        others, requests, size = [], set[object](), 0
+        most_requests = max(1, math.ceil(self._requests / (self._workers + 1)))
         with self._lock:
-            while self._waiting and self._feeders <= self._most_feeders:
-                full = len(requests) >= max(1, most_requests) and self._waiting[0].request not in requests
-                if full or len(batch) == _TASK_IMAGES or size >= _TASK_BYTES:
-                    break
-                each = self._waiting.popleft()
-                if each.entry.done():
-                    continue
-                if batch and each.terms != batch[0].terms:
-                    others.append(each)
-                else:
-                    batch.append(each)
-                    requests.add(each.request)
-                    size += len(each.upload.data)
-            self._waiting.extendleft(reversed(others))
-            self._feeders -= not batch
-        return batch
+            self._expected_ends.pop(threading.get_ident(), None)
+            if task := self._backlog.take(most_requests) if self._feeders <= self._most_feeders else []:
+                expected = len(task) * self._backlog.pace.of(task[0].request.terms)
+                self._expected_ends[threading.get_ident()] = time.monotonic() + expected
+            self._feeders -= not task
+        return task
 
-    def _ask(self, batch: list[_Waiting]) -> list[Entry]:
-        terms = batch[0].terms
-        task = Scoring(
+    def _ask(self, task: list[Waiting]) -> list[Entry] | None:
+        requests, started = list(dict.fromkeys(each.request for each in task)), time.monotonic()
+        terms, seconds = requests[0].terms, max(0.001, max(each.deadline for each in requests) - started)
+        expected = len(task) * self._backlog.pace.of(terms)
+        overdue = _OVERDUE_SECONDS + _OVERDUE_PACES * expected if expected else math.inf
+        header = Scoring(
             detector=terms.detector,
             alpha=terms.alpha,
             explain=terms.explain,
             thumbnails=self._settings.gallery_size > 0,
-            seconds=self._settings.request_seconds,
-            request_ids=list(dict.fromkeys(each.request_id for each in batch)),
+            seconds=seconds,
+            overdue_seconds=min(overdue, self._settings.stall_seconds),
+            shared=len(requests) > 1,
+            request_ids=[each.id for each in requests],
         )
-        reply = self._queue.ask(task.packed([each.upload for each in batch]), self._settings.request_seconds)
-        return Reply.model_validate_json(reply).checked().entries
+        message = header.packed([each.upload for each in task])
+        if not (answer := self._queue.ask(message, seconds, lambda: not all(each.entry.done() for each in task))):
+            return None
+        reply = Reply.model_validate_json(answer).checked()
+        with self._lock:
+            if reply.send_apart:
+                self._send_apart(task)
+            elif scored := sum("error" not in entry.result for entry in reply.entries) if reply.work_seconds else 0:
+                self._backlog.pace.learn(
+                    terms, scored, min(time.monotonic() - started, _MOST_OVERHEAD * reply.work_seconds)
+                )
+        return reply.entries
+
+    def _send_apart(self, task: list[Waiting]) -> None:
+        for request, images in groupby(task, lambda each: each.request):
+            if wanted := [each for each in images if not each.entry.done()]:
+                request.alone = True
+                self._backlog.add(wanted, first=True)
 
 
-def _deliver(batch: list[_Waiting], outcome: list[Entry] | Exception) -> None:
-    for index, each in enumerate(batch):
+def _deliver(task: list[Waiting], outcome: list[Entry] | Exception) -> None:
+    for index, each in enumerate(task):
         if each.entry.done():
             continue
         if isinstance(outcome, Exception):

@@ -1,27 +1,36 @@
 """Errors of a whole request, as RFC 9457 problem documents."""
 
 import logging
+import math
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from oodflow.errors import ConflictError, InputError, LimitError, NotFoundError, OodflowError
+from oodflow_worker.logs import Complaints
 
 MEDIA_TYPE = "application/problem+json"
-_RETRY_SECONDS = "5"
+_RETRY_SECONDS = 5
+_CALLER_LEFT = 499
+"""Nobody receives it, but logs and metrics count it."""
 
-log = logging.getLogger(__name__)
+_complaints = Complaints(logging.getLogger(__name__))
 
 
 class BusyError(OodflowError):
     """The backlog is full."""
+
+    def __init__(self, message: str, seconds: float = _RETRY_SECONDS) -> None:
+        """`seconds` is how long it takes to have room again."""
+        super().__init__(message)
+        self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
 class Problem(BaseModel):
@@ -35,7 +44,7 @@ _STATUSES = ((LimitError, 413), (InputError, 422), (NotFoundError, 404), (Confli
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    retry = {"Retry-After": _RETRY_SECONDS} if status in (429, 503) else {}
+    retry = {"Retry-After": str(_RETRY_SECONDS)} if status in (429, 503) else {}
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     return JSONResponse(body.model_dump(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
@@ -48,7 +57,8 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def install(app: FastAPI) -> None:
     @app.exception_handler(OodflowError)
     async def known(_: Request, error: OodflowError) -> JSONResponse:
-        return problem(next((status for kind, status in _STATUSES if isinstance(error, kind)), 503), str(error))
+        status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
+        return problem(status, str(error), error.headers if isinstance(error, BusyError) else None)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
@@ -59,12 +69,12 @@ def install(app: FastAPI) -> None:
         return problem(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def gone(_: Request, error: ClientDisconnect) -> JSONResponse:
-        return problem(400, "the upload ended early")
+    async def gone(_: Request, error: ClientDisconnect) -> Response:
+        return Response(status_code=_CALLER_LEFT)
 
     @app.exception_handler(OSError)
     async def storage(_: Request, error: OSError) -> JSONResponse:
-        log.error("storage failed: %r", error)
+        _complaints.say(f"storage failed: {error.strerror or error}")
         return problem(503, f"the server cannot use its storage: {error.strerror or type(error).__name__}")
 
     @app.exception_handler(Exception)

@@ -6,7 +6,9 @@ import time
 from collections import deque
 from typing import Any, Protocol
 
-from oodflow_worker.queues.redis_keys import connect, reaching_redis
+from oodflow_worker.queues.redis_keys import BRISK_SECONDS, connect, reaching_redis
+
+_SINCE = "oodflow:rings-since"
 
 
 class Rings(Protocol):
@@ -20,12 +22,19 @@ class Rings(Protocol):
     def read(self, group: str, name: str) -> list[bytes]:
         """Oldest first."""
 
+    def since(self) -> float:
+        """The time at which all rings were last empty, because their keeper had just started."""
+
 
 class MemoryRings:
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
         self._rings: dict[tuple[str, str], tuple[float, deque[bytes]]] = {}
         self._lock = threading.Lock()
+        self._since = time.time()
+
+    def since(self) -> float:
+        return self._since
 
     def names(self, group: str, within: float = math.inf) -> list[str]:
         with self._lock:
@@ -53,8 +62,12 @@ class MemoryRings:
 
 class RedisRings:
     def __init__(self, url: str, idle_seconds: float) -> None:
-        self._redis: Any = connect(url)
+        self._redis: Any = connect(url, BRISK_SECONDS)
         self._idle_seconds = idle_seconds
+
+    @reaching_redis()
+    def since(self) -> float:
+        return float(self._redis.pipeline().set(_SINCE, time.time(), nx=True).get(_SINCE).execute()[1])
 
     @reaching_redis()
     def names(self, group: str, within: float = math.inf) -> list[str]:
@@ -66,6 +79,7 @@ class RedisRings:
         index, ring, idle = _index(group), _ring(group, name), int(1000 * self._idle_seconds)
         with self._redis.pipeline() as pipeline:
             pipeline.rpush(ring, *records).ltrim(ring, -keep, -1).pexpire(ring, idle)
+            pipeline.set(_SINCE, time.time(), nx=True)
             pipeline.zadd(index, {name: time.time()}).pexpire(index, idle)
             pipeline.zremrangebyscore(index, 0, time.time() - self._idle_seconds).execute()
 

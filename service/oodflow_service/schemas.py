@@ -47,7 +47,7 @@ class ScoreResponse(BaseModel):
 class DetectorSummary(BaseModel):
     name: str
     version: int = Field(description="The version described here.")
-    current_version: int
+    current_version: int | None = Field(description="None while the file that names it is damaged.")
     versions: list[int]
     created: datetime
     spaces: list[str]
@@ -59,8 +59,14 @@ class DetectorSummary(BaseModel):
     )
 
 
+class DamagedDetector(BaseModel):
+    name: str
+    error: str
+
+
 class DetectorList(BaseModel):
     detectors: list[DetectorSummary]
+    damaged: list[DamagedDetector] = Field(description="Those whose current version cannot be opened.")
 
 
 class DetectorDetail(DetectorSummary):
@@ -88,9 +94,10 @@ class JobProgress(BaseModel):
 
 class Job(BaseModel):
     id: str
-    kind: JobKind
+    kind: JobKind | None = Field(default=None, description="Missing only from a damaged job, as is `detector`.")
     status: JobStatus
-    detector: str
+    damaged: bool | None = Field(default=None, description="Its files cannot be read, and `error` says why.")
+    detector: str | None = None
     version: int | None = None
     alpha: float | None = None
     created: datetime
@@ -111,6 +118,7 @@ class DriftReport(Drift):
 
     detector: str
     version: int
+    windows_since: datetime = Field(description="When a restart last emptied the windows.")
     drifting_sources: list[str]
     sources: dict[str, Drift]
 

@@ -22,6 +22,13 @@ class ServiceSettings(TaskSettings):
     max_batch_images: PositiveInt = Field(default=5_000_000, description="The most images in a batch.")
     max_waiting_requests: PositiveInt = Field(default=512, description="The most score requests in progress.")
     max_unfinished_jobs: PositiveInt = Field(default=100, description="The most jobs queued or running.")
+    max_wait_seconds: PositiveFloat = Field(
+        default=1.5, description="A score request that would wait longer for its turn is refused at once."
+    )
+    min_upload_kbps: PositiveFloat = Field(default=8, description="A slower upload is dropped. In KB a second.")
+    chunk_images: PositiveInt = Field(
+        default=32, description="The images in each step of a batch. Workers with GPUs need about 512."
+    )
     request_seconds: PositiveFloat = Field(default=120, description="How long a score request waits for a worker.")
     retention_hours: PositiveFloat = Field(default=168, description="How long a job is kept after it ends.")
     max_sources: PositiveInt = Field(default=64, description="Sources with a drift window, for each detector version.")

@@ -1,5 +1,6 @@
 """The parts that routes work with, made once from the settings."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from fastapi import Depends, Path, Query, Request
 
 from oodflow.storage.catalogue import Catalogue, Opened
 from oodflow_service.access import require_admin
+from oodflow_service.briskly import Briskly
 from oodflow_service.grouping import Grouped
 from oodflow_service.live import LiveScorer
 from oodflow_service.rings import MemoryRings, RedisRings
@@ -35,11 +37,19 @@ class Parts:
             lambda where, entries: self.traffic.record(*where, entries)
         )
         self.queue: TaskQueue = RedisQueue(url) if url else EmbeddedQueue(settings)
+        self.live_workers = Briskly(lambda: self.queue.workers("live"), 0)
         self.live = LiveScorer(self.queue, settings)
         self.scheduler = Scheduler(self.jobs, self.queue, settings.retention_hours * _HOUR)
         self.uploading_jobs = 0
+        self.drained_by = 0.0
         # Unpacking an archive can hold a thread for minutes, so it must not share the pool of score requests.
         self.unpackers = ThreadPoolExecutor(_UNPACKERS)
+
+    def drain(self) -> None:
+        """Requests and the task in hand share one deadline."""
+        self.drained_by = time.monotonic() + self.settings.drain_seconds
+        self.scheduler.stop()
+        self.queue.drain()
 
 
 async def _parts(request: Request) -> Parts:

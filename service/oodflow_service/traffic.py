@@ -1,6 +1,8 @@
 """What the service remembers of recent score requests: drift windows and, if asked, flagged pictures."""
 
+import logging
 import math
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -15,6 +17,9 @@ from oodflow_service.settings import ServiceSettings
 from oodflow_worker.messages import Entry
 
 UNNAMED, OVERFLOW = "(unnamed)", "(other)"
+_WATCHED, _WATCH_SECONDS = "watched", 5
+
+log = logging.getLogger(__name__)
 
 
 class Traffic:
@@ -24,11 +29,28 @@ class Traffic:
         self._rings = rings
         self._settings = settings
         self._test = lru_cache(maxsize=64)(lambda detector: DriftTest(store.open(detector).record.reference))
+        self._since: float | None = None
+        self._watched_at: dict[str, float] = {}
+
+    def detectors(self) -> list[str]:
+        """Those that have had traffic lately."""
+        return self._rings.names(_WATCHED)
+
+    def since(self) -> datetime:
+        """The log tells of each loss of the windows, since it clears every drift alarm."""
+        known, self._since = self._since, (since := self._rings.since())
+        if known not in (None, since):
+            log.warning("Redis has lost the drift windows, so drift is judged afresh from now on")
+        return datetime.fromtimestamp(since, UTC)
 
     def record(self, detector: str, source: str | None, entries: list[Entry]) -> None:
         source, known = source or UNNAMED, self._rings.names(f"drift:{detector}")
         if source not in known and len(known) >= self._settings.max_sources:
             source = OVERFLOW
+        if not known or time.monotonic() - self._watched_at.get(detector, -math.inf) > _WATCH_SECONDS:
+            self._rings.add(_WATCHED, detector, [b""], 1)
+            self._watched_at[detector] = time.monotonic()
+            self.since()
         rows = self._test(detector).rows([entry.values for entry in entries if entry.values])
         self._rings.add(f"drift:{detector}", source, [row.tobytes() for row in rows], drift.HISTORY)
         flagged = [
@@ -59,6 +81,7 @@ class Traffic:
             **(worst.model_dump() | overall),
             detector=name,
             version=version,
+            windows_since=self.since(),
             drifting_sources=[source for source, found in sources.items() if found.drift],
             sources=sources,
         )

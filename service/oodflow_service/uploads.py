@@ -1,6 +1,7 @@
 """A request's files, one at a time: a raw body, or the parts of a form."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
@@ -13,6 +14,7 @@ from oodflow.images.limits import MEGABYTE
 
 FILES, MASK, FINE, DEFECT = "files", "mask", "fine", "defect"
 _RAW_NAME = "upload"
+_FIRST_SECONDS = 10
 _BINARY = {"type": "string", "format": "binary"}
 
 
@@ -78,17 +80,30 @@ async def _bounded(
 
 
 async def _pieces(request: Request) -> AsyncIterator[bytes]:
-    """A camera that loses power in mid-upload must not keep its place in the backlog."""
-    stream, patience = request.stream(), request.app.state.parts.settings.request_seconds
+    """A sender that trickles, or loses power, must not keep its place in the backlog. Each byte earns it more time."""
+    stream, settings = request.stream(), request.app.state.parts.settings
+    patience = min(_FIRST_SECONDS, settings.request_seconds)
     while True:
+        started = time.monotonic()
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(max(patience, 0)):
                 piece = await anext(stream, None)
         except TimeoutError:
-            raise HTTPException(408, f"the upload stalled for {patience:g} s (OODFLOW_REQUEST_SECONDS)") from None
+            slow = (
+                f"the upload stalled, or fell below {settings.min_upload_kbps:g} KB a second (OODFLOW_MIN_UPLOAD_KBPS)"
+            )
+            raise HTTPException(408, slow, {"Connection": "close"}) from None
         if piece is None:
             return
+        earned = len(piece) / 1024 / settings.min_upload_kbps
+        patience = min(patience - (time.monotonic() - started) + earned, settings.request_seconds)
         yield piece
+
+
+async def hanging_up(request: Request) -> None:
+    """Once the body has been read, this returns if the caller leaves."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | Sent]:
@@ -108,24 +123,27 @@ async def _form_events(
     """Each file's pieces, and then its name."""
     sent = None
     try:
-        with PushMultipartParser(
-            parse_options_header(request.headers["content-type"])[1].get("boundary", "")
-        ) as parser:
+        boundary = parse_options_header(request.headers["content-type"])[1].get("boundary", "")
+        with PushMultipartParser(boundary, header_charset="latin-1") as parser:  # which keeps every byte
             async for piece in body:
                 for event in parser.parse(piece):
                     if not isinstance(event, MultipartSegment):
                         yield bytes(event) if event else sent or Sent(FILES, _RAW_NAME)
                     elif event.name in fields:
-                        sent = Sent(event.name, event.filename or _RAW_NAME)
+                        sent = Sent(event.name, _text(event.filename or _RAW_NAME))
                     else:
                         raise InputError(
-                            f"unknown form field {event.name[:64]!r}: "
+                            f"unknown form field {_text(event.name)[:64]!r}: "
                             f"files go in {_either(fields)}, and options in the URL"
                         )
     except MultipartError as error:
         raise InputError(f"the multipart form is malformed: {error}") from error
     if sent is None:
         raise InputError(f"the form has no field called {_either(fields)}")
+
+
+def _text(header: str) -> str:
+    return header.encode("latin-1").decode(errors="backslashreplace")
 
 
 def _either(fields: tuple[str, ...]) -> str:

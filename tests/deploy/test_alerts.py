@@ -33,6 +33,14 @@ CASES = [
             'oodflow_expected_ood_images_total{detector="a",mode="live"}': counter(10, 10),
         },
     ),
+    (
+        "OodflowOodRateHigh",
+        {
+            images("ood"): ["_"] * 40 + [200] * 40,
+            'oodflow_expected_ood_images_total{detector="a",mode="live"}': ["_"] * 40 + [2] * 40,
+        },
+    ),
+    ("OodflowBacklog", {"oodflow_expected_wait_seconds": gauge(0.1, 1.4)}),
     ("OodflowBacklog", {"oodflow_waiting_images": gauge(10, 900)}),
     ("OodflowBacklog", {"oodflow_backlog_images": [9000 - 2 * each for each in counter(50, 0)][:65] + [0] * 15}),
     ("OodflowNoWorker", {'oodflow_workers{lane="live"}': gauge(2, 0)}),
@@ -57,7 +65,8 @@ CASES = [
 
 
 def test_every_alert_has_a_case():
-    assert {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]} == dict(CASES).keys()
+    rules = yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
+    assert {rule["alert"] for rule in rules if "alert" in rule} == dict(CASES).keys()
 
 
 @pytest.mark.parametrize(("alert", "series"), CASES, ids=[alert for alert, _ in CASES])

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import yaml
+from redis import Redis
 
 from support.pictures import NORMAL, encoded, noisy, scenes
 from support.processes import OODFLOW, ROOT, Cluster, eventually, free_port, program
@@ -15,10 +16,14 @@ from support.processes import OODFLOW, ROOT, Cluster, eventually, free_port, pro
 KEY = "the-key"
 
 
+def configured(*flags):
+    command = [program("docker-compose"), *flags, "config", "--format", "json"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | {"OODFLOW_API_KEY": KEY}))["services"]
+
+
 @pytest.fixture(scope="module")
 def services():
-    command = [program("docker-compose"), "--profile", "gpu", "config", "--format", "json"]
-    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | {"OODFLOW_API_KEY": KEY}))["services"]
+    return configured()
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +75,15 @@ def test_hadolint_passes():
 
 def test_ports_are_published_on_loopback_only(services):
     assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"] * 3
+
+
+def test_the_gpu_profile_replaces_the_cpu_worker(services):
+    assert set(configured("--profile", "gpu")) ^ set(services) == {"worker", "worker-gpu"}
+
+
+def test_redis_writes_nothing_to_disk(stack):
+    found = Redis.from_url(stack.local["OODFLOW_REDIS_URL"]).config_get("save", "appendonly")
+    assert found == {"save": "", "appendonly": "no"}
 
 
 def test_the_health_checks_tell_up_from_down(stack, services):

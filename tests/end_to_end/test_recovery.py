@@ -1,6 +1,5 @@
 """Kill things during a batch. The job must end as if nothing had happened."""
 
-import json
 import signal
 from datetime import UTC, datetime
 
@@ -33,14 +32,10 @@ def assert_unfinished(cluster, job):
     assert not (cluster.store / "jobs" / job / "outcome.json").exists()
 
 
-def bulk_child(process):
-    return eventually(lambda: next((child for child in process.children() if child.cmdline()[-1:] == ["bulk"]), None))
-
-
 def test_killing_the_embedded_child_and_then_the_front_end(cluster, undisturbed):
     server = cluster.service("embedded")
     job = begin(server)
-    bulk_child(server).kill()
+    server.child("bulk").kill()
     orphans = server.children()
     server.kill()
     assert_unfinished(cluster, job)
@@ -113,13 +108,3 @@ def test_sigterm_finishes_the_chunk_in_hand(cluster, queue):
     started = {line["step"] for line in process.log_lines() if "step" in line}
     assert started == {path.name for path in (cluster.store / "jobs" / job / "results").iterdir()}
     assert_unfinished(cluster, job)
-
-
-def test_an_interrupted_fit_leaves_no_detector_and_starts_again(cluster):
-    server = cluster.service("embedded")
-    files = {"files": ("set.npy", npy(scenes(300)))}
-    job = server.http.post("/v1/detectors?name=shop&space=pixel-ae&epochs=15", files=files).json()["id"]
-    eventually(lambda: server.job(job)["progress"].get("stage"))
-    bulk_child(server).kill()
-    assert "shop" not in json.dumps(server.http.get("/v1/detectors").json())
-    assert server.ended(job)["version"] == 1

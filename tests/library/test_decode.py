@@ -134,6 +134,8 @@ def test_bad_input_names_its_cause(picture, cause):
 def test_limits_are_checked_before_decoding():
     with pytest.raises(LimitError, match="128 megapixels"):
         decode(huge_png(20_000)[:200])
+    with pytest.raises(LimitError, match="250,000 pixels a side"):
+        decode(huge_png(20_000_000, 1))
     with pytest.raises(LimitError, match="1 MB"):
         decode(bytes(2**20 + 1), ImageLimits(megabytes=1))
 

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from oodflow import Detector
 from oodflow.fitting import copies, labels
-from oodflow.images.view import WHOLE
+from oodflow.images.decode import decode
 from oodflow.signals.bank import Bank
 from parts.folders import kits
 from support.pictures import encoded, folder_of, noisy, plates, scenes
@@ -24,7 +24,7 @@ def copies_of(pixels):
 
 
 def grouped(images):
-    return copies.scenes([WHOLE.frame(Image.fromarray(np.asarray(image))) for image in images])
+    return copies.scenes([decode(np.asarray(image)) for image in images])
 
 
 def test_copies_are_found_under_any_names_and_the_original_is_kept():

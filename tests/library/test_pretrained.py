@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from oodflow import Detector, OodflowError, Store
+from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.runtimes import reduced
 from support.pictures import scenes
 from support.processes import OODFLOW
@@ -36,6 +37,22 @@ def test_a_folder_is_a_backbone_and_other_weights_are_refused(tmp_path, architec
     save_backbone(architecture, tmp_path / "model", seed=1)
     with pytest.raises(OodflowError, match="not those that this detector was fitted with"):
         store.load("own")
+
+
+def test_a_processors_file_gives_the_normalisation_but_not_to_a_detector_fitted_without_it(tmp_path):
+    save_backbone("vit", tmp_path, seed=0)
+    processor = {"image_processor": {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "size": 32}}
+    (tmp_path / "processor_config.json").write_text(json.dumps(processor))
+    new = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), None)
+    old = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), new._origin.settings())
+    black = np.zeros((1, 1, 1, 3), np.uint8)
+    assert [each.inputs(black)[0, 0].item() for each in (new, old)] == pytest.approx([-2, -0.485 / 0.229])
+
+
+def test_a_model_that_masks_at_random_is_refused(tmp_path):
+    transformers.ViTMAEModel(transformers.ViTMAEConfig(**TINY, intermediate_size=8)).save_pretrained(tmp_path)
+    with pytest.raises(OodflowError, match="other features each time"):
+        Detector.fit(scenes(12), spaces=[f"hf:{tmp_path}"])
 
 
 @pytest.mark.parametrize(("precision", "error"), [("float32", 1e-6), ("bfloat16", 0.005), ("int8", 0.015)])

@@ -1,6 +1,10 @@
 import pytest
 
 from oodflow import Detector
+from oodflow.images.data import Data
+from oodflow.model import Model
+from oodflow.plan import Plan
+from oodflow.storage.catalogue import Catalogue
 from support.pictures import scenes
 
 IMAGES = scenes(120, side=8)
@@ -8,19 +12,20 @@ FAST = {"spaces": ["pixel-ae"], "epochs": 4}
 PAPER = {"spaces": ["pixels"], "recipe": "paper", "epochs": 4, "width": 8}
 
 
-@pytest.fixture(autouse=True)
-def checkpoint_every_step(monkeypatch):
-    monkeypatch.setattr("oodflow.fitting.checkpoints._CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("oodflow.fitting.checkpoints._WORTH_KEEPING_SECONDS", 0)
+def interrupt(folder, options, at, images=IMAGES):
+    """Gives the steps of that stage that were run."""
+    steps = []
 
-
-def interrupt(folder, options, at):
     def progress(stage, done, total):
+        steps.extend([done] * (stage == at))
         if (stage, done) == (at, 3):
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        Detector.fit(IMAGES, checkpoints=folder, progress=progress, **options)
+    with pytest.raises(KeyboardInterrupt), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("oodflow.fitting.checkpoints._CHECKPOINT_SECONDS", 0)
+        patch.setattr("oodflow.fitting.checkpoints._WORTH_KEEPING_SECONDS", 0)
+        Detector.fit(images, checkpoints=folder, progress=progress, **options)
+    return steps
 
 
 @pytest.mark.parametrize(
@@ -38,6 +43,20 @@ def test_a_resumed_fit_ends_as_an_undisturbed_one(tmp_path, options, stage):
 
 def test_other_images_start_afresh(tmp_path):
     interrupt(tmp_path, FAST, "pixel-ae: autoencoder")
-    reports = []
-    Detector.fit(IMAGES[1:], checkpoints=tmp_path, progress=lambda *report: reports.append(report), **FAST)
-    assert next(done for name, done, _ in reports if name == "pixel-ae: autoencoder") == 1
+    assert interrupt(tmp_path, FAST, "pixel-ae: autoencoder", IMAGES[1:]) == [1, 2, 3]
+
+
+def test_damaged_checkpoints_are_passed_over(tmp_path):
+    interrupt(tmp_path, FAST, "pixel-ae: autoencoder")
+    for path in tmp_path.glob("*/*"):
+        path.write_bytes(path.read_bytes()[:-9])
+    assert interrupt(tmp_path, FAST, "pixel-ae: autoencoder") == [1, 2, 3]
+
+
+def test_checkpoints_last_until_the_save(tmp_path, monkeypatch):
+    monkeypatch.setattr("oodflow.fitting.checkpoints._WORTH_KEEPING_SECONDS", 0)
+    store = Catalogue(tmp_path)
+    model = Model.fit(Data(IMAGES), Plan("paper", 1, 8, spaces=("pixels",)), "cpu", checkpoints=store.checkpoints)
+    assert list(tmp_path.glob("checkpoints/*/*"))
+    model.save(store, "shop")
+    assert not list(tmp_path.glob("checkpoints/*"))

@@ -12,6 +12,7 @@ from oodflow.encoders import resnet
 from oodflow.evaluation.pixels import PixelCounts
 from oodflow.fitting import presets
 from oodflow.images.frames import Frame
+from oodflow.images.upright import Upright
 from oodflow.images.view import View
 from oodflow.plan import Plan
 from oodflow.signals.bank import Bank
@@ -59,7 +60,9 @@ def test_a_distance_does_not_jump_where_the_neighbours_change():
 def test_tiles_have_no_seams(monkeypatch):
     encoder = resnet.ResNetEncoder("resnet18", torch.device("cpu"), None)
     encoder.build({"features": 384, "detailed": True})
-    frame = View(size=(336, 320), resolution=336).frame(Image.fromarray(noisy(np.full((320, 336, 3), 128), 50)))
+    frame = View(size=(336, 320), resolution=336).frame(
+        Upright.of(Image.fromarray(noisy(np.full((320, 336, 3), 128), 50)))
+    )
     whole = encoder.encode([frame]).grids[0]
     monkeypatch.setattr(resnet, "_TILE_CELLS", 11)
     torch.testing.assert_close(encoder.encode([frame]).grids[0], whole, atol=1e-5, rtol=0)
@@ -75,13 +78,13 @@ def test_tiles_have_no_seams(monkeypatch):
 )
 def test_the_detail_keeps_the_shape_up_to_the_cameras_own_size(size, asked, detail, flaw):
     view = presets.with_resolution(View(size=size), Plan(resolution=asked))
-    assert view.frame(Image.new("L", size)).detail.shape[1::-1] == detail
+    assert view.frame(Upright.of(Image.new("L", size))).detail.shape[1::-1] == detail
     assert view.smallest_flaw == flaw
 
 
 def test_a_sliver_costs_no_more_than_a_usual_image():
     view = View(size=(768, 768), resolution=384)
-    assert view.frame(Image.new("L", (2_000_000, 1))).detail.shape == (16, 1536, 3)
+    assert view.frame(Upright.of(Image.new("L", (2_000_000, 1)))).detail.shape == (16, 1536, 3)
 
 
 def test_regions_come_strongest_first_in_pixels_of_the_original():

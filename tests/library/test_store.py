@@ -1,11 +1,15 @@
 import json
+import os
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from oodflow import OodflowError, Store
+from oodflow.storage.catalogue import Catalogue
+from oodflow.storage.files import Files
 
 
 @pytest.fixture
@@ -40,6 +44,35 @@ def test_promotion_deletion_and_numbers_that_are_never_reused(store, detector):
 def test_saves_at_once_get_a_version_each(store, detector):
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(lambda _: store.save(detector, "shop"), range(6))) == [2, 3, 4, 5, 6, 7]
+
+
+def test_of_a_promotion_and_a_deletion_at_once_one_is_refused(store, detector):
+    catalogue = Catalogue(store.url)
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(40):
+            chosen, version = (catalogue.add("shop", detector._model.record, {}, promote) for promote in (True, False))
+            promotion, deletion = (pool.submit(change, f"shop@{version}") for change in (store.promote, store.delete))
+            assert [promotion.exception(), deletion.exception()].count(None) == 1
+            assert store.resolve("shop")[1] == (version if deletion.exception() else chosen)
+
+
+def test_only_old_leftovers_are_swept(store, detector, tmp_path):
+    catalogue, files = Catalogue(store.url), Files(store.url)
+    old, new = (catalogue.stage("shop", detector._model.record, {}) for _ in range(2))
+    files.write("checkpoints/old/1", b"")
+    for path in tmp_path.rglob("*"):
+        os.utime(path, (0, 0))
+    files.write("checkpoints/new/1", b"")
+    files.write(f"detectors/shop/{new}/weights.safetensors", b"")
+    catalogue.sweep()
+    assert (old, files.names("checkpoints"), files.names("detectors/shop")) == (2, ["new"], ["1", "3", "current"])
+
+
+def test_a_delete_that_an_object_store_fails_in_silence_is_an_error(monkeypatch):
+    (files := Files("memory://silent")).write("folder/file", b"")
+    monkeypatch.setattr(MemoryFileSystem, "rm", lambda *_, **__: None)
+    with pytest.raises(OSError, match="refused to delete"):
+        files.remove("folder")
 
 
 def test_a_write_that_runs_out_of_room_leaves_nothing(store, detector, tmp_path):

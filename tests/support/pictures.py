@@ -14,6 +14,8 @@ NORMAL = (PACKAGED / "samples" / "normal-sneaker.png").read_bytes()
 STRANGE = (PACKAGED / "samples" / "strange-digit.png").read_bytes()
 CRASHING = NORMAL + b"CRASH"
 HANGING = NORMAL + b"HANG"
+SLOW = NORMAL + b"SLOW"
+GREEDY = NORMAL + b"GREEDY"
 
 
 def scenes(count, seed=0, side=32):
@@ -76,15 +78,15 @@ def folder_of(path, images):
     return path
 
 
-def huge_png(side):
+def huge_png(side, height=None, colour=False):
     """A whole, valid, black picture, written without ever being in memory."""
 
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    packer, row = zlib.compressobj(1), bytes(1 + side // 8)
-    pixels = b"".join(packer.compress(row) for _ in range(side)) + packer.flush()
-    header = struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
+    packer, row, height = zlib.compressobj(1), bytes(1 + (4 * side if colour else -(-side // 8))), height or side
+    pixels = b"".join(packer.compress(row) for _ in range(height)) + packer.flush()
+    header = struct.pack(">IIBBBBB", side, height, *((8, 6) if colour else (1, 0)), 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
 
 

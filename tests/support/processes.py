@@ -55,6 +55,13 @@ class Process:
     def children(self):
         return psutil.Process(self.popen.pid).children(recursive=True)
 
+    def child(self, lane):
+        def is_it(child):
+            with suppress(psutil.Error):
+                return child.cmdline()[-1:] == [lane]
+
+        return eventually(lambda: next(filter(is_it, self.children()), None))
+
     def kill(self):
         self.popen.kill()
         self.popen.wait()
@@ -80,6 +87,12 @@ class Server(Process):
 
     def submit(self, files, detector="demo", **options):
         return self.http.post(f"/v1/detectors/{detector}/jobs", files=[("files", f) for f in files.items()], **options)
+
+    def metric(self, start):
+        """The sum of the samples whose lines start so."""
+        return sum(
+            float(line.split()[-1]) for line in self.http.get("/metrics").text.splitlines() if line.startswith(start)
+        )
 
     def job(self, job):
         return self.http.get(f"/v1/jobs/{job}").json()
@@ -116,12 +129,11 @@ class Cluster:
         self._processes.append(process)
         return process
 
-    def redis(self):
+    def redis(self, *flags, name="redis-server"):
         """Later front ends and workers use it."""
         port = free_port()
-        process = self.run(
-            program("redis-server"), "--port", port, "--bind", "127.0.0.1", "--save", "", cwd=self.folder
-        )
+        process = self.run(program(name), "--port", port, "--bind", "127.0.0.1", "--save", "", *flags, cwd=self.folder)
+        process.port = port
         process.client = redis.Redis(port=port)
         eventually(process.client.ping)
         self.env["OODFLOW_REDIS_URL"] = f"redis://127.0.0.1:{port}/0"

@@ -1,5 +1,6 @@
 import errno
 import os
+import threading
 
 import pytest
 
@@ -23,7 +24,7 @@ def jobs(tmp_path):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "_PAUSE_SECONDS", 0)
-    runner = Runner(TaskSettings(store=str(tmp_path)), "bulk")
+    runner = Runner(TaskSettings(store=str(tmp_path)), "bulk", threading.Event())
     yield lambda job: runner.run(JobTask(job=job, step="0").model_dump_json().encode())
     runner.supervisor.stop()
 
@@ -44,7 +45,7 @@ def test_a_full_disk_postpones_a_chunk_however_long_it_lasts(jobs, run, monkeypa
         for _ in range(12):
             run(job)
     run(job)
-    assert [entry.result["ood"] for entries in jobs.results(job) for entry in entries] == [False]
+    assert [entry.result["ood"] for entries in jobs.results(jobs.submission(job)) for entry in entries] == [False]
 
 
 def test_a_detector_that_cannot_load_fails_its_job_only_in_time(jobs, run, monkeypatch, tmp_path):

@@ -1,11 +1,13 @@
 """The process that holds a lane's models. It alone decodes images and loads torch, so it alone can crash on them."""
 
+import gc
 import os
 import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
 
+from oodflow.images.limits import lift_pillows_limit
 from oodflow_worker import logs
 from oodflow_worker.settings import TaskSettings
 
@@ -22,9 +24,13 @@ def main(descriptor: int, lane: str) -> None:
     connection = Connection(descriptor)
     settings = TaskSettings.model_validate_json(connection.recv_bytes())
     logs.configure(settings.log_format)
+    lift_pillows_limit()
 
+    gc.disable()  # collections would take a fifth of the import
     from oodflow_worker.engine import Engine  # after the change of priority, since loading torch takes seconds
 
+    gc.freeze()
+    gc.enable()
     Engine(settings, connection).serve()
 
 

@@ -10,22 +10,23 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from oodflow.errors import InputError, LimitError, OodflowError, UnavailableError
+from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, StoreError, UnavailableError
 from oodflow.images.data import Data
 from oodflow.images.items import Item
 from oodflow.images.thumbnails import thumbnail_url
 from oodflow.model import Model
 from oodflow.plan import Aim
-from oodflow.runtimes.devices import choose_device
+from oodflow.runtimes import allowance
+from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
 from oodflow.storage.catalogue import Catalogue
 from oodflow_worker.jobs.records import FitOptions, TeachOptions
 from oodflow_worker.jobs.store import JobStore
-from oodflow_worker.messages import Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, unpack
+from oodflow_worker.messages import LOAD, Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, header_of
 from oodflow_worker.settings import TaskSettings
 from oodflow_worker.supervisor import LOADING
 
-_LOADED_DETECTORS = 8
+_MOST_LOADED, _BYTES_A_DETECTOR = 8, 2**30
 _TICK_SECONDS = 0.25
 _REFUSAL_SECONDS = 30
 
@@ -36,7 +37,7 @@ class Engine:
         self._connection = connection
         self._store = Catalogue(settings.store)
         self._jobs = JobStore(settings.store)
-        self._detector = lru_cache(maxsize=_LOADED_DETECTORS)(self._load)
+        self._detector = lru_cache(max(1, min(_MOST_LOADED, allowance.memory_bytes() // _BYTES_A_DETECTOR)))(self._load)
         self._refused: dict[str, tuple[float, str]] = {}
         self._seconds: dict[str, float] = defaultdict(float)
         self._last_report = self._last_tick = 0.0
@@ -57,15 +58,24 @@ class Engine:
             reply.gpu_bytes = torch.cuda.memory_reserved(device) if device.type == "cuda" else None
         except OodflowError as error:
             reply = Reply(problem=Problem.of(error))
+        if reply.problem and isinstance(reply.problem.error(), OutOfMemoryError):
+            self._free_memory()
         self._send(reply)
 
+    def _free_memory(self) -> None:
+        self._detector.cache_clear()
+        gc.unfreeze()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    @naming_memory()
     def _run(self, message: bytes) -> Reply:
         try:
-            if unpack(Kind, message)[0].kind == "fit":
-                return self._fit(unpack(Fitting, message)[0])
+            if header_of(Kind, message).kind == "fit":
+                return self._fit(header_of(Fitting, message))
             return self._score(*Scoring.unpacked(message))
         except OSError as error:
-            raise UnavailableError(f"the worker cannot use the store: {error.strerror or error}") from error
+            raise StoreError(f"the worker cannot use the store: {error.strerror or error}") from error
 
     def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
         scorer = Scorer(self._detector(task.detector), task.alpha, task.explain, self._progress)
@@ -74,16 +84,18 @@ class Engine:
 
     def _fit(self, task: Fitting) -> Reply:
         job = self._jobs.submission(task.job)
-        uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job.id, index))
+        uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job, index))
         if job.teach:
-            name, promote, model = job.teach.name, job.teach.promote, self._taught(job.pinned, job.teach, uploads)
+            model = self._taught(job.pinned, job.teach, uploads)
         else:
             options = job.fit or FitOptions()
             data, plan = self._data(uploads, job.skipped), options.plan(self._jobs.mask(job.id))
-            name, promote = job.detector, options.promote
-            model = Model.fit(data, plan, self._settings.device, self._progress, self._store.checkpoints)
+            model = Model.fit(data, plan, self._settings.device, self._progress, self._jobs.checkpoints(job.id))
         self._jobs.require_unfinished(job.id)
-        return Reply(version=model.save(self._store, name, promote))
+        version = self._store.stage(job.new_name, model.record, model.weights())
+        if not self._jobs.keep_version(job.id, version):  # a worker that was taken for dead has done the same
+            self._store.discard(job.new_name, version)
+        return Reply()
 
     def _taught(self, detector: str, options: TeachOptions, uploads: Iterable[Upload]) -> Model:
         groups: tuple[list[Upload], list[Upload]] = ([], [])
@@ -99,6 +111,8 @@ class Engine:
         self._send(Reply(tick=Tick(stage=LOADING)))
         try:
             loaded = Model.load(self._store, detector, self._settings.device)
+        except OutOfMemoryError:
+            raise
         except UnavailableError as error:  # remembered, or every request for it would hold up the lane
             self._refused[detector] = time.monotonic() + _REFUSAL_SECONDS, str(error)
             raise
@@ -107,15 +121,13 @@ class Engine:
         gc.collect()
         gc.freeze()
         self._last_tick = 0  # the next report must go out, to end the patience that loading is given
-        self._progress("load", 0, 0)
+        self._progress(LOAD, 0, 0)
         return loaded
 
     def _data(self, uploads: Iterable[Upload], skipped: int = 0) -> Data:
-        def refusal(error: str) -> InputError:
-            return LimitError(error) if error == self._settings.image_limits.too_many_bytes else InputError(error)
-
         def items() -> Iterator[Item]:
-            for name, data, error in uploads:
+            for name, data, error, too_large in uploads:
+                refusal = LimitError if too_large else InputError
                 yield Item.broken(name, refusal(error)) if error else Item.holding(name, data)
 
         return Data(items(), self._settings.image_limits, skipped)

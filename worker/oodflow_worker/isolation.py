@@ -4,42 +4,48 @@ import math
 import time
 from collections.abc import Callable
 
-from oodflow.errors import UnavailableError
+from oodflow.errors import OutOfMemoryError, UnavailableError
 from oodflow_worker import metrics
-from oodflow_worker.messages import Entry, Scoring, Upload
-from oodflow_worker.supervisor import Crash, Supervisor
+from oodflow_worker.messages import Entry, Reply, Scoring, Upload
+from oodflow_worker.supervisor import Crash, Hang, Starved, Supervisor
 
 _TRIES_ALONE = {"live": 1, "bulk": 2}
-"""Other requests wait behind a live one."""
+"""A caller waits for a live one."""
 
 
-def score(supervisor: Supervisor, task: Scoring, uploads: list[Upload]) -> list[Entry]:
+def score(supervisor: Supervisor, task: Scoring, uploads: list[Upload]) -> Reply:
     """Try all the images together, and after a crash each alone."""
 
     deadline = time.monotonic() + (task.seconds or math.inf)
 
-    def attempt(images: list[Upload]) -> list[Entry]:
+    def attempt(images: list[Upload], patience: float | None = None) -> Reply:
         if time.monotonic() > deadline:
             raise UnavailableError("images that hang the worker used up the request's time")
-        reply = supervisor.call(task.packed(images)).checked()
+        try:
+            reply = supervisor.call(task.packed(images), patience=patience or 0).checked()
+        except OutOfMemoryError as error:
+            raise Starved from error
         metrics.observe_task(supervisor.lane, reply)
-        return reply.entries
+        return reply
 
     try:
-        return attempt(uploads)
-    except Crash:
-        pass
+        return attempt(uploads, task.overdue_seconds if task.shared else None)
+    except Crash as crash:
+        if task.shared and isinstance(crash, Hang):
+            return Reply(send_apart=True)
     try:
         attempt([])
     except Crash as crash:
         raise UnavailableError(f"the worker {crash} while loading {task.detector}; its log has the cause") from crash
-    return [_alone(attempt, upload, _TRIES_ALONE[supervisor.lane]) for upload in uploads]
+    return Reply(entries=[_alone(attempt, upload, _TRIES_ALONE[supervisor.lane]) for upload in uploads])
 
 
-def _alone(attempt: Callable[[list[Upload]], list[Entry]], upload: Upload, tries: int) -> Entry:
+def _alone(attempt: Callable[[list[Upload]], Reply], upload: Upload, tries: int) -> Entry:
     for _ in range(tries):
         try:
-            return attempt([upload])[0]
+            return attempt([upload]).entries[0]
         except Crash as crash:
-            cause = str(crash)
-    return Entry.failed(upload.name, f"the worker {cause} on this image, each of {tries + 1} times")
+            last = crash
+    if isinstance(last, Starved):
+        return Entry.failed(upload.name, f"the worker {last}. The image may be sound: allow the worker more", True)
+    return Entry.failed(upload.name, f"the worker {last} on this image, each of {tries + 1} times")

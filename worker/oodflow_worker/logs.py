@@ -2,11 +2,27 @@
 
 import logging
 import sys
+import time
 from contextvars import ContextVar
 
 from pythonjsonlogger.json import JsonFormatter
 
 request_id: ContextVar[str] = ContextVar("request_id", default="-")
+_QUIET_SECONDS = 300
+
+
+class Complaints:
+    """For a fault that lasts: each message is logged once in five minutes."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log, self._said = log, dict[str, float]()
+
+    def say(self, message: str) -> None:
+        now = time.monotonic()
+        self._said = {each: when for each, when in self._said.copy().items() if now - when < _QUIET_SECONDS}
+        if message not in self._said:
+            self._said[message] = now
+            self._log.warning("%s", message)
 
 
 def configure(log_format: str) -> None:

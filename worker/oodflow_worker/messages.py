@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, Field
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from oodflow import errors
 from oodflow.errors import OodflowError
 
+LOAD = "load"
 _SIZE = struct.Struct("<Q")
 _Header = TypeVar("_Header", bound=BaseModel)
 
@@ -20,6 +21,8 @@ class Upload(NamedTuple):
     name: str
     data: bytes = b""
     error: str | None = None
+    too_large: bool = False
+    """Whether the error is that of a limit."""
 
 
 class Images(BaseModel):
@@ -27,11 +30,13 @@ class Images(BaseModel):
 
     names: list[str] = []
     errors: dict[int, str] = {}
+    too_large: list[int] = []
 
     def packed(self, uploads: Sequence[Upload]) -> bytes:
         listed = {
             "names": [upload.name for upload in uploads],
             "errors": {index: upload.error for index, upload in enumerate(uploads) if upload.error},
+            "too_large": [index for index, upload in enumerate(uploads) if upload.too_large],
         }
         return pack(self.model_copy(update=listed), [upload.data for upload in uploads])
 
@@ -39,7 +44,9 @@ class Images(BaseModel):
     def unpacked(cls, message: bytes) -> tuple[Self, list[Upload]]:
         header, files = unpack(cls, message)
         pairs = enumerate(zip(header.names, files, strict=True))
-        return header, [Upload(name, data, header.errors.get(index)) for index, (name, data) in pairs]
+        return header, [
+            Upload(name, data, header.errors.get(index), index in header.too_large) for index, (name, data) in pairs
+        ]
 
 
 class Scoring(Images):
@@ -52,6 +59,10 @@ class Scoring(Images):
     """Whether flagged images come back with a small picture."""
     seconds: float | None = None
     """After this long nobody waits for the answer."""
+    overdue_seconds: float | None = None
+    """After a silence this long, other requests stop waiting for it."""
+    shared: bool = False
+    """Whether its images are of several requests."""
     request_ids: list[str] = []
     sent: float = Field(default_factory=time.time)
 
@@ -95,11 +106,12 @@ class Entry(BaseModel):
     result: dict[str, Any]
     values: dict[str, float] = {}
     too_large: bool = False
+    out_of_memory: bool = False
     thumbnail: str | None = None
 
     @classmethod
-    def failed(cls, name: str, error: str) -> Self:
-        return cls(result={"filename": name, "error": error})
+    def failed(cls, name: str, error: str, out_of_memory: bool = False) -> Self:
+        return cls(result={"filename": name, "error": error}, out_of_memory=out_of_memory)
 
 
 class Tick(BaseModel):
@@ -114,9 +126,14 @@ class Reply(BaseModel):
     tick: Tick | None = None
     problem: Problem | None = None
     entries: list[Entry] = []
-    version: int | None = None
+    send_apart: bool = False
+    """A shared task hung, so each of its requests must come again by itself."""
     stage_seconds: dict[str, float] = {}
     gpu_bytes: int | None = None
+
+    @property
+    def work_seconds(self) -> float:
+        return sum(seconds for stage, seconds in self.stage_seconds.items() if stage != LOAD)
 
     def checked(self) -> Self:
         if self.problem:
@@ -130,12 +147,22 @@ def pack(header: BaseModel, files: Sequence[bytes] = ()) -> bytes:
 
 
 def unpack(kind: type[_Header], message: bytes) -> tuple[_Header, list[bytes]]:
-    parts, position = [], 0
+    """Raises `ValueError` if the message is damaged."""
+    return header_of(kind, message), list(_parts(message))[1:]
+
+
+def header_of(kind: type[_Header], message: bytes) -> _Header:
+    return kind.model_validate_json(next(_parts(message), b""))
+
+
+def _parts(message: bytes) -> Iterator[bytes]:
+    position = 0
     while position < len(message):
         start = position + _SIZE.size
-        position = start + _SIZE.unpack_from(message, position)[0]
-        parts.append(message[start:position])
-    return kind.model_validate_json(parts[0]), parts[1:]
+        position = start + (_SIZE.unpack_from(message, position)[0] if start <= len(message) else 0)
+        if position > len(message):
+            raise ValueError("it is cut short")
+        yield message[start:position]
 
 
 class Kind(BaseModel):

@@ -4,6 +4,7 @@ from collections import Counter as Tally
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
+from oodflow.storage.catalogue import Catalogue
 from oodflow.storage.manifest import Manifest
 from oodflow_worker.messages import Entry, Reply
 
@@ -42,6 +43,7 @@ BATCH_SIZE = Histogram(
 )
 CRASHES = Counter("oodflow_worker_crashes", "Child processes that died or hung during a task.", ["lane"])
 GPU_MEMORY = Gauge("oodflow_gpu_memory_bytes", "GPU memory that a lane holds.", ["lane"])
+_counted: set[str] = set()
 
 
 def observe_images(detector: str, mode: str, manifest: Manifest, entries: list[Entry]) -> None:
@@ -60,6 +62,16 @@ def observe_images(detector: str, mode: str, manifest: Manifest, entries: list[E
     for verdict in _VERDICTS:
         IMAGES.labels(detector, mode, verdict).inc(verdicts[verdict])
     EXPECTED_OOD.labels(detector, mode).inc(alpha * (len(entries) - verdicts["error"]))
+    _counted.add(detector)
+
+
+def forget_deleted(store: Catalogue) -> None:
+    """Drop the series of detectors that are gone, whoever deleted them."""
+    for detector in _counted.copy():
+        if not store.versions(detector):
+            _counted.discard(detector)
+            for metric in (IMAGES, EXPECTED_OOD, P_VALUES, SCORES, PERCENTILES):
+                metric.remove_by_labels({"detector": detector})
 
 
 def observe_task(lane: str, reply: Reply) -> None:

@@ -1,6 +1,8 @@
 """The task code. Both queues hand their messages to it."""
 
 import logging
+import math
+import threading
 import time
 
 from oodflow.errors import OodflowError
@@ -10,20 +12,52 @@ from oodflow_worker.messages import JobTask, Problem, Reply, Scoring
 from oodflow_worker.settings import Lane, TaskSettings
 from oodflow_worker.supervisor import Supervisor
 
+_STANDBYS = 2
+_STANDBY_KEPT_SECONDS = 60
+
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, settings: TaskSettings, lane: Lane) -> None:
+    def __init__(
+        self, settings: TaskSettings, lane: Lane, stopping: threading.Event, relieves: "Runner | None" = None
+    ) -> None:
+        """One that `relieves` another is a standby. It has a child, and takes tasks, only while that one is stuck."""
         self.lane = lane
         self.supervisor = Supervisor(settings, lane)
-        self._steps = JobSteps(settings.store, self.supervisor)
+        self._steps = JobSteps(settings.store, self.supervisor, stopping)
+        self._relieves, self._needed_at = relieves, -math.inf
+        self._overdue_seconds, self._stuck = math.inf, False
         metrics.CRASHES.labels(lane)
 
-    def warm_up(self) -> None:
-        """Raise if score requests could not be served. The bulk child waits for its first task, to save memory."""
+    @classmethod
+    def crew(cls, settings: TaskSettings, lane: Lane, stopping: threading.Event) -> list["Runner"]:
+        runners = [cls(settings, lane, stopping)]
+        for _ in range(_STANDBYS if lane == "live" else 0):
+            runners.append(cls(settings, lane, stopping, runners[-1]))
+        return runners
+
+    @property
+    def stuck(self) -> bool:
+        """From the moment that its task is overdue, until that task ends."""
+        self._stuck = self._overdue_seconds < math.inf and (
+            self._stuck or self.supervisor.silent_seconds > self._overdue_seconds
+        )
+        return self._stuck
+
+    def report_for_duty(self) -> bool:
+        """Tell whether to take a task now. Raises if score requests could not be served.
+
+        The bulk child waits for its first task, to save memory.
+        """
+        if self._relieves and not self._relieves.stuck:
+            if time.monotonic() - self._needed_at > _STANDBY_KEPT_SECONDS:
+                self.supervisor.retire()
+            return False
+        self._needed_at = time.monotonic()
         if self.lane == "live":
             self.supervisor.start()
+        return True
 
     def run(self, message: bytes) -> bytes:
         """Never raises. A live task's reply is returned; a bulk task leaves its outcome in the store."""
@@ -35,12 +69,14 @@ class Runner:
         except Exception as error:
             log.exception("a %s task failed", self.lane)
             reply = Reply(problem=Problem(kind="UnavailableError", message=f"the worker failed: {error}"))
+        self._overdue_seconds, self._stuck = math.inf, False
         return reply.model_dump_json(exclude_defaults=True).encode()
 
     def _score(self, message: bytes) -> Reply:
         task, uploads = Scoring.unpacked(message)
         self._begin(",".join(task.request_ids), task.sent)
-        return Reply(entries=isolation.score(self.supervisor, task, uploads))
+        self._overdue_seconds, self._stuck = task.overdue_seconds or math.inf, False
+        return isolation.score(self.supervisor, task, uploads)
 
     def _step(self, message: bytes) -> Reply:
         task = JobTask.model_validate_json(message)
@@ -51,3 +87,14 @@ class Runner:
     def _begin(self, request_id: str, sent: float) -> None:
         logs.request_id.set(request_id)
         metrics.QUEUE_WAIT.labels(self.lane).observe(max(0, time.time() - sent))
+
+
+def finish(threads: list[threading.Thread], runners: list[Runner], deadline: float) -> None:
+    """Give the tasks in hand until the deadline. Those cut off then get a moment to record that it was no failure."""
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    for runner in runners:
+        runner.supervisor.stop()
+    deadline = time.monotonic() + 2
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))

@@ -1,15 +1,24 @@
 """One lane's child process: started on demand, watched, and replaced when it dies or hangs."""
 
 import logging
+import math
 import os
+import signal
+import socket
+import struct
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
+import psutil
+
 from oodflow.errors import UnavailableError
+from oodflow.runtimes import allowance
 from oodflow_worker import metrics
 from oodflow_worker.messages import Reply, Tick
 from oodflow_worker.settings import Lane, TaskSettings
@@ -17,6 +26,7 @@ from oodflow_worker.settings import Lane, TaskSettings
 LOADING = "loading"
 LONG_PATIENCE = 900.0
 """Seconds of silence allowed where a backbone may be downloading."""
+_LOOK_SECONDS = 0.5
 _SPINS = {"live": "3000", "bulk": "0"}
 """A thread that spins takes a core from the other lane. Live ones spin just long enough to bridge a frame's steps."""
 
@@ -27,12 +37,27 @@ class Crash(Exception):
     """The child died or hung while it had a task."""
 
 
+class Hang(Crash):
+    """It was silent for too long."""
+
+
+class Starved(Crash):
+    """It ran out of memory."""
+
+    def __init__(self) -> None:
+        super().__init__("ran out of memory")
+
+
+class _Gone(Exception):
+    """The pipe has closed."""
+
+
 class Stopped(UnavailableError):
     """The worker is shutting down. The task is nobody's fault, and another worker may run it."""
 
 
 class Supervisor:
-    """Takes one caller at a time; only `stop` may come from another thread."""
+    """Takes one caller at a time; only `stop` and `silent_seconds` may come from another thread."""
 
     def __init__(self, settings: TaskSettings, lane: Lane) -> None:
         self.lane = lane
@@ -41,6 +66,12 @@ class Supervisor:
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._lock = threading.Lock()
         self._stopped = False
+        self._heard: float | None = None
+
+    @property
+    def silent_seconds(self) -> float:
+        """Since the child last reported on the task in hand. Starting and loading do not count."""
+        return 0 if (heard := self._heard) is None else time.monotonic() - heard
 
     def start(self) -> Connection:
         """Make sure that a child is ready, or raise the reason why none can be."""
@@ -48,8 +79,11 @@ class Supervisor:
             if self._stopped:
                 raise Stopped("the worker is shutting down")
             if self._child and self._child[0].poll() is None:
-                return self._child[1]
+                if not _is_frozen(self._child[0]):
+                    return self._child[1]
+                self._count("was frozen")
             self._discard()
+            self._earlier_kills = allowance.memory_kills()
             try:
                 self._child = _, connection = self._spawn()
             except OSError as error:
@@ -59,14 +93,18 @@ class Supervisor:
         except Crash as crash:
             raise UnavailableError(f"the worker's {self.lane} process cannot start: it {crash}") from crash
         if greeting.problem:
-            with self._lock:
-                self._discard()
+            self.retire()
             raise greeting.problem.error()
         return connection
 
     def call(self, message: bytes, on_tick: Callable[[Tick], None] = lambda _: None, patience: float = 0) -> Reply:
         """Have the child do a task. If `on_tick` raises, the task is abandoned."""
         return self._exchange(self.start(), message, on_tick, patience or self._patience)
+
+    def retire(self) -> None:
+        """Free the child's memory. The next task starts another."""
+        with self._lock:
+            self._discard()
 
     def stop(self) -> None:
         with self._lock:
@@ -79,31 +117,42 @@ class Supervisor:
         ours, theirs = Pipe()
         environment = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": _SPINS[self.lane], **os.environ}
         command = [sys.executable, "-P", "-m", "oodflow_worker.child", str(theirs.fileno()), self.lane]
+        with socket.socket(fileno=os.dup(ours.fileno())) as end:  # or a frozen child would block a large send for ever
+            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+                end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(max(10, self._patience)), 0))
         with theirs:
             return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], env=environment), ours
 
     def _exchange(
         self, connection: Connection, message: bytes, on_tick: Callable[[Tick], None], patience: float
     ) -> Reply:
-        wait = patience
+        assert self._child
+        process, wait = self._child[0], patience
         try:
             _talk(connection.send_bytes, message)
-            while connection.poll(wait):
-                reply = Reply.model_validate_json(_talk(connection.recv_bytes))
+            while True:
+                self._heard = time.monotonic() if wait < LONG_PATIENCE else None
+                reply = Reply.model_validate_json(_receive(connection, process, wait))
                 if reply.tick is None:
                     return reply
                 wait = LONG_PATIENCE if reply.tick.stage == LOADING else patience
                 on_tick(reply.tick)
-            raise Crash(f"made no progress for {wait:g} s")
-        except BaseException as error:
-            with self._lock:
-                self._discard()
-            if isinstance(error, Crash) and self._stopped:
+        except (_Gone, Crash) as error:
+            crash = error if isinstance(error, Crash) else _cause_of_death(process, self._earlier_kills)
+            self.retire()
+            if self._stopped:
                 raise Stopped("the worker is shutting down") from None
-            if isinstance(error, Crash):
-                log.warning("the %s process %s", self.lane, error)
-                metrics.CRASHES.labels(self.lane).inc()
+            self._count(str(crash))
+            raise crash from None
+        except BaseException:
+            self.retire()
             raise
+        finally:
+            self._heard = None
+
+    def _count(self, fate: str) -> None:
+        log.warning("the %s process %s", self.lane, fate)
+        metrics.CRASHES.labels(self.lane).inc()
 
     def _discard(self) -> None:
         if self._child:
@@ -114,8 +163,35 @@ class Supervisor:
             self._child = None
 
 
+def _receive(connection: Connection, process: subprocess.Popen[bytes], patience: float) -> bytes:
+    """Counted in looks and not by the clock, so that a pause of the whole worker is not held against the child."""
+    for _ in range(math.ceil(patience / _LOOK_SECONDS)):
+        if connection.poll(_LOOK_SECONDS):
+            return _talk(connection.recv_bytes)
+        if _is_frozen(process):
+            raise Crash("was frozen")
+    raise Hang(f"made no progress for {patience:g} s")
+
+
 def _talk(operation: Callable[..., bytes | None], *arguments: bytes) -> bytes:
     try:
         return operation(*arguments) or b""
     except (EOFError, OSError):
-        raise Crash("crashed") from None
+        raise _Gone from None
+
+
+def _is_frozen(process: subprocess.Popen[bytes]) -> bool:
+    """It is looked at twice, since a child that was paused with its parent may wake a moment later."""
+    with suppress(psutil.NoSuchProcess):
+        if (child := psutil.Process(process.pid)).status() == psutil.STATUS_STOPPED:
+            time.sleep(_LOOK_SECONDS)
+            return bool(child.status() == psutil.STATUS_STOPPED)
+    return False
+
+
+def _cause_of_death(process: subprocess.Popen[bytes], earlier_kills: int) -> Crash:
+    with suppress(subprocess.TimeoutExpired):
+        if process.wait(1) == -signal.SIGKILL:
+            killed = Crash("crashed (by SIGKILL, which often means too little memory)")
+            return Starved() if allowance.memory_kills() > earlier_kills else killed
+    return Crash("crashed")

@@ -4,15 +4,19 @@ import logging
 import signal
 import threading
 import time
+from contextlib import suppress
 
 from prometheus_client import start_http_server
 
 from oodflow.errors import InputError
-from oodflow_worker import logs
+from oodflow.storage.catalogue import Catalogue
+from oodflow_worker import logs, metrics
 from oodflow_worker.queues import redis_keys
 from oodflow_worker.queues.rq_consumer import Consumer
-from oodflow_worker.runner import Runner
+from oodflow_worker.runner import Runner, finish
 from oodflow_worker.settings import LANES, WorkerSettings
+
+_FORGET_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +24,7 @@ log = logging.getLogger(__name__)
 def run(settings: WorkerSettings) -> None:
     if not settings.redis_url:
         raise InputError("a worker needs --redis-url; without Redis, oodflow serve runs a worker of its own")
-    with redis_keys.reaching_redis():
-        redis_keys.connect(settings.redis_url).ping()
+    redis_keys.check_server(settings.redis_url)
     logs.configure(settings.log_format)
     if settings.metrics_port:
         _serve_metrics(settings.metrics_host, settings.metrics_port)
@@ -29,28 +32,28 @@ def run(settings: WorkerSettings) -> None:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    runners = [Runner(settings, lane) for lane in LANES if settings.lane in (None, lane)]
-    try:
-        for runner in runners:
-            runner.warm_up()
-        _consume(settings.redis_url, runners, stopping, settings.drain_seconds)
-    finally:
-        for runner in runners:
-            runner.supervisor.stop()
-
-
-def _consume(redis_url: str, runners: list[Runner], stopping: threading.Event, drain_seconds: float) -> None:
-    threads = [threading.Thread(target=Consumer(redis_url, runner, stopping).work, daemon=True) for runner in runners]
+    lanes = [lane for lane in LANES if settings.lane in (None, lane)]
+    runners = [runner for lane in lanes for runner in Runner.crew(settings, lane, stopping)]
+    consumers = (Consumer(settings.redis_url, runner, stopping) for runner in runners)
+    threads = [threading.Thread(target=consumer.work, daemon=True) for consumer in consumers]
+    for runner in runners:
+        runner.report_for_duty()
     for thread in threads:
         thread.start()
-    log.info("worker ready: %s", ", ".join(runner.lane for runner in runners))
+    threading.Thread(target=_keep_forgetting, args=[Catalogue(settings.store)], daemon=True).start()
+    log.info("worker ready: %s", ", ".join(lanes))
     # Polled, since a handler that sets an event can deadlock a main thread that waits on it.
     while not stopping.is_set():
         time.sleep(0.1)
     log.info("draining")
-    deadline = time.monotonic() + drain_seconds
-    for thread in threads:
-        thread.join(max(0, deadline - time.monotonic()))
+    finish(threads, runners, time.monotonic() + settings.drain_seconds)
+
+
+def _keep_forgetting(store: Catalogue) -> None:
+    while True:
+        with suppress(OSError):
+            metrics.forget_deleted(store)
+        time.sleep(_FORGET_SECONDS)
 
 
 def _serve_metrics(host: str, port: int) -> None:

@@ -11,7 +11,8 @@ from oodflow.flows.cfm import CfmDensity
 from oodflow.images.frames import stretched
 from oodflow.images.sheets import contact_sheet
 from oodflow.plan import Plan
-from oodflow.runtimes.devices import choose_device, seeded
+from oodflow.runtimes.arithmetic import seeded
+from oodflow.runtimes.devices import choose_device
 from oodflow.runtimes.training import Stage
 from parts import bench
 from parts.paper import long_training

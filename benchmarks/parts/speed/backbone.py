@@ -12,7 +12,8 @@ import transformers
 from oodflow.encoders.backbone import DINOV2_SMALL, BackboneEncoder
 from oodflow.encoders.names import DINOV2
 from oodflow.plan import Precision
-from oodflow.runtimes.devices import batch_scale, choose_device, exact_arithmetic
+from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.runtimes.devices import batch_scale, choose_device
 from parts import bench
 from parts.speed.timing import in_turns
 
@@ -44,7 +45,7 @@ def best_batch_size(work: Callable, inputs: Sequence) -> int:
 def run(arguments: argparse.Namespace) -> dict:
     """Our side also resizes and normalises; the rival is handed tensors."""
     device = choose_device(arguments.device)
-    count = 4 if arguments.quick else BackboneEncoder.batch_size * batch_scale(device)
+    count = 4 if arguments.quick else int(BackboneEncoder.batch_size * batch_scale(device))
     frames = bench.framed(np.random.default_rng(0).integers(256, size=(count, 256, 256, 3), dtype=np.uint8))
     model, pixels = plain_model(device), torch.randn(count, 3, 224, 224, device=device)
     size = best_batch_size(model, pixels)

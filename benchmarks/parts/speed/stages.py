@@ -13,7 +13,8 @@ from oodflow.flows.paper.hutchinson import Dynamics
 from oodflow.flows.paper.networks import new_field
 from oodflow.images.decode import decode
 from oodflow.runtimes import reduced
-from oodflow.runtimes.devices import choose_device, exact_arithmetic
+from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.runtimes.devices import choose_device
 from oodflow.spaces.registry import describe
 from parts import bench
 from parts.speed import backbone, photographs

@@ -12,6 +12,7 @@ from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin
 from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, PretrainedEncoder, joined_layers, unit
+from oodflow.errors import InputError
 from oodflow.images.frames import Frame, resized, stretched, with_area
 from oodflow.images.view import View
 from oodflow.plan import PRESETS, Plan
@@ -36,12 +37,19 @@ class BackboneEncoder(PretrainedEncoder):
         super().__init__(name, device, stored)
         self._origin = Origin.of(name, self.usual_source, stored)
         self._config = (model := self._origin.load(_load)).config
-        preprocessing = _preprocessing(self._origin, self._config)
-        self._side = _input_side(preprocessing)
-        self.use(model, preprocessing["image_mean"], preprocessing["image_std"])
+        # A detector without this setting was fitted with what the older file alone says, and must keep to that.
+        self._input = (stored or {}).get("input") or _input_of(self._origin, self._config, older_file=bool(stored))
+        self._side = self._input["side"]
+        self.use(model, self._input["mean"], self._input["deviation"])
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
-        settings = self._origin.settings() | {"shape": list(self.as_squares(training[:1])[0].shape[1:])}
+        (whole, first), (_, again) = (self.as_squares(training[:1]) for _ in range(2))
+        if not torch.allclose(first, again, rtol=1e-3, atol=1e-3):
+            raise InputError(
+                f"{self._origin.source} gives other features each time, as a model that masks its input at random "
+                "does. Its scores would not repeat: choose another"
+            )
+        settings = self._origin.settings() | {"shape": list(whole.shape[1:]), "input": self._input}
         if self.has_patches:
             settings["precision"] = plan.precision
         if self.has_patches and view.resolution and self._config.model_type in _ANY_SHAPE:
@@ -97,17 +105,25 @@ def _load(origin: Origin) -> nn.Module:
     return model
 
 
-def _preprocessing(origin: Origin, config: Any) -> dict[str, Any]:
+def _input_of(origin: Origin, config: Any, older_file: bool) -> Settings:
+    """The side and the normalisation that the model was trained with."""
+    if timm := getattr(config, "pretrained_cfg", None):
+        return {"side": timm["input_size"][-1], "mean": timm["mean"], "deviation": timm["std"]}
+    size = getattr(config, "image_size", _DEFAULT_SIDE)
+    found = {"size": size, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
+    found |= _settings_file(origin, "preprocessor_config.json")
+    if not older_file:
+        found |= _settings_file(origin, "processor_config.json").get("image_processor", {})
+        if found.get("do_normalize") is False:
+            found |= {"image_mean": [0, 0, 0], "image_std": [1, 1, 1]}
+    return {"side": _input_side(found), "mean": found["image_mean"], "deviation": found["image_std"]}
+
+
+def _settings_file(origin: Origin, name: str) -> dict[str, Any]:
     from transformers.utils import cached_file
 
-    if timm := getattr(config, "pretrained_cfg", None):
-        return {"size": timm["input_size"][-1], "image_mean": timm["mean"], "image_std": timm["std"]}
-    found = cached_file(
-        origin.source, "preprocessor_config.json", revision=origin.revision, _raise_exceptions_for_missing_entries=False
-    )
-    size = getattr(config, "image_size", _DEFAULT_SIDE)
-    usual = {"size": size, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
-    return usual | (json.loads(Path(found).read_bytes()) if found else {})
+    found = cached_file(origin.source, name, revision=origin.revision, _raise_exceptions_for_missing_entries=False)
+    return json.loads(Path(found).read_bytes()) if found else {}
 
 
 def _input_side(preprocessing: dict[str, Any]) -> int:

@@ -6,12 +6,13 @@ from typing import Protocol
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 
 from oodflow.progress import Progress
 from oodflow.runtimes.training import Stage, Tensors
 
 _CHECKPOINT_SECONDS = 60.0
-_WORTH_KEEPING_SECONDS = 10.0
+_WORTH_KEEPING_SECONDS = 1.0
 """A stage that ends sooner is simply run again. That gives the same result, since the random state is kept too."""
 
 
@@ -45,9 +46,10 @@ class _KeptStage(Stage):
         self._folder, self._path, self._kept_at = folder, path, time.monotonic()
 
     def _restore(self) -> Tensors:
-        if (data := self._folder.read(self._path)) is None:
+        try:
+            saved = safetensors.torch.load(self._folder.read(self._path) or b"")
+        except SafetensorError:  # there is none, or it is damaged
             return {}
-        saved = safetensors.torch.load(data)
         torch.set_rng_state(saved["random/cpu"])
         if "random/cuda" in saved and torch.cuda.is_initialized():
             torch.cuda.set_rng_state(saved["random/cuda"])

@@ -24,7 +24,7 @@ from oodflow.images.spool import Spool
 from oodflow.images.view import WHOLE, View
 from oodflow.plan import Plan
 from oodflow.progress import Progress
-from oodflow.runtimes.devices import exact_arithmetic, seeded
+from oodflow.runtimes.arithmetic import exact_arithmetic, seeded
 from oodflow.runtimes.training import Begin
 from oodflow.signals import kinds
 from oodflow.signals.kinds import key_of
@@ -56,7 +56,7 @@ class Calibration:
 
 def fit(
     data: Data, plan: Plan, device: torch.device, progress: Progress, folder: Folder | None
-) -> tuple[Ensemble, Calibration]:
+) -> tuple[Ensemble, Calibration, Checkpoints]:
     with Spool() as spool:
         examples, view, intake = _gather(data, presets.check(plan), spool, progress)
         plan = presets.with_spaces(plan, view)
@@ -81,9 +81,7 @@ def fit(
     if split.others:
         intake.folds, intake.training, intake.validation = len(split.rounds), len(examples), len(examples)
     intake.suspects = list(dict.fromkeys(example.name for each in trained.values() for example in each.suspects))
-    calibration = _calibration(ensemble, split, trained, intake, known)
-    checkpoints.forget()
-    return ensemble, calibration
+    return ensemble, _calibration(ensemble, split, trained, intake, known), checkpoints
 
 
 def calibrate(

@@ -15,7 +15,7 @@ from oodflow.images.frames import Frame
 from oodflow.images.view import CELL
 from oodflow.plan import Aim
 from oodflow.progress import Progress
-from oodflow.runtimes.devices import exact_arithmetic
+from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.space import Space
 from oodflow.verdicts import conformal

@@ -1,37 +1,29 @@
 """The one decoder. Fitting and scoring both see an image only as the frame that it returns."""
 
 import io
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from oodflow.errors import InputError
+from oodflow.errors import InputError, LimitError
 from oodflow.images.arrays import array_to_image
 from oodflow.images.colour import to_eight_bits
 from oodflow.images.frames import Frame
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
-from oodflow.images.view import WHOLE, View, swaps_sides
+from oodflow.images.upright import TURNS, Upright, swaps_sides
+from oodflow.images.view import WHOLE, View
 
 Picture = bytes | np.ndarray | Image.Image
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _JPEGS = ("JPEG", "MPO")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_HUGE_PIXELS, _ONE_HUGE_AT_A_TIME = 30_000_000, threading.Lock()
 
 register_heif_opener()
-# `ImageLimits` takes the place of Pillow's own check, which warns below our limit and cannot be set for one call.
-Image.MAX_IMAGE_PIXELS = None
 
 
 def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, view: View = WHOLE) -> Frame:
@@ -41,13 +33,16 @@ def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, view: View = 
         # Scaled decoding changes the image in place, which a caller's own must be spared. And it would carry what lies
         # just outside a region into it.
         scalable = isinstance(picture, bytes) and image.format in _JPEGS and not view.roi
-        return (_scaled_jpeg(image, view) if scalable else None) or view.frame(_upright(image))
+        if frame := scalable and _scaled_jpeg(image, view):
+            return frame
+        with _ONE_HUGE_AT_A_TIME if image.width * image.height > _HUGE_PIXELS else nullcontext():
+            return view.frame(_upright(image))
 
 
 def upright_image(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS) -> Image.Image:
     """The whole picture at its own size, in mode L or RGB."""
     with _naming_the_cause():
-        return _upright(_open(picture, limits))
+        return _upright(_open(picture, limits)).whole()
 
 
 def _open(picture: Picture, limits: ImageLimits) -> Image.Image:
@@ -63,7 +58,12 @@ def _open_file(data: bytes, limits: ImageLimits) -> Image.Image:
     limits.check_bytes(len(data))
     if not data:
         raise InputError("the file is empty")
-    image = Image.open(io.BytesIO(data), formats=FORMATS)
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+    except Image.DecompressionBombError:
+        if (pillows := 2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6) < limits.megapixels:
+            raise LimitError(f"over this program's limit of {pillows:g} megapixels (PIL's MAX_IMAGE_PIXELS)") from None
+        raise LimitError(f"the picture is {limits.too_many_pixels}") from None
     if image.format in _JPEGS:
         image.decodermaxblock = len(data)  # in one piece, so that a decoding thread waits for Python's lock only once
     return image
@@ -73,7 +73,7 @@ def _open_file(data: bytes, limits: ImageLimits) -> Image.Image:
 def _naming_the_cause() -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except UnidentifiedImageError:
         raise InputError("not an image: expected JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF or HEIC") from None
@@ -81,10 +81,12 @@ def _naming_the_cause() -> Iterator[None]:
         raise InputError(f"the image is truncated or damaged: {error}") from error
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _upright(image: Image.Image) -> Upright:
     image.load()  # before the orientation is read: Pillow turns a TIFF itself as it loads
-    plain, turn = to_eight_bits(image), _turn(image)
-    return plain if turn is None else plain.transpose(turn)
+    turn, convert = _turn(image), to_eight_bits(image)
+    if turn is None and convert is None:
+        return Upright.of(image)
+    return Upright(image.size, lambda corners: convert(image.crop(corners)) if convert else image.crop(corners), turn)
 
 
 def _scaled_jpeg(image: Image.Image, view: View) -> Frame | None:
@@ -92,11 +94,12 @@ def _scaled_jpeg(image: Image.Image, view: View) -> Frame | None:
     if factor == 1 or not (drafted := image.draft(None, (width // factor, height // factor))):
         return None
     size = (height, width) if swaps_sides(turn) else (width, height)
-    return view.frame_of_reduced(to_eight_bits(image), round(width / drafted[1][2]), size, (0, 0, *size), turn)
+    plain = convert(image) if (convert := to_eight_bits(image)) else image
+    return view.frame_of_reduced(plain, round(width / drafted[1][2]), size, (0, 0, *size), turn)
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # viewers show a picture with corrupt EXIF as it is stored
         return None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from oodflow.errors import LimitError
 
 MEGABYTE = 2**20
+_LONGEST_SIDE = 250_000
+"""Decoding and resizing take memory for each row and column, however few pixels there are."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,22 @@ class ImageLimits:
         if size > self.max_bytes:
             raise LimitError(self.too_many_bytes)
 
+    @property
+    def too_many_pixels(self) -> str:
+        return f"over the limit of {self.megapixels:g} megapixels an image (OODFLOW_MAX_IMAGE_MEGAPIXELS)"
+
     def check_pixels(self, width: int, height: int) -> None:
         if width * height > self.megapixels * 1e6:
-            raise LimitError(
-                f"{width} x {height} pixels is over the limit of {self.megapixels:g} megapixels an image "
-                "(OODFLOW_MAX_IMAGE_MEGAPIXELS)"
-            )
+            raise LimitError(f"{width} x {height} pixels is {self.too_many_pixels}")
+        if max(width, height) > _LONGEST_SIDE:
+            raise LimitError(f"{width} x {height} pixels is over the limit of {_LONGEST_SIDE:,} pixels a side")
+
+
+def lift_pillows_limit() -> None:
+    """For oodflow's own programs, in which these limits take its place. A host program keeps its own."""
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None
 
 
 DEFAULT_LIMITS = ImageLimits()

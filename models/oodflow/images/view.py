@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from oodflow.errors import InputError
 from oodflow.images.frames import OVERVIEW_SIDE, Box, Frame, Size, with_area
+from oodflow.images.upright import Upright, swaps_sides
 
 CELL = 16
 """The side of the finest patch, in pixels of a frame's detail."""
@@ -19,6 +20,7 @@ _SHAPE_TOLERANCE = 0.03
 _MOST_STRETCH = 4
 _LEAST_SHOWN = 0.005
 _IGNORED = (128, 128, 128)
+_PIXELS_A_STRIP = 1_000_000
 
 
 class View(BaseModel, frozen=True):
@@ -72,15 +74,24 @@ class View(BaseModel, frozen=True):
             most = min(most, math.sqrt(size[0] * size[1] / self.detail_area))
         return next((factor for factor in (8, 4, 2) if most >= factor), 1)
 
-    def frame(self, upright: Image.Image) -> Frame:
+    def frame(self, upright: Upright) -> Frame:
         """The region is cut and masked before any resizing, so that nothing outside it bleeds in."""
         left, top, width, height = box = self._box_in(upright.size)
-        region = upright.crop((left, top, left + width, top + height)) if self.roi else upright
-        if self._visible is not None:
-            shown = self._visible.resize(region.size, Image.Resampling.NEAREST)
-            region = Image.composite(region.convert("RGB"), Image.new("RGB", region.size, _IGNORED), shown)
-        factor = self.reduction(region.size)
-        return self.frame_of_reduced(region.reduce(factor) if factor > 1 else region, factor, upright.size, box)
+        factor = self.reduction((width, height))
+        if upright.ready and not self.roi:
+            reduced = upright.ready.reduce(factor) if factor > 1 else upright.ready
+            return self.frame_of_reduced(reduced, factor, upright.size, box)
+        reduced = Image.new("RGB", (-(-width // factor), -(-height // factor)))
+        rows = factor * math.ceil(_PIXELS_A_STRIP / width / factor)
+        shown = self._visible and self._visible.resize((width, height), Image.Resampling.NEAREST)
+        for start in range(0, height, rows):
+            end = min(start + rows, height)
+            strip = upright.piece((left, top + start, left + width, top + end))
+            if shown:
+                ignored = Image.new("RGB", strip.size, _IGNORED)
+                strip = Image.composite(strip.convert("RGB"), ignored, shown.crop((0, start, width, end)))
+            reduced.paste(strip.reduce(factor), (0, start // factor))
+        return self.frame_of_reduced(reduced, factor, upright.size, box)
 
     def frame_of_reduced(
         self, region: Image.Image, factor: int, size: Size, box: Box, turn: Image.Transpose | None = None
@@ -120,11 +131,6 @@ class View(BaseModel, frozen=True):
 
 WHOLE = View()
 """All of the picture, as an overview alone."""
-
-
-def swaps_sides(turn: Image.Transpose | None) -> bool:
-    kinds = Image.Transpose
-    return turn in (kinds.TRANSPOSE, kinds.TRANSVERSE, kinds.ROTATE_90, kinds.ROTATE_270)
 
 
 def _scaled_span(start: int, length: int, old: int, new: int) -> tuple[int, int]:

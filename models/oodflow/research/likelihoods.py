@@ -7,7 +7,7 @@ import numpy as np
 
 from oodflow.images.frames import Frame
 from oodflow.images.view import WHOLE
-from oodflow.runtimes.devices import exact_arithmetic
+from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.training import Stage
 from oodflow.signals.kinds import LIKELIHOOD
 from oodflow.spaces.space import Space

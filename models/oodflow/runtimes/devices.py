@@ -1,58 +1,58 @@
-"""Choosing where tensors live, and keeping arithmetic there repeatable."""
+"""Choosing where tensors live, and fitting the work to the memory there."""
 
+import logging
+import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 
-from oodflow.errors import InputError, UnavailableError
+from oodflow.errors import InputError, OutOfMemoryError, UnavailableError
+from oodflow.runtimes import allowance
 from oodflow.runtimes.cores import keep_freed_memory
 
 _Done = TypeVar("_Done")
 _BYTES_A_BATCH, _MOST_BATCH_SCALE = 2 * 2**30, 16
-_EXACT = (
-    (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
-    (torch.backends.cudnn.conv, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
-    (torch.backends.mkldnn.matmul, "fp32_precision", "ieee"),  # type: ignore[attr-defined]
-    (torch.backends.cudnn, "benchmark", False),
-    (torch.backends.cudnn, "deterministic", True),
-)
+_ROOMY_BYTES = 4 * 2**30
+"""With less, a CPU takes smaller batches."""
+
+log = logging.getLogger(__name__)
 
 
 def choose_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise InputError(f"unknown device {name!r}: use auto, cpu or cuda:N")
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UnavailableError(f"no device {name}: torch sees {torch.cuda.device_count()} GPUs here; use cpu or auto")
-    keep_freed_memory()
+    _prepare_processor()
+    device = _best_device() if name == "auto" else torch.device(name)
+    if device.type == "cuda":
+        if (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise UnavailableError(f"no device {name}: torch sees {count} GPUs here; use cpu or auto")
+        if fault := _fault_of(device):
+            raise UnavailableError(f"torch finds {name} but cannot use it ({fault}): update the driver, or use cpu")
     return device
 
 
-@contextmanager
-def exact_arithmetic() -> Iterator[None]:
-    """By default cuDNN rounds convolutions to TF32, and a host program may allow it for products, or autocast them.
-
-    Any of these would make a score depend on where it is computed.
-    """
-    with ExitStack() as stack:
-        for device in ("cpu", "cuda") if torch.cuda.is_initialized() else ("cpu",):
-            stack.enter_context(torch.autocast(device, enabled=False))
-        for owner, name, value in _EXACT:
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        yield
-
-
-def batch_scale(device: torch.device) -> int:
-    """How many of a CPU's batches the device takes at once."""
+def batch_scale(device: torch.device) -> float:
+    """How many of a roomy CPU's batches the device takes at once."""
     if device.type != "cuda":
-        return 1
+        return min(1, allowance.memory_bytes() / _ROOMY_BYTES) ** 2  # squared, as the models take their share first
     return max(1, min(_MOST_BATCH_SCALE, torch.cuda.get_device_properties(device).total_memory // _BYTES_A_BATCH))
+
+
+@contextmanager
+def naming_memory() -> Iterator[None]:
+    """Python, torch's CPU allocator and CUDA each have their own way to say that it ran out."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise OutOfMemoryError("the GPU ran out of memory: free some, or use cpu") from error
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(r"allocate memory|bad_alloc", str(error)):
+            raise
+        raise OutOfMemoryError("the process ran out of memory: allow it more") from error
 
 
 def in_batches(
@@ -60,20 +60,43 @@ def in_batches(
 ) -> Iterator[tuple[int, _Done]]:
     """The length of each slice of `inputs`, and what `work` makes of it. Slices halve if memory runs out."""
     while start < len(inputs):
-        batch = inputs[start : start + size]
+        batch, done = inputs[start : start + size], []
         try:
-            done = work(batch)
-        except torch.OutOfMemoryError:
+            with naming_memory():
+                done.append(work(batch))
+        except OutOfMemoryError:
             if not (size := len(batch) // 2):
-                raise UnavailableError(f"{device} lacks the memory for one image: free some, or use cpu") from None
-            continue
-        start += len(batch)
-        yield len(batch), done
+                raise
+        if done:
+            start += len(batch)
+            yield len(batch), done.pop()
+        elif device.type == "cuda":  # only now, since the error's traceback held the tensors
+            torch.cuda.empty_cache()
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch for the block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        yield
+@cache
+def _prepare_processor() -> None:
+    """Threads beyond a quota get the whole process paused."""
+    if allowance.cores() < torch.get_num_threads():
+        torch.set_num_threads(max(1, math.floor(allowance.cores())))
+    keep_freed_memory()
+
+
+@cache
+def _best_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if fault := _fault_of(torch.device("cuda")):
+        log.warning("torch finds a GPU but cannot use it (%s), so the CPU does the work", fault)
+    return torch.device("cpu" if fault else "cuda")
+
+
+@cache
+def _fault_of(device: torch.device) -> str | None:
+    """An old driver or card shows only once a kernel runs."""
+    try:
+        ones = torch.ones(1, 1, 4, 4, device=device)
+        torch.nn.functional.conv2d(ones @ ones, ones).item()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return None

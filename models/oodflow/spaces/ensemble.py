@@ -12,7 +12,8 @@ from oodflow.errors import InputError
 from oodflow.images.frames import Frame
 from oodflow.images.view import View
 from oodflow.progress import Progress, silent
-from oodflow.runtimes.devices import exact_arithmetic, in_batches
+from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.runtimes.devices import in_batches
 from oodflow.signals.kinds import Values, key_of
 from oodflow.signals.patches import combined, worst
 from oodflow.signals.search import Search

@@ -14,7 +14,8 @@ from oodflow.flows.paper.density import PaperDensity
 from oodflow.images.frames import Frame
 from oodflow.images.view import WHOLE, View
 from oodflow.plan import Plan
-from oodflow.runtimes.devices import batch_scale, exact_arithmetic
+from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.runtimes.devices import batch_scale
 from oodflow.runtimes.training import Stage
 from oodflow.signals.bank import NO_FOLD, Bank, Layout
 from oodflow.signals.base import Signal
@@ -84,7 +85,7 @@ class Space(nn.Module):
             rows = min(rows, self.density.batch_size)
         if view.resolution and self.encoder.has_patches:
             rows = min(rows, max(2, int(_PIXELS_A_BATCH / view.detail_area)))
-        return rows * batch_scale(self.device)
+        return max(1, int(rows * batch_scale(self.device)))
 
     def read(self, frames: list[Frame], folds: Sequence[int] | None = None, signals: bool = True) -> Features:
         """One batch. Its grids come back as maps of how strange each place is, with a depth of one.

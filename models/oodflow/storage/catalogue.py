@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,16 +12,18 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from oodflow.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from oodflow.errors import ConflictError, DamagedError, InputError, NotFoundError, UnavailableError
 from oodflow.storage import format_1, names
 from oodflow.storage.files import Files
+from oodflow.storage.locks import locked
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest
 from oodflow.storage.record import Record
 
 DEFAULT_STORE = "~/.local/share/oodflow"
 PACKAGED = Path(__file__).parents[1] / "demo"
 _MANIFEST, _REFERENCE, _WEIGHTS = "manifest.json", "reference.safetensors", "weights.safetensors"
-
+_STAGED = "manifest.staged"
+_ABANDONED_SECONDS = 7 * 24 * 3600
 
 Weights = dict[str, np.ndarray]
 
@@ -40,6 +44,16 @@ class Catalogue:
         self._record = lru_cache(maxsize=32)(self._read_record)
 
     def add(self, name: str, record: Record, weights: Weights, promote: bool) -> int:
+        version = self.stage(name, record, weights)
+        try:
+            self.publish(name, version, promote)
+        except BaseException:
+            self.discard(name, version)
+            raise
+        return version
+
+    def stage(self, name: str, record: Record, weights: Weights) -> int:
+        """Write all of a new version, which nobody sees until it is published."""
         names.check_new_name(name)
         version = 1 + max(_numbers(self._files.names(f"claims/{name}")), default=0)
         while not self._files.create(f"claims/{name}/{version}", b""):
@@ -48,12 +62,25 @@ class Catalogue:
         try:
             self._files.write(f"{folder}/{_WEIGHTS}", safetensors.numpy.save(weights))
             self._files.write(f"{folder}/{_REFERENCE}", record.arrays())
-            self._files.write(f"{folder}/{_MANIFEST}", manifest.model_dump_json().encode())
-            (self._files.write if promote else self._files.create)(_pointer(name), str(version).encode())
+            self._files.write(f"{folder}/{_STAGED}", manifest.model_dump_json().encode())
         except BaseException:
-            self._files.remove(folder)
+            self.discard(name, version)
             raise
         return version
+
+    def publish(self, name: str, version: int, promote: bool) -> None:
+        """May be repeated, after a kill at any point."""
+        folder = _folder(name, version)
+        with locked(self._files, name):
+            if (manifest := self._files.read(f"{folder}/{_STAGED}")) is not None:
+                self._files.write(f"{folder}/{_MANIFEST}", manifest)
+                if promote or self.versions(name) == [version]:
+                    self._files.write(_pointer(name), str(version).encode())
+                self._files.remove(f"{folder}/{_STAGED}")
+
+    def discard(self, name: str, version: int) -> None:
+        self._files.remove(f"{_folder(name, version)}/{_MANIFEST}")  # first, so that no half of it is ever served
+        self._files.remove(_folder(name, version))
 
     def weights(self, opened: Opened) -> Weights:
         name, version, record = opened
@@ -73,33 +100,54 @@ class Catalogue:
     def resolve(self, detector: str) -> tuple[str, int]:
         name, asked = names.parse(detector)
         if names.is_name(name):
-            version = int(self._home(name).read(_pointer(name)) or 0) if asked is None else asked
-            if self._is_whole(name, version):
-                return name, version
+            # The current version can be replaced and deleted between the two looks.
+            for _ in range(2):
+                if (version := self.current(name) if asked is None else asked) and self._is_whole(name, version):
+                    return name, version
             if versions := self.versions(name):
-                if asked is None:  # a save was killed between the manifest and the pointer
+                if asked is not None:
+                    raise NotFoundError(f"{name} has no version {asked}; it has {', '.join(map(str, versions))}")
+                if len(versions) == 1 and not self._files.exists(_pointer(name)):  # its first save was cut short
                     return name, versions[0]
-                raise NotFoundError(f"{name} has no version {asked}; it has {', '.join(map(str, versions))}")
+                raise DamagedError(
+                    f"the file that names the current version of {name} is damaged: "
+                    f"promote one, such as {name}@{versions[-1]}"
+                )
         raise NotFoundError(f"no detector is called {name!r}; the known ones are {', '.join(self.names())}")
 
+    def current(self, name: str) -> int | None:
+        """What the pointer says, if it can be read."""
+        pointer = (self._home(name).read(_pointer(name)) or b"").strip()
+        return int(pointer) if pointer.isdigit() and len(pointer) < 10 else None
+
     def promote(self, detector: str) -> None:
-        name, version = self._resolve_own(detector)
-        if "@" not in detector:
-            raise InputError(f"say which version to promote, such as {name}@{self.versions(name)[-1]}")
-        self._files.write(_pointer(name), str(version).encode())
+        with self._changing(detector) as (name, version):
+            if version is None:
+                raise InputError(f"say which version to promote, such as {name}@{self.versions(name)[-1]}")
+            self._files.write(_pointer(name), str(version).encode())
 
     def delete(self, detector: str) -> None:
-        name, version = self._resolve_own(detector)
-        doomed = versions = self.versions(name)
-        if "@" in detector and len(versions) > 1:
-            if version == self.resolve(name)[1]:
+        with self._changing(detector) as (name, version):
+            versions, current = self.versions(name), self.current(name)
+            if version is None or versions == [version]:
+                for each in sorted(versions, key=lambda each: each == current):  # the current one serves to the end
+                    self.discard(name, each)
+                self._files.remove(_pointer(name))
+            elif version == current:
                 raise ConflictError(f"{name}@{version} is current: promote another version first, or delete {name}")
-            doomed = [version]
-        for version in doomed:
-            self._files.remove(f"{_folder(name, version)}/{_MANIFEST}")  # first, so that no half of it is ever served
-            self._files.remove(_folder(name, version))
-        if doomed == versions:
-            self._files.remove(_pointer(name))
+            else:
+                self.discard(name, version)
+
+    def sweep(self) -> None:
+        """Remove what interrupted fits and saves have left, once nobody can be about to go on with it."""
+        leftovers = [f"checkpoints/{work}" for work in self._files.names("checkpoints")]
+        for name in filter(names.is_name, self._files.names("detectors")):
+            numbers = _numbers(self._files.names(f"detectors/{name}"))
+            staged = (f"{_folder(name, version)}/{_STAGED}" for version in numbers if not self._is_whole(name, version))
+            leftovers += [path.rpartition("/")[0] for path in staged if self._files.exists(path)]
+        for folder in leftovers:
+            if self._files.idle_seconds(folder) > _ABANDONED_SECONDS:
+                self._files.remove(folder)
 
     @property
     def checkpoints(self) -> str:
@@ -113,11 +161,21 @@ class Catalogue:
         name, version = self.resolve(detector)
         return Opened(name, version, self._record(name, version))
 
-    def _resolve_own(self, detector: str) -> tuple[str, int]:
-        name, version = self.resolve(detector)
+    @contextmanager
+    def _changing(self, detector: str) -> Iterator[tuple[str, int | None]]:
+        """The name, and the version if one is given. Both exist, and nobody else changes them meanwhile."""
+        name, version = names.parse(detector)
+
+        def require_stored() -> None:
+            with suppress(DamagedError):  # promoting or deleting is the remedy
+                self.resolve(detector)
+
+        require_stored()
         if name == names.DEMO:
             raise ConflictError(f"{names.DEMO} ships with oodflow, and cannot be changed")
-        return name, version
+        with locked(self._files, name):
+            require_stored()
+            yield name, version
 
     def _home(self, name: str) -> Files:
         return self._packaged if name == names.DEMO else self._files
@@ -142,9 +200,9 @@ class Catalogue:
             raise _damaged(name, version, error) from error
 
 
-def _damaged(name: str, version: int, error: Exception) -> UnavailableError:
+def _damaged(name: str, version: int, error: Exception) -> DamagedError:
     cause = str(error).partition("\n")[0]
-    return UnavailableError(f"the files of {name}@{version} are damaged ({cause}): restore them, or fit again")
+    return DamagedError(f"the files of {name}@{version} are damaged ({cause}): restore them, or fit again")
 
 
 def _folder(name: str, version: int) -> str:

@@ -1,6 +1,7 @@
 """Whole files under a folder or an object-store URL. A reader never sees half of one."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from oodflow.errors import InputError
 
 _PARTIAL = ".partial-"
+_REMOVAL_TRIES = 3
 
 
 @contextmanager
@@ -77,8 +79,19 @@ class Files:
     @_as_os_errors()
     def remove(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""
-        with suppress(FileNotFoundError):
-            self._system.rm(self._full(path), recursive=True)
+        for _ in range(_REMOVAL_TRIES):
+            with suppress(FileNotFoundError):
+                self._system.rm(self._full(path), recursive=True)
+            # S3 reports the failures of a bulk delete inside a successful reply, which s3fs does not read.
+            if self._local or not (left := self._system.find(self._full(path))):
+                return
+        raise OSError(f"the store refused to delete {left[0]}: check its permissions and retention rules")
+
+    @_as_os_errors()
+    def idle_seconds(self, folder: str) -> float:
+        """Since any file in it was written."""
+        written = [self._system.modified(file).timestamp() for file in self._system.find(self._full(folder))]
+        return time.time() - max(written, default=time.time())
 
     def _full(self, path: str) -> str:
         return f"{self._root}/{path}"

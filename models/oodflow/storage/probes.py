@@ -5,12 +5,15 @@ from PIL import Image
 
 from oodflow.errors import UnavailableError
 from oodflow.images.frames import Frame
+from oodflow.images.upright import Upright
 from oodflow.images.view import View
 from oodflow.signals.kinds import Values, space_of
 from oodflow.storage.manifest import Manifest
 
 _TOLERANCES = {"float32": (0.02, 0.002), "bfloat16": (0.5, 0.1), "int8": (1.0, 0.2)}
 """Shares of a signal's deviation, and of the probe's distance from its mean."""
+_CHANGED = "Its files, or the versions of torch or transformers, have changed"
+UNREPEATABLE = "One of its networks gives other features each time, so choose another space"
 
 
 def frames(view: View) -> list[Frame]:
@@ -19,10 +22,10 @@ def frames(view: View) -> list[Frame]:
     ramp = 2 * row + column + 20 * channel
     rings = ((row - 32) ** 2 + (column - 24) ** 2) // 4 % 256
     small = View(resolution=128 if view.resolution else None)
-    return [small.frame(Image.fromarray(pixels.astype(np.uint8))) for pixels in (ramp, rings)]
+    return [small.frame(Upright.of(Image.fromarray(pixels.astype(np.uint8)))) for pixels in (ramp, rings)]
 
 
-def verify(manifest: Manifest, found: Values) -> None:
+def verify(manifest: Manifest, found: Values, cause: str = _CHANGED) -> None:
     precisions = {space.name: space.settings.get("precision", "float32") for space in manifest.spaces}
     for search in manifest.searches:
         loosest = max((precisions[space] for space in search.spaces), key=_TOLERANCES.__getitem__)
@@ -33,5 +36,5 @@ def verify(manifest: Manifest, found: Values) -> None:
         if not np.all(np.abs(found[key] - expected) <= tolerance):
             raise UnavailableError(
                 f"this machine does not reproduce the detector: {key} of its test images is {found[key].round(4)}, "
-                f"not {np.round(expected, 4)}. Its files, or the versions of torch or transformers, have changed"
+                f"not {np.round(expected, 4)}. {cause}"
             )

@@ -1,30 +1,27 @@
 """Listing, describing, promoting and deleting detectors."""
 
-import logging
-
 from fastapi import APIRouter
 
-from oodflow.errors import OodflowError
+from oodflow.errors import NotFoundError, UnavailableError
 from oodflow.storage.catalogue import Catalogue
 from oodflow.verdicts.conformal import smallest_alpha
 from oodflow_service.problems import documented
-from oodflow_service.schemas import DetectorDetail, DetectorList, DetectorSummary
+from oodflow_service.schemas import DamagedDetector, DetectorDetail, DetectorList, DetectorSummary
 from oodflow_service.state import ADMIN, DetectorPath, Service
 
 router = APIRouter(tags=["detectors"])
-log = logging.getLogger(__name__)
 
 
 @router.get("/v1/detectors")
 def list_detectors(parts: Service) -> DetectorList:
     """The current version of each detector."""
-    found = []
+    found, damaged = [], []
     for name in parts.store.names():
         try:
             found.append(_summary(parts.store, name))
-        except OodflowError as error:  # one damaged detector must not hide the others
-            log.warning("%s", error)
-    return DetectorList(detectors=found)
+        except (UnavailableError, NotFoundError) as error:
+            damaged += [DamagedDetector(name=name, error=str(error))] if parts.store.versions(name) else []
+    return DetectorList(detectors=found, damaged=damaged)
 
 
 @router.get("/v1/detectors/{detector}", responses=documented(404))
@@ -71,7 +68,7 @@ def _summary(store: Catalogue, detector: str) -> DetectorSummary:
     return DetectorSummary(
         name=name,
         version=version,
-        current_version=store.resolve(name)[1],
+        current_version=store.current(name),
         versions=store.versions(name),
         created=manifest.created,
         spaces=manifest.space_names,

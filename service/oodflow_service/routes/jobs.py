@@ -44,8 +44,8 @@ def describe_job(id: str, parts: Service) -> Job:
 
 @router.delete("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
 def cancel_job(id: str, request: Request, parts: Service) -> Job:
-    """A job that has ended stays as it is. Cancelling a fit or a lesson takes the admin key."""
-    if parts.jobs.submission(id).makes_version:
+    """A job that has ended stays as it is. Cancelling any but a batch takes the admin key."""
+    if view(parts, id).kind != "score":
         require_admin(request, parts.settings)
     parts.jobs.finish(id, Outcome(status="cancelled"))
     return view(parts, id)
@@ -63,7 +63,7 @@ def job_results(id: str, parts: Service, format: Literal["jsonl", "csv"] = "json
         raise ConflictError(f"job {id} is a {job.kind} job, which has a summary and no results: see /v1/jobs/{id}")
     if not parts.jobs.is_finished(id):
         raise ConflictError(f"job {id} has not ended: follow it at /v1/jobs/{id}")
-    rows = (entry.result for entries in parts.jobs.results(id) for entry in entries)
+    rows = (entry.result for entries in parts.jobs.results(job) for entry in entries)
     lines = csv_lines(rows, job.spaces) if format == "csv" else jsonl_lines(rows)
     headers = {"Content-Disposition": f'attachment; filename="{id}.{format}"'}
     return StreamingResponse(_in_blocks(lines), media_type=_MEDIA_TYPES[format], headers=headers)

@@ -1,10 +1,9 @@
 """Health, metrics, drift and the gallery."""
 
-from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from oodflow.errors import UnavailableError
-from oodflow_service.gauges import ServiceGauges
 from oodflow_service.problems import documented
 from oodflow_service.schemas import DriftReport, Gallery, Health
 from oodflow_service.state import DetectorPath, Service, SourceQuery
@@ -19,18 +18,16 @@ async def alive() -> Health:
 
 
 @health.get("/readyz", responses=documented(503))
-def ready(parts: Service) -> Health:
+async def ready(parts: Service) -> Health:
     """Whether a worker is able to score."""
-    if not parts.queue.workers("live"):
+    if not await parts.live_workers():
         raise UnavailableError("no worker is ready to score")
     return Health()
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(parts: Service) -> Response:
-    return Response(
-        generate_latest(REGISTRY) + generate_latest(ServiceGauges(parts)), media_type=CONTENT_TYPE_PLAIN_0_0_4
-    )
+async def metrics(request: Request) -> Response:
+    return Response(await request.app.state.gauges.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/v1/detectors/{detector}/drift", responses=documented(404))

@@ -1,6 +1,7 @@
 """Scoring while the client waits."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Annotated
@@ -8,19 +9,18 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 
-from oodflow.errors import InputError, LimitError, UnavailableError
+from oodflow.errors import InputError, LimitError, OutOfMemoryError, UnavailableError
 from oodflow.images.limits import MEGABYTE
-from oodflow_service import uploads
-from oodflow_service.live import Terms
+from oodflow_service import backlog, uploads
 from oodflow_service.problems import documented
 from oodflow_service.schemas import ScoreResponse
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import AlphaQuery, DetectorPath, Service, SourceQuery
-from oodflow_worker import metrics
+from oodflow_worker import logs, metrics
 from oodflow_worker.messages import Entry, Upload
 
 router = APIRouter(tags=["scoring"])
-log = logging.getLogger(__name__)
+_complaints = logs.Complaints(logging.getLogger(__name__))
 
 
 @router.post(
@@ -36,18 +36,28 @@ async def score(
     alpha: AlphaQuery = None,
     explain: Annotated[bool, Query(description="Add reasons and a heat map to each result.")] = False,
     source: SourceQuery = None,
+    timeout: Annotated[
+        float | None, Query(gt=0, allow_inf_nan=False, description="The seconds that you will wait for the answer.")
+    ] = None,
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
+    arrived, longest = time.monotonic(), parts.settings.request_seconds
+    timeout = timeout and min(timeout, longest)
     with parts.live.admitted() as hold:
         name, version, record = await parts.open_detector(detector)
-        terms = Terms(f"{name}@{version}", record.manifest.alpha(alpha), explain)
-        entries = await parts.live.score(terms, await _read(request, parts.settings, hold))
+        terms = backlog.Terms(f"{name}@{version}", record.manifest.alpha(alpha), explain)
+        parts.live.require_time(terms, source, timeout)
+        images = await _read(request, parts.settings, hold)
+        parts.live.require_time(terms, source, timeout)  # again, since others may have been uploading too
+        deadline = arrived + timeout if timeout else time.monotonic() + longest
+        asked = backlog.Request(logs.request_id.get(), terms, source, deadline)
+        entries = await parts.live.score(asked, images, uploads.hanging_up(request))
     metrics.observe_images(name, "live", record.manifest, entries)
     _require_one_good(entries)
     try:
         await parts.record_traffic((terms.detector, source), *entries)
     except UnavailableError as error:  # the answer is worth more than its place in the drift window
-        log.warning("%s", error)
+        _complaints.say(str(error))
     results = [entry.result for entry in entries]
     return JSONResponse({"detector": name, "version": version, "alpha": terms.alpha, "results": results})
 
@@ -67,7 +77,7 @@ async def _read(request: Request, settings: ServiceSettings, hold: Callable[[int
                 )
             data = stream.read(limits.max_bytes + 1)
             found.append(
-                Upload(name, data) if len(data) <= limits.max_bytes else Upload(name, error=limits.too_many_bytes)
+                Upload(name, data) if len(data) <= limits.max_bytes else Upload(name, b"", limits.too_many_bytes, True)
             )
     return found
 
@@ -75,4 +85,5 @@ async def _read(request: Request, settings: ServiceSettings, hold: Callable[[int
 def _require_one_good(entries: list[Entry]) -> None:
     if all("error" in entry.result for entry in entries):
         first = entries[0]
-        raise (LimitError if first.too_large else InputError)(f"{first.result['filename']}: {first.result['error']}")
+        kind = OutOfMemoryError if first.out_of_memory else LimitError if first.too_large else InputError
+        raise kind(f"{first.result['filename']}: {first.result['error']}")

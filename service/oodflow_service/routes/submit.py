@@ -142,7 +142,7 @@ async def _accept(request: Request, response: Response, parts: Parts, submission
             parts.uploading_jobs -= 1
         parts.scheduler.wake()
     found = await asyncio.to_thread(view, parts, job)
-    if (found.detector, found.kind) != (submission.detector, submission.kind):
+    if not found.damaged and (found.detector, found.kind) != (submission.detector, submission.kind):
         raise ConflictError(
             f"this Idempotency-Key belongs to the {found.kind} job {job} of {found.detector}: use another"
         )
@@ -154,9 +154,8 @@ async def _store(request: Request, parts: Parts, submission: Submission, key: st
     settings = parts.settings
     most = settings.max_batch_gb * 2**30
     too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
-    writer = JobWriter(
-        parts.jobs, submission, Reader(settings.image_limits, most, too_large), settings.max_batch_images
-    )
+    reader = Reader(settings.image_limits, most, too_large)
+    writer = JobWriter(parts.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
     try:
         async with aclosing(uploads.files(request, most, too_large, fields=_FIELDS[submission.kind])) as files:
             async for (field, name), stream in files:

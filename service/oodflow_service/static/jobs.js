@@ -44,7 +44,7 @@ function jobCard(job) {
     : el("button", { class: "push quiet", onclick: () => call(`v1/jobs/${job.id}`, { method: "DELETE" }) }, "Cancel");
   return el("article", { class: "card" },
     el("div", { class: "row" },
-      badge(job.status, TONES[job.status]), el("h3", {}, job.version ? `${job.detector}@${job.version}` : job.detector), action),
+      badge(job.status, TONES[job.status]), el("h3", {}, job.version ? `${job.detector}@${job.version}` : job.detector ?? job.id), action),
     !job.finished && [el("progress", { "aria-label": "Progress" }), muted("")],
     job.error && el("p", { class: "bad" }, job.error),
     job.summary && (job.kind === "score" ? batchSummary(job) : fitSummary(job)));
@@ -79,7 +79,7 @@ export async function showRecentJobs() {
   const { jobs } = await get("v1/jobs?limit=10");
   byId("recent-jobs").replaceChildren(...(jobs.length ? [el("h2", {}, "Recent jobs")] : []), ...jobs.map((job) =>
     el("button", { class: "quiet job-link", onclick: () => follow(job.id, byId("batch-job")) },
-      el("span", {}, { fit: `Fit of ${job.detector}`, teach: `Lesson for ${job.detector}` }[job.kind] ?? `${number(job.progress.total)} images with ${job.detector}`),
+      el("span", {}, job.damaged ? "A damaged job" : { fit: `Fit of ${job.detector}`, teach: `Lesson for ${job.detector}` }[job.kind] ?? `${number(job.progress.total)} images with ${job.detector}`),
       el("span", { class: "muted" }, `${job.status} · ${new Date(job.created).toLocaleString()}`))));
 }
 

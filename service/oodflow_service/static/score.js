@@ -44,7 +44,7 @@ export function setUpScore(current) {
     const detector = await current(), results = byId("results"), waiting = muted("Scoring…");
     results.prepend(waiting);
     try {
-      const route = `v1/detectors/${detector.name}@${detector.version}/score?explain=true&source=web-page`;
+      const route = `v1/detectors/${detector.name}@${detector.version}/score?explain=true&source=web-page&timeout=120`;
       const answer = await upload(route, files);
       results.prepend(...answer.results.map((result, index) => card(result, files[index].file, detector)));
     } finally {

@@ -11,18 +11,16 @@ from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Upload
 
 _CHUNK_BYTES = 32 * MEGABYTE
-_LIGHT_CHUNK, _BACKBONE_CHUNK = 1024, 32
+_LIGHT_CHUNK = 1024
 
 
 class JobWriter:
-    def __init__(self, jobs: JobStore, submission: Submission, reader: Reader, most_images: int) -> None:
+    def __init__(self, jobs: JobStore, submission: Submission, reader: Reader, most_images: int, chunk: int) -> None:
         self._jobs = jobs
         self._submission = submission
         self._reader = reader
         self._most_images = most_images
-        self._chunk_size = (
-            _LIGHT_CHUNK if submission.makes_version or submission.spaces == [PIXEL_AE] else _BACKBONE_CHUNK
-        )
+        self._chunk_size = _LIGHT_CHUNK if submission.makes_version or submission.spaces == [PIXEL_AE] else chunk
         self._waiting: list[Upload] = []
         self._waiting_bytes = 0
         self.count = 0

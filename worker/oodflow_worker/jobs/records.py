@@ -74,6 +74,14 @@ class Submission(BaseModel):
         return self.kind != "score"
 
     @property
+    def new_name(self) -> str:
+        return self.teach.name if self.teach else self.detector
+
+    @property
+    def promotes(self) -> bool:
+        return (self.teach or self.fit or FitOptions()).promote
+
+    @property
     def pinned(self) -> str:
         return f"{self.detector}@{self.version}"
 

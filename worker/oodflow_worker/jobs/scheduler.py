@@ -9,8 +9,10 @@ import threading
 import time
 from itertools import chain, zip_longest
 
+from oodflow.storage.catalogue import Catalogue
 from oodflow_worker.jobs.records import FIT, SUMMARY, Submission
 from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.logs import Complaints
 from oodflow_worker.messages import JobTask
 from oodflow_worker.queues.base import TaskQueue
 
@@ -76,22 +78,21 @@ class Scheduler:
         ]
 
     def _keep_dispatching(self) -> None:
-        complained = 0.0
+        complaints = Complaints(log)
         while not self._stopping.is_set():
             self._wake.clear()
             busy = False
             try:
                 busy = self.dispatch()
             except Exception as error:  # Redis or the store is away; the next round starts from nothing
-                if time.monotonic() - complained > 30:
-                    complained = time.monotonic()
-                    log.warning("cannot dispatch jobs: %r", error)
+                complaints.say(f"cannot dispatch jobs: {error}")
             self._wake.wait(_BUSY_SECONDS if busy else _IDLE_SECONDS)
 
     def _keep_sweeping(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._jobs.sweep(self._retention_seconds)
+                Catalogue(self._jobs.url).sweep()
             except Exception as error:
                 log.warning("cannot clean up old jobs: %r", error)
             self._stopping.wait(min(_SWEEP_SECONDS, self._retention_seconds))

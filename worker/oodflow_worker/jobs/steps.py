@@ -1,9 +1,11 @@
 """Running one step of a job. A step that leaves nothing in the store is dispatched again, a bounded number of times."""
 
 import logging
+import threading
 import time
+from contextlib import suppress
 
-from oodflow.errors import ConflictError, InputError, NotFoundError, UnavailableError
+from oodflow.errors import ConflictError, InputError, NotFoundError, StoreError, UnavailableError
 from oodflow.storage.catalogue import Catalogue
 from oodflow_worker import isolation, logs, metrics
 from oodflow_worker.jobs.records import FIT, SUMMARY, FitSummary, Outcome, Submission
@@ -15,7 +17,7 @@ from oodflow_worker.supervisor import LONG_PATIENCE, Crash, Stopped, Supervisor
 _MOST_TRIES = 10
 _MOST_FIT_TRIES = 3
 _MOST_SECONDS_STUCK = 300
-_PAUSE_SECONDS = 1.0
+_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 15.0
 _PROGRESS_SECONDS = 1.0
 _ANY_P_VALUE = 1 - 1e-9
 
@@ -23,44 +25,62 @@ log = logging.getLogger(__name__)
 
 
 class JobSteps:
-    def __init__(self, store_url: str, supervisor: Supervisor) -> None:
+    def __init__(self, store_url: str, supervisor: Supervisor, stopping: threading.Event) -> None:
         self._store = Catalogue(store_url)
         self._jobs = JobStore(store_url)
-        self._supervisor = supervisor
+        self._supervisor, self._stopping = supervisor, stopping
+        self._complaints = logs.Complaints(log)
+        self._store_faults = 0
 
     def run(self, task: JobTask) -> None:
-        if self._is_done(task):
-            return
-        job = self._jobs.submission(task.job)
-        logs.request_id.set(job.request_id)
-        tries, most = self._jobs.count_try(job.id, task.step), _MOST_FIT_TRIES if job.makes_version else _MOST_TRIES
-        log.info("job %s: starting step %s", job.id, task.step, extra={"job": job.id, "step": task.step, "try": tries})
         try:
-            if task.step == FIT:
+            if not self._is_done(task):
+                self._try(self._jobs.submission(task.job), task.step)
+            self._store_faults = 0
+        except (OSError, StoreError) as error:
+            self._complaints.say(f"jobs wait for the store: {getattr(error, 'strerror', None) or error}")
+            self._stopping.wait(min(_LONGEST_PAUSE_SECONDS, _PAUSE_SECONDS * 2**self._store_faults))
+            self._store_faults = min(self._store_faults + 1, 10)
+        except UnavailableError as error:  # it cannot read the job, though the front end could
+            self._complaints.say(str(error))
+            self._stopping.wait(_PAUSE_SECONDS)
+
+    def _try(self, job: Submission, step: str) -> None:
+        logs.request_id.set(job.request_id)
+        tries, most = self._jobs.count_try(job.id, step), _MOST_FIT_TRIES if job.makes_version else _MOST_TRIES
+        if not self._store_faults:
+            log.info("job %s: starting step %s", job.id, step, extra={"job": job.id, "step": step, "try": tries})
+        try:
+            if step == FIT:
                 self._fit(job, given_up=tries > most)
-            elif task.step == SUMMARY:
+            elif step == SUMMARY:
                 self._summarise(job, with_pictures=tries == 1)
             else:
-                self._score(job, int(task.step), given_up=tries > most)
+                self._score(job, int(step), given_up=tries > most)
         except (InputError, NotFoundError) as error:
             self._finish(job, Outcome(status="failed", error=str(error)))
         except ConflictError:
-            log.info("job %s has ended, so step %s is abandoned", job.id, task.step)
+            log.info("job %s has ended, so step %s is abandoned", job.id, step)
         except Stopped:
-            self._jobs.count_try(job.id, task.step, -1)
-        except (UnavailableError, OSError) as error:
-            self._postpone(job, task.step, error, last_try=tries >= most)
+            self._jobs.count_try(job.id, step, -1)
+        except (OSError, StoreError):
+            self._jobs.count_try(job.id, step, -1)
+            raise
+        except UnavailableError as error:
+            self._postpone(job, step, error, last_try=tries >= most)
+        finally:
+            if self._jobs.is_finished(job.id):  # what it wrote after a cancel
+                self._jobs.tidy(job.id)
 
-    def _postpone(self, job: Submission, step: str, error: Exception, last_try: bool) -> None:
-        """The disk may get room, or another worker be able. For a batch, only a worker's death counts as a try."""
-        log.warning("job %s: step %s must wait: %s", job.id, step, error)
+    def _postpone(self, job: Submission, step: str, error: UnavailableError, last_try: bool) -> None:
+        """Another worker may be able. For a batch, only a worker's death counts as a try."""
+        self._complaints.say(f"job {job.id} must wait: {error}")
         if not job.makes_version:
             self._jobs.count_try(job.id, step, -1)
-        stuck = isinstance(error, UnavailableError) and self._jobs.seconds_stuck(job.id) > _MOST_SECONDS_STUCK
-        if last_try if job.makes_version else stuck:
+        if last_try if job.makes_version else self._jobs.seconds_stuck(job.id) > _MOST_SECONDS_STUCK:
             self._finish(job, Outcome(status="failed", error=str(error)))
         else:
-            time.sleep(_PAUSE_SECONDS)
+            self._stopping.wait(_PAUSE_SECONDS)
 
     def _is_done(self, task: JobTask) -> bool:
         if not self._jobs.exists(task.job) or self._jobs.is_finished(task.job):
@@ -68,12 +88,14 @@ class JobSteps:
         return task.step.isdecimal() and self._jobs.has_results(task.job, int(task.step))
 
     def _score(self, job: Submission, index: int, given_up: bool) -> None:
-        uploads = self._jobs.chunk(job.id, index)
+        uploads = self._jobs.chunk(job, index)
         if given_up:
             cause = f"whole workers died {_MOST_TRIES} times on the chunk that holds this image; check their memory"
             entries = [Entry.failed(upload.name, cause) for upload in uploads]
         else:
-            entries = isolation.score(self._supervisor, Scoring(detector=job.pinned, alpha=job.alpha or 0), uploads)
+            task = Scoring(detector=job.pinned, alpha=job.alpha or 0)
+            entries = isolation.score(self._supervisor, task, uploads).entries
+        self._jobs.require_unfinished(job.id)
         if self._jobs.write_results(job.id, index, entries):
             metrics.observe_images(job.detector, "batch", self._store.open(job.pinned).record.manifest, entries)
 
@@ -84,8 +106,8 @@ class JobSteps:
             task = Scoring(detector=job.pinned, alpha=_ANY_P_VALUE, thumbnails=True)
             found: dict[tuple[int, int], str | None] = {}
             for index in {index for index, _ in places}:
-                chunk, wanted = self._jobs.chunk(job.id, index), [place for place in places if place[0] == index]
-                entries = isolation.score(self._supervisor, task, [chunk[position] for _, position in wanted])
+                chunk, wanted = self._jobs.chunk(job, index), [place for place in places if place[0] == index]
+                entries = isolation.score(self._supervisor, task, [chunk[position] for _, position in wanted]).entries
                 found |= {place: entry.thumbnail for place, entry in zip(wanted, entries, strict=True)}
             return [found[place] for place in places]
 
@@ -93,22 +115,15 @@ class JobSteps:
         self._finish(job, Outcome(status="succeeded", summary=summary))
 
     def _fit(self, job: Submission, given_up: bool) -> None:
-        if given_up:
-            raise UnavailableError(f"the fit was interrupted {_MOST_FIT_TRIES} times; check the workers' memory")
-        last_written = 0.0
-
-        def report(tick: Tick) -> None:
-            nonlocal last_written
-            if time.monotonic() - last_written >= _PROGRESS_SECONDS:
-                last_written = time.monotonic()
-                self._jobs.require_unfinished(job.id)
-                self._jobs.write_progress(job.id, tick)
-
-        try:
-            version = self._supervisor.call(pack(Fitting(job=job.id)), report, LONG_PATIENCE).checked().version or 0
-        except Crash as crash:
-            raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
-        manifest = self._store.open(f"{job.teach.name if job.teach else job.detector}@{version}").record.manifest
+        """The version is staged, then bound to the job, then published. So a kill at any point leaves just one."""
+        if not self._jobs.version(job.id):
+            if given_up:
+                raise UnavailableError(f"the fit was interrupted {_MOST_FIT_TRIES} times; check the workers' memory")
+            self._train(job)
+        version = self._jobs.version(job.id)
+        self._jobs.require_unfinished(job.id)
+        self._store.publish(job.new_name, version, job.promotes)
+        manifest = self._store.open(f"{job.new_name}@{version}").record.manifest
         summary = FitSummary(
             version=version,
             alpha=manifest.alpha(),
@@ -119,6 +134,22 @@ class JobSteps:
             lesson=manifest.lessons[-1] if job.teach else None,
         )
         self._finish(job, Outcome(status="succeeded", summary=summary))
+
+    def _train(self, job: Submission) -> None:
+        last_written = 0.0
+
+        def report(tick: Tick) -> None:
+            nonlocal last_written
+            if time.monotonic() - last_written >= _PROGRESS_SECONDS:
+                last_written = time.monotonic()
+                self._jobs.require_unfinished(job.id)
+                with suppress(OSError):  # not worth the training
+                    self._jobs.write_progress(job.id, tick)
+
+        try:
+            self._supervisor.call(pack(Fitting(job=job.id)), report, LONG_PATIENCE).checked()
+        except Crash as crash:
+            raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
 
     def _finish(self, job: Submission, outcome: Outcome) -> None:
         self._jobs.finish(job.id, outcome)

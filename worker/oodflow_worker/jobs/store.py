@@ -1,20 +1,36 @@
 """Jobs as files. See docs/storage.md for the layout."""
 
+import errno
 import hashlib
 import re
 import secrets
 import time
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
+from typing import TypeVar
 
-from oodflow.errors import ConflictError, NotFoundError, UnavailableError
+from pydantic import BaseModel, ValidationError
+
+from oodflow.errors import ConflictError, DamagedError, NotFoundError, UnavailableError
 from oodflow.storage import names
 from oodflow.storage.files import Files
 from oodflow_worker.jobs.records import FORMAT_VERSION, JobStatus, Outcome, Submission, now
-from oodflow_worker.messages import Entry, Images, Reply, Tick, Upload
+from oodflow_worker.messages import Entry, Images, Reply, Tick, Upload, header_of
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _LONGEST_UPLOAD_SECONDS = 24 * 3600
+_Stored = TypeVar("_Stored", bound=BaseModel)
+
+
+class NewerFormatError(UnavailableError):
+    """A newer oodflow that shares the store can still run the job."""
+
+
+class _Format(BaseModel):
+    format_version: int = FORMAT_VERSION
 
 
 def new_id() -> str:
@@ -24,8 +40,7 @@ def new_id() -> str:
 
 class JobStore:
     def __init__(self, url: str) -> None:
-        self._files = Files(url)
-        self._submission = lru_cache(maxsize=1024)(self._read_submission)
+        self.url, self._files = url, Files(url)
         self._endings: dict[str, JobStatus] = {}
 
     def write_chunk(self, job: str, index: int, uploads: list[Upload]) -> None:
@@ -59,13 +74,17 @@ class JobStore:
         return bool(_ID.fullmatch(job)) and self._files.exists(f"jobs/{job}/job.json")
 
     def submission(self, job: str) -> Submission:
-        if not self.exists(job):
+        if not _ID.fullmatch(job) or (data := self._files.read(f"jobs/{job}/job.json")) is None:
             raise _no_such(job)
-        return self._submission(job)
+        return _submission(job, data)
 
     def unfinished(self) -> list[Submission]:
-        jobs = (job for job in self._files.names("active") if self.exists(job) and not self.is_finished(job))
-        return [self._submission(job) for job in jobs]
+        """Without those that cannot be read."""
+        found = []
+        for job in self._files.names("active"):
+            with suppress(NotFoundError, UnavailableError):
+                found += [] if self.is_finished(job) else [self.submission(job)]
+        return found
 
     def require_unused(self, detector: str) -> None:
         """A batch that was accepted must be able to finish."""
@@ -74,21 +93,41 @@ class JobStore:
             if not job.fit and job.detector == name and version in (None, job.version):
                 raise ConflictError(f"job {job.id} is using {job.pinned}: wait for it, or cancel it")
 
-    def chunk(self, job: str, index: int) -> list[Upload]:
-        if (data := self._files.read(f"jobs/{job}/inputs/{index}")) is None:
-            raise NotFoundError(f"chunk {index} of job {job} is gone from the store")
-        return Images.unpacked(data)[1]
+    def chunk(self, job: Submission, index: int) -> list[Upload]:
+        """If it is damaged, each of its images has an error."""
+        if (data := self._files.read(f"jobs/{job.id}/inputs/{index}")) is None:
+            self.require_unfinished(job.id)
+        with suppress(ValueError):
+            if len(uploads := Images.unpacked(data or b"")[1]) == job.chunks[index]:
+                return uploads
+        names = _positions(job, index)
+        with suppress(ValueError):
+            names = stored if len(stored := header_of(Images, data or b"").names) == len(names) else names
+        return [Upload(name, error="its copy in the store is damaged: submit it again") for name in names]
+
+    def checkpoints(self, job: str) -> str:
+        return f"{self.url.rstrip('/')}/jobs/{job}/checkpoints"
+
+    def keep_version(self, job: str, version: int) -> bool:
+        """Tell whether this is the first version staged for the job, and so the one to publish."""
+        if self._files.exists(path := f"jobs/{job}/tries/version") and not self.version(job):
+            self._files.remove(path)
+        return self._files.create(path, str(version).encode())
+
+    def version(self, job: str) -> int:
+        """Or 0, if none is staged."""
+        return self._number(f"jobs/{job}/tries/version")
 
     def count_try(self, job: str, step: str, change: int = 1) -> int:
-        tries = int(self._files.read(f"jobs/{job}/tries/{step}") or 0) + change
+        tries = self._number(f"jobs/{job}/tries/{step}") + change
         self._files.write(f"jobs/{job}/tries/{step}", str(tries).encode())
         return tries
 
     def seconds_stuck(self, job: str) -> float:
         """Since this was first asked with no more chunks scored than now."""
-        path = f"jobs/{job}/tries/stuck-at-{len(self.scored_chunks(job))}"
-        self._files.create(path, str(time.time()).encode())
-        return time.time() - float(self._files.read(path) or time.time())
+        if not (since := self._number(path := f"jobs/{job}/tries/stuck-at-{len(self.scored_chunks(job))}")):
+            self._files.write(path, str(since := int(time.time())).encode())
+        return time.time() - since
 
     def tried(self, job: str) -> set[str]:
         return set(self._files.names(f"jobs/{job}/tries"))
@@ -107,35 +146,67 @@ class JobStore:
     def scored_images(self, job: Submission) -> int:
         return sum(job.chunks[index] for index in self.scored_chunks(job.id))
 
-    def results(self, job: str) -> Iterator[list[Entry]]:
+    def results(self, job: Submission) -> Iterator[list[Entry]]:
         """Each scored chunk's entries, in input order."""
-        for index in self.scored_chunks(job):
-            if (data := self._files.read(f"jobs/{job}/results/{index}")) is None:
-                raise _no_such(job)
-            yield Reply.model_validate_json(data).entries
+        for index in self.scored_chunks(job.id):
+            if (data := self._files.read(path := f"jobs/{job.id}/results/{index}")) is None:
+                raise _no_such(job.id)
+            try:
+                yield _parsed(Reply, data, job.id, f"results/{index}").entries
+            except DamagedError as error:
+                if not self.is_finished(job.id):  # its images are still there
+                    self._files.remove(path)
+                    raise UnavailableError(f"{error}, so that chunk is scored again") from None
+                yield [Entry.failed(name, str(error)) for name in _positions(job, index)]
 
     def write_progress(self, job: str, tick: Tick) -> None:
         self._files.write(f"jobs/{job}/progress.json", tick.model_dump_json().encode())
 
     def progress(self, job: str) -> Tick | None:
-        data = self._files.read(f"jobs/{job}/progress.json")
-        return Tick.model_validate_json(data) if data else None
+        with suppress(ValidationError):
+            return Tick.model_validate_json(self._files.read(f"jobs/{job}/progress.json") or b"")
+        return None
 
     def finish(self, job: str, outcome: Outcome) -> None:
-        self._files.create(f"jobs/{job}/outcome.json", outcome.model_dump_json().encode())
-        self._tidy(job)
+        path, data = f"jobs/{job}/outcome.json", outcome.model_dump_json().encode()
+        try:
+            self._files.create(path, data)
+        except OSError as error:
+            if outcome.status != "cancelled" or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            self._free_space(job)
+            self._files.create(path, data)
+        self.tidy(job)
+
+    def tidy(self, job: str) -> None:
+        """Remove what an ended job no longer needs."""
+        self._free_space(job)
+        for path in (f"jobs/{job}/tries", f"active/{job}"):
+            self._files.remove(path)
 
     def is_finished(self, job: str) -> bool:
         return self._files.exists(f"jobs/{job}/outcome.json")
 
-    def status(self, job: str) -> JobStatus | None:
-        """None while the job is being uploaded."""
-        if ending := self._endings.get(job):
-            return ending
+    def status(self, job: str) -> JobStatus:
         begun = bool(self.tried(job))  # first, since an ending clears the tries
-        if self.is_finished(job):
-            return self._final_status(job)
-        return "running" if begun else "queued" if self.exists(job) else None
+        return outcome.status if (outcome := self.outcome(job)) else "running" if begun else "queued"
+
+    def census(self) -> Counter[str]:
+        """How many jobs have each status, or are damaged. A job that has ended is read only once."""
+        counts, endings = Counter[str](), dict[str, JobStatus]()
+        for job in self.ids():
+            try:
+                status = self._endings.get(job) or self.status(self.submission(job).id)
+            except NotFoundError:  # still uploading
+                continue
+            except UnavailableError:
+                counts["damaged"] += 1
+                continue
+            counts[status] += 1
+            if status not in ("queued", "running"):
+                endings[job] = status
+        self._endings = endings
+        return counts
 
     def require_unfinished(self, job: str) -> None:
         if self.is_finished(job):
@@ -143,7 +214,7 @@ class JobStore:
 
     def outcome(self, job: str) -> Outcome | None:
         data = self._files.read(f"jobs/{job}/outcome.json")
-        return Outcome.model_validate_json(data) if data else None
+        return None if data is None else _parsed(Outcome, data, job, "outcome.json")
 
     def remove(self, job: str) -> None:
         for path in (f"jobs/{job}/job.json", f"active/{job}", f"jobs/{job}"):
@@ -151,39 +222,65 @@ class JobStore:
 
     def sweep(self, retention_seconds: float) -> None:
         """Remove expired jobs, and what killed processes left behind."""
-        self._endings.clear()
         active = set(self._files.names("active"))
         for job in self.ids():
-            age = time.time() - int(job[:12], 16) / 1000
+            age = (now() - created(job)).total_seconds()
             if age > _LONGEST_UPLOAD_SECONDS and not self.exists(job):
                 self.remove(job)
-            elif (job in active or age > retention_seconds) and (outcome := self.outcome(job)):
-                expired = (now() - outcome.finished).total_seconds() > retention_seconds
-                (self.remove if expired else self._tidy)(job)
+            elif job in active or age > retention_seconds:
+                with suppress(NotFoundError, NewerFormatError):
+                    self._expire(job, retention_seconds)
         for digest in self._files.names("keys"):
             if not self._pointed_at(f"keys/{digest}"):
                 self._files.remove(f"keys/{digest}")
 
-    def _final_status(self, job: str) -> JobStatus | None:
-        if outcome := self.outcome(job):
-            self._endings[job] = outcome.status
-        return self._endings.get(job)
+    def _expire(self, job: str, retention_seconds: float) -> None:
+        try:
+            outcome = self.outcome(self.submission(job).id)
+        except DamagedError:
+            if self._files.idle_seconds(f"jobs/{job}") > retention_seconds:
+                self.remove(job)
+            return
+        if outcome:
+            expired = (now() - outcome.finished).total_seconds() > retention_seconds
+            (self.remove if expired else self.tidy)(job)
 
-    def _tidy(self, job: str) -> None:
-        for path in (f"jobs/{job}/inputs", f"jobs/{job}/tries", f"active/{job}"):
-            self._files.remove(path)
+    def _free_space(self, job: str) -> None:
+        for folder in ("checkpoints", "inputs"):
+            self._files.remove(f"jobs/{job}/{folder}")
 
     def _pointed_at(self, path: str) -> str | None:
-        job = (self._files.read(path) or b"").decode()
+        job = (self._files.read(path) or b"").decode(errors="replace")
         return job if self.exists(job) else None
 
-    def _read_submission(self, job: str) -> Submission:
-        if (data := self._files.read(f"jobs/{job}/job.json")) is None:
-            raise _no_such(job)
-        submission = Submission.model_validate_json(data)
-        if submission.format_version > FORMAT_VERSION:
-            raise UnavailableError(f"job {job} was stored by a newer oodflow: upgrade to use it")
-        return submission
+    def _number(self, path: str) -> int:
+        """A count that is missing or damaged starts again."""
+        digits = (self._files.read(path) or b"").partition(b".")[0]
+        return int(digits) if digits.isdigit() else 0
+
+
+def created(job: str) -> datetime:
+    return datetime.fromtimestamp(int(job[:12], 16) / 1000, UTC)
+
+
+@lru_cache(maxsize=256)
+def _submission(job: str, data: bytes) -> Submission:
+    if _parsed(_Format, data, job, "job.json").format_version > FORMAT_VERSION:
+        raise NewerFormatError(f"job {job} was stored by a newer oodflow: upgrade to use it")
+    return _parsed(Submission, data, job, "job.json")
+
+
+def _parsed(kind: type[_Stored], data: bytes, job: str, file: str) -> _Stored:
+    try:
+        return kind.model_validate_json(data)
+    except ValidationError as error:
+        raise DamagedError(f"the {file} of job {job} is damaged ({error.errors()[0]['msg']})") from None
+
+
+def _positions(job: Submission, index: int) -> list[str]:
+    """Names for a chunk's images, where their own are lost."""
+    first = sum(job.chunks[:index])
+    return [f"#{position}" for position in range(first, first + job.chunks[index])]
 
 
 def _key_path(idempotency_key: str) -> str:

@@ -25,7 +25,7 @@ def summarise(
     test, share = DriftTest(reference), min(1, _DRIFT_SAMPLE / sum(job.chunks))
     scored = flagged = 0
     rows, strangest = [], []
-    for index, entries in enumerate(jobs.results(job.id)):
+    for index, entries in enumerate(jobs.results(job)):
         good = {position: entry for position, entry in enumerate(entries) if "error" not in entry.result}
         scored += len(good)
         flagged += sum(entry.result["ood"] for entry in good.values())

@@ -4,16 +4,18 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple
 
 from oodflow.errors import OodflowError, UnavailableError
 from oodflow_worker.messages import JobTask
-from oodflow_worker.queues.base import timed_out
-from oodflow_worker.runner import Runner
+from oodflow_worker.queues.base import POLL_SECONDS, timed_out
+from oodflow_worker.runner import Runner, finish
 from oodflow_worker.settings import LANES, Lane, TaskSettings
 
-_RETRY_SECONDS = 5
+_LOOK_SECONDS, _RETRY_SECONDS = 1, 5
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +28,19 @@ class _Task(NamedTuple):
 
 class EmbeddedQueue:
     def __init__(self, settings: TaskSettings) -> None:
-        self._drain_seconds = settings.drain_seconds
-        self._lanes = {lane: _Lane(Runner(settings, lane)) for lane in LANES}
+        self._lanes = {lane: _Lane(settings, lane) for lane in LANES}
 
-    def ask(self, message: bytes, timeout: float) -> bytes:
-        lane, task = self._lanes["live"], _Task("", message, Future())
-        lane.put(task, urgent=False)
-        try:
-            return task.reply.result(timeout)
-        except TimeoutError:
-            task.reply.cancel()
-            raise timed_out(timeout) from None
+    def ask(self, message: bytes, timeout: float, wanted: Callable[[], bool]) -> bytes | None:
+        task, deadline = _Task("", message, Future()), time.monotonic() + timeout
+        self._lanes["live"].put(task, urgent=False)
+        while time.monotonic() < deadline:
+            with suppress(TimeoutError):
+                return task.reply.result(POLL_SECONDS)
+            if not wanted() and task.reply.cancel():
+                return None
+            self._lanes["live"].require_running()
+        task.reply.cancel()
+        raise timed_out(timeout)
 
     def offer(self, task: JobTask, urgent: bool) -> None:
         self._lanes["bulk"].put(_Task(task.key, task.model_dump_json().encode(), Future()), urgent)
@@ -48,33 +52,39 @@ class EmbeddedQueue:
         return len(self._lanes[lane].waiting)
 
     def workers(self, lane: Lane) -> int:
-        return int(self._lanes[lane].able)
+        return len(self._lanes[lane].able)
 
-    def close(self) -> None:
-        deadline = time.monotonic() + self._drain_seconds
-        for lane in self._lanes.values():
+    def drain(self) -> None:
+        self._lanes["bulk"].stop_taking()
+
+    def close(self, deadline: float) -> None:
+        lanes = self._lanes.values()
+        for lane in lanes:
             lane.stop_taking()
-        for lane in self._lanes.values():
-            lane.join(deadline)
+        finish([t for lane in lanes for t in lane.threads], [r for lane in lanes for r in lane.runners], deadline)
 
 
 class _Lane:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, settings: TaskSettings, lane: Lane) -> None:
         self.waiting: deque[_Task] = deque()
-        self.able = False
-        self._runner = runner
+        self.able: set[Runner] = set()
         self._running = ""
-        self._closing = False
+        self._closing = threading.Event()
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self.runners = Runner.crew(settings, lane, self._closing)
+        self.threads = [threading.Thread(target=self._work, args=[runner], daemon=True) for runner in self.runners]
+        for thread in self.threads:
+            thread.start()
 
     def put(self, task: _Task, urgent: bool) -> None:
         with self._changed:
-            if self._closing:
-                raise UnavailableError("the service is shutting down")
+            self.require_running()
             (self.waiting.appendleft if urgent else self.waiting.append)(task)
             self._changed.notify()
+
+    def require_running(self) -> None:
+        if self._closing.is_set():
+            raise UnavailableError("the service is shutting down")
 
     def keys(self) -> set[str]:
         with self._changed:
@@ -82,33 +92,33 @@ class _Lane:
 
     def stop_taking(self) -> None:
         with self._changed:
-            self._closing = True
-            self._changed.notify()
+            self._closing.set()
+            self._changed.notify_all()
 
-    def join(self, deadline: float) -> None:
-        self._thread.join(max(0, deadline - time.monotonic()))
-        self._runner.supervisor.stop()
-        self._thread.join(1)
-        for task in self.waiting:
-            task.reply.cancel()
-
-    def _work(self) -> None:
-        while not self._closing:
-            self._warm_up()
+    def _work(self, runner: Runner) -> None:
+        while not self._closing.is_set():
+            if not self._on_duty(runner):
+                continue
             with self._changed:
                 self._running = ""
-                self._changed.wait_for(lambda: self.waiting or self._closing, _RETRY_SECONDS)
-                if self._closing or not self.waiting:
+                self._changed.wait_for(lambda: self.waiting or self._closing.is_set(), _LOOK_SECONDS)
+                if self._closing.is_set() or not self.waiting:
                     continue
                 task = self.waiting.popleft()
                 self._running = task.key
             if task.reply.set_running_or_notify_cancel():
-                task.reply.set_result(self._runner.run(task.message))
+                task.reply.set_result(runner.run(task.message))
 
-    def _warm_up(self) -> None:
+    def _on_duty(self, runner: Runner) -> bool:
+        """If it is not, this has waited a while."""
         try:
-            self._runner.warm_up()
-            self.able = True
+            if runner.report_for_duty():
+                self.able.add(runner)
+                return True
+            pause = POLL_SECONDS
         except OodflowError as error:
-            self.able = False
             log.error("%s", error)
+            pause = _RETRY_SECONDS
+        self.able.discard(runner)
+        self._closing.wait(pause)
+        return False

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import redis
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -14,16 +16,27 @@ from oodflow_worker.settings import Lane
 
 LEASE_SECONDS = 5
 """A worker renews its lease on a task, and its presence, every second. This long after its death, both are gone."""
+BRISK_SECONDS = 1.0
+"""How long a small question waits for its answer."""
 
 
-def connect(url: str) -> Redis:
+def connect(url: str, patience: float = 15) -> Redis:
+    # One quick retry replaces a connection that a restart has closed, or that a failover has left with a replica.
+    # More, or one after a timeout, would turn an outage into a hang.
+    retry = Retry(NoBackoff(), 1, (redis.ConnectionError, redis.ReadOnlyError))
     try:
-        # One quick retry replaces a connection that a restart has closed; more would turn an outage into a hang.
         return Redis.from_url(
-            url, socket_timeout=15, socket_connect_timeout=2, max_connections=2**16, retry=Retry(NoBackoff(), 1)
+            url, socket_timeout=patience, socket_connect_timeout=min(2, patience), max_connections=2**16, retry=retry
         )
     except ValueError as error:
         raise InputError(f"--redis-url must look like redis://HOST:6379/0 ({error})") from error
+
+
+def check_server(url: str) -> None:
+    with reaching_redis():
+        found: Any = connect(url).info("server")
+    if (mode := found.get("redis_mode") or found.get("server_mode")) in ("cluster", "sentinel"):
+        raise InputError(f"--redis-url names a server in {mode} mode, which oodflow cannot use: name a primary")
 
 
 @contextmanager
@@ -34,8 +47,8 @@ def reaching_redis() -> Iterator[None]:
         raise UnavailableError(f"cannot use Redis ({error}): check that it runs, and --redis-url") from error
 
 
-def queue(redis: Redis, lane: Lane) -> Queue:
-    return Queue(f"oodflow-{lane}", connection=redis, serializer=JSONSerializer)
+def queue(connection: Redis, lane: Lane) -> Queue:
+    return Queue(f"oodflow-{lane}", connection=connection, serializer=JSONSerializer)
 
 
 def presence(lane: Lane) -> str:

@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 from rq.job import Job
@@ -10,32 +11,34 @@ from rq.job import Job
 from oodflow.errors import UnavailableError
 from oodflow_worker.messages import JobTask
 from oodflow_worker.queues import redis_keys as keys
-from oodflow_worker.queues.base import timed_out
+from oodflow_worker.queues.base import POLL_SECONDS, timed_out
 from oodflow_worker.queues.redis_keys import reaching_redis
 from oodflow_worker.settings import LANES, Lane
 
 _BULK_TTL_SECONDS = 24 * 3600
 _LIVE_TRIES = 3
-_MISSES = 2
-"""Polls in a row, a second apart, that must agree: a task is between queue and lease for a moment."""
+_MISSES = 8
+"""Polls in a row that must agree: a task is between queue and lease for a moment."""
 
 
 class RedisQueue:
     def __init__(self, url: str) -> None:
         self._redis: Any = keys.connect(url)
+        self._brisk: Any = keys.connect(url, keys.BRISK_SECONDS)
         self._queues = {lane: keys.queue(self._redis, lane) for lane in LANES}
+        self._closed = False
 
     @reaching_redis()
-    def ask(self, message: bytes, timeout: float) -> bytes:
+    def ask(self, message: bytes, timeout: float, wanted: Callable[[], bool]) -> bytes | None:
         deadline = time.monotonic() + timeout
         for _ in range(_LIVE_TRIES):
             job = self._enqueue("live", uuid.uuid4().hex, message, math.ceil(timeout), urgent=False)
             try:
-                if reply := self._await(job.id, deadline, timeout):
+                if (reply := self._await(job.id, deadline, timeout, wanted)) or not wanted():
                     return reply
             except UnavailableError:
-                job.delete()
                 self._redis.delete(keys.message(job.id))
+                job.delete()
                 raise
         raise UnavailableError(f"{_LIVE_TRIES} workers in a row died with this request")
 
@@ -49,14 +52,17 @@ class RedisQueue:
 
     @reaching_redis()
     def depth(self, lane: Lane) -> int:
-        return self._queues[lane].count
+        return keys.queue(self._brisk, lane).count
 
     @reaching_redis()
     def workers(self, lane: Lane) -> int:
-        return int(self._redis.zcount(keys.presence(lane), self._redis.time()[0] - keys.LEASE_SECONDS, "+inf"))
+        return _workers(self._brisk, lane)
 
-    def close(self) -> None:
-        self._redis.close()
+    def drain(self) -> None:
+        """Its workers are other processes."""
+
+    def close(self, deadline: float) -> None:
+        self._closed = True
 
     def _enqueue(self, lane: Lane, task: str, message: bytes, ttl: int, urgent: bool) -> Job:
         job = f"{task}_{uuid.uuid4().hex[:8]}"
@@ -64,15 +70,17 @@ class RedisQueue:
         # Our worker runs every job through its own runner; the function's name is only what `rq info` shows.
         return self._queues[lane].enqueue_call(f"oodflow.{lane}", job_id=job, ttl=ttl, at_front=urgent)
 
-    def _await(self, job: str, deadline: float, timeout: float) -> bytes | None:
-        """The reply, or None if the task was lost."""
+    def _await(self, job: str, deadline: float, timeout: float, wanted: Callable[[], bool]) -> bytes | None:
+        """The reply, or None if the task was lost or dropped."""
         lost = alone = 0
-        while time.monotonic() < deadline:
-            if popped := self._redis.blpop([keys.reply(job)], 1):
+        while time.monotonic() < deadline and not self._closed:
+            if popped := self._redis.blpop([keys.reply(job)], POLL_SECONDS):
                 return bytes(popped[1])
+            if not wanted() and self._redis.delete(keys.message(job)):  # no worker had taken it
+                return None
             running = self._redis.exists(keys.lease(keys.task_of(job)))
-            alone = 0 if running or self.workers("live") else alone + 1
-            lost = 0 if self._pending("live", [keys.task_of(job)]) else lost + 1
+            alone = 0 if running or _workers(self._redis, "live") else alone + 1
+            lost = 0 if running or self._pending("live", [keys.task_of(job)]) else lost + 1
             if alone >= _MISSES:
                 raise UnavailableError("no worker is running: start one with oodflow worker --redis-url ...")
             if lost >= _MISSES:
@@ -83,3 +91,7 @@ class RedisQueue:
         queued = {keys.task_of(job) for job in self._queues[lane].get_job_ids()}
         leases = self._redis.mget([keys.lease(task) for task in tasks]) if tasks else []
         return {task for task, lease in zip(tasks, leases, strict=True) if lease or task in queued}
+
+
+def _workers(redis: Any, lane: Lane) -> int:
+    return int(redis.zcount(keys.presence(lane), redis.time()[0] - keys.LEASE_SECONDS, "+inf"))

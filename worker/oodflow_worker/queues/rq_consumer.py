@@ -13,7 +13,9 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from oodflow.errors import OodflowError
+from oodflow_worker.logs import Complaints
 from oodflow_worker.queues import redis_keys as keys
+from oodflow_worker.queues.base import POLL_SECONDS
 from oodflow_worker.runner import Runner
 
 _REPLY_TTL_SECONDS = 60
@@ -29,27 +31,38 @@ class Consumer:
         self._runner = runner
         self._stopping = stopping
         self._name = uuid.uuid4().hex
-        self._able = True
+        self._able = False
+        self._complaints = Complaints(log)
         self._lease: str | None = None
         self._lease_lock = threading.Lock()
         self._done = threading.Event()
 
     def work(self) -> None:
         """Return once `stopping` is set and the task in hand is finished. Outlives any outage of Redis."""
+        self._on_duty()
         heart = threading.Thread(target=self._keep_beating, daemon=True)
         heart.start()
         while not self._stopping.is_set():
+            pause = POLL_SECONDS
             try:
-                self._runner.warm_up()
-                self._able = True
-                queue = keys.queue(self._redis, self._runner.lane)
-                _RqWorker(queue, self._handle, self._stopping).work(logging_level="WARNING")
-            except (RedisError, OodflowError) as error:
-                self._able = isinstance(error, RedisError)
-                log.warning("the %s lane cannot work: %s", self._runner.lane, error)
-            self._stopping.wait(1)
+                if self._on_duty():
+                    queue = keys.queue(self._redis, self._runner.lane)
+                    _RqWorker(queue, self._handle, self._on_duty).work(logging_level="WARNING")
+            except RedisError as error:
+                self._complaints.say(f"the {self._runner.lane} lane cannot use Redis: {error}")
+                pause = 1
+            self._stopping.wait(pause)
         self._done.set()
         heart.join()
+
+    def _on_duty(self) -> bool:
+        try:
+            self._able = not self._stopping.is_set() and self._runner.report_for_duty()
+        except OodflowError as error:
+            self._able = False
+            self._complaints.say(f"the {self._runner.lane} lane cannot work: {error}")
+            self._stopping.wait(1)
+        return self._able and not self._stopping.is_set()
 
     def _handle(self, job: str) -> None:
         lease = keys.lease(keys.task_of(job))
@@ -94,11 +107,11 @@ class _RqWorker(SimpleWorker):
 
     max_connection_wait_time = 1.0
 
-    def __init__(self, queue: Queue, handle: Callable[[str], None], stopping: threading.Event) -> None:
+    def __init__(self, queue: Queue, handle: Callable[[str], None], on_duty: Callable[[], bool]) -> None:
         # One queue a worker: RQ's dequeue is atomic only then.
         super().__init__([queue], connection=queue.connection, serializer=JSONSerializer, worker_ttl=20)
         self._handle = handle
-        self._stopping = stopping
+        self._on_duty = on_duty
 
     @property
     def dequeue_timeout(self) -> int:
@@ -112,7 +125,7 @@ class _RqWorker(SimpleWorker):
             pipeline.execute()
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> Any:
-        while not self._stopping.is_set():
+        while self._on_duty():
             if found := super().dequeue_job_and_maintain_ttl(timeout, max_idle_time=1):
                 return found
         return None
