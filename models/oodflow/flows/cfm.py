@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torchdiffeq import odeint
 
 from oodflow.flows import likelihood, matching
 from oodflow.flows.density import Density
@@ -43,8 +44,6 @@ class CfmDensity(Density):
         return self.whitening.inverse(self._carry(noise))
 
     def _carry(self, noise: Tensor) -> Tensor:
-        from torchdiffeq import odeint  # slow to load, and scoring needs none of it
-
         angles = torch.linspace(0, likelihood.DATA_ANGLE, _SAMPLING_STEPS + 1, device=noise.device)
         return odeint(self.field, noise, angles, method="rk4")[-1]
 

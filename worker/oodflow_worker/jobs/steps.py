@@ -15,7 +15,6 @@ from oodflow_worker.messages import Entry, Fitting, JobTask, Scoring, Tick, pack
 from oodflow_worker.supervisor import LONG_PATIENCE, Crash, Stopped, Supervisor
 
 _MOST_TRIES = 10
-_MOST_FIT_TRIES = 3
 _MOST_SECONDS_STUCK = 300
 _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 15.0
 _PROGRESS_SECONDS = 1.0
@@ -47,16 +46,16 @@ class JobSteps:
 
     def _try(self, job: Submission, step: str) -> None:
         logs.request_id.set(job.request_id)
-        tries, most = self._jobs.count_try(job.id, step), _MOST_FIT_TRIES if job.makes_version else _MOST_TRIES
+        tries = self._jobs.count_try(job.id, step)
         if not self._store_faults:
             log.info("job %s: starting step %s", job.id, step, extra={"job": job.id, "step": step, "try": tries})
         try:
             if step == FIT:
-                self._fit(job, given_up=tries > most)
+                self._fit(job, given_up=tries > _MOST_TRIES)
             elif step == SUMMARY:
                 self._summarise(job, with_pictures=tries == 1)
             else:
-                self._score(job, int(step), given_up=tries > most)
+                self._score(job, int(step), given_up=tries > _MOST_TRIES)
         except (InputError, NotFoundError) as error:
             self._finish(job, Outcome(status="failed", error=str(error)))
         except ConflictError:
@@ -67,7 +66,7 @@ class JobSteps:
             self._jobs.count_try(job.id, step, -1)
             raise
         except UnavailableError as error:
-            self._postpone(job, step, error, last_try=tries >= most)
+            self._postpone(job, step, error, last_try=tries >= _MOST_TRIES)
         finally:
             if self._jobs.is_finished(job.id):  # what it wrote after a cancel
                 self._jobs.tidy(job.id)
@@ -118,7 +117,7 @@ class JobSteps:
         """The version is staged, then bound to the job, then published. So a kill at any point leaves just one."""
         if not self._jobs.version(job.id):
             if given_up:
-                raise UnavailableError(f"the fit was interrupted {_MOST_FIT_TRIES} times; check the workers' memory")
+                raise UnavailableError(f"the fit was interrupted {_MOST_TRIES} times; check the workers' memory")
             self._train(job)
         version = self._jobs.version(job.id)
         self._jobs.require_unfinished(job.id)
