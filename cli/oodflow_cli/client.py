@@ -32,14 +32,14 @@ class Client:
         if self._http.base_url.scheme not in ("http", "https"):
             raise InputError(f"--url must look like http://HOST:8000, not {url}")
 
-    def call(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+    def call(self, method: str, path: str, patience: float = _PATIENCE_SECONDS, **arguments: Any) -> httpx.Response:
         """Only for requests that are safe to repeat. The first is tried once, since a failure then is a wrong URL."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + patience
         while True:
             try:
                 response = self._http.request(method, path, **arguments)
             except httpx.TransportError as error:
-                if not self._reached or time.monotonic() > deadline:
+                if not self._reached or time.monotonic() >= deadline:
                     remedy = "run this again to resume" if self._reached else "check --url, and that the server runs"
                     raise UnavailableError(f"cannot reach {self._url} ({error}): {remedy}") from error
                 time.sleep(1)
@@ -48,7 +48,7 @@ class Client:
                 self._reached = True
                 return response
             if response.status_code == 429:  # a backlog moves, however slowly
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-            if not self._reached or response.status_code not in _TRY_AGAIN or time.monotonic() > deadline:
+                deadline = time.monotonic() + patience
+            if not self._reached or response.status_code not in _TRY_AGAIN or time.monotonic() >= deadline:
                 raise Refused(response)
             time.sleep(2)

@@ -33,12 +33,14 @@ def evaluate(
         str | None,
         Option(metavar="FOLDER", help="Pictures that are white where the defects are, named as their images."),
     ] = None,
+    every: options.EveryOption = None,
+    fps: options.FpsOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Measure how well a detector tells normal images from strange ones."""
-    normal_data = options.open_data(normal)
-    strange_data = {path: options.open_data([path]) for path in [*strange, *(more_strange or [])]}
+    normal_data = options.open_data(normal, every, fps)
+    strange_data = {path: options.open_data([path], every, fps) for path in [*strange, *(more_strange or [])]}
     from oodflow.evaluation.evaluation import Judge
     from oodflow.evaluation.masks import Masks
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, read_roi
+from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, read_roi, read_window
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
 from oodflow_cli.terminal import showing_progress
@@ -24,6 +24,9 @@ def fit(
     mask: Annotated[
         Path | None, Option(metavar="FILE", help="A picture: white is looked at, and black is ignored.")
     ] = None,
+    window: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="The levels to see as black and white. [default: from the images]")
+    ] = None,
     space: Annotated[
         list[str] | None,
         Option(
@@ -41,6 +44,9 @@ def fit(
     ] = None,
     width: Annotated[int | None, Option(help="Of the paper recipe's network. [default: the paper's]")] = None,
     alpha: options.DefaultAlphaOption = None,
+    every: options.EveryOption = None,
+    fps: options.FpsOption = None,
+    list_skipped: options.ListSkippedOption = False,
     seed: options.SeedOption = 0,
     promote: options.PromoteOption = True,
     store: options.StoreOption = None,
@@ -64,9 +70,11 @@ def fit(
         spaces=tuple(space or ()),
         seed=seed,
         alpha=alpha,
+        window=read_window(window),
     )
     presets.check(plan)
-    images, target = options.open_data(data), saving.writable(store)
+    options.list_skipped(list_skipped)
+    images, target = options.open_data(data, every, fps, for_fit=True), saving.writable(store)
     from oodflow.model import Model
 
     with showing_progress() as progress:
@@ -78,6 +86,9 @@ def calibrate(
     detector: options.DetectorArgument,
     data: options.DataArgument,
     name: options.OtherNameOption = None,
+    every: options.EveryOption = None,
+    fps: options.FpsOption = None,
+    list_skipped: options.ListSkippedOption = False,
     seed: options.SeedOption = 0,
     promote: options.PromoteOption = True,
     store: options.StoreOption = None,
@@ -85,7 +96,8 @@ def calibrate(
 ) -> None:
     """Make a new version with the same models, and reference statistics from these normal images."""
     name = check_new_name(name or parse(detector)[0])
-    images, target = options.open_data(data), saving.writable(store)
+    options.list_skipped(list_skipped)
+    images, target = options.open_data(data, every, fps, for_fit=True), saving.writable(store)
     with showing_progress() as progress:
         renewed = options.load(detector, store, device).calibrated(images, seed, progress)
     saving.save(target, renewed, name, promote, saving.calibration_notes)

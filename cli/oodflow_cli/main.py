@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
 from oodflow.images.limits import lift_pillows_limit
-from oodflow_cli import evaluate, fit, measure, sample, score, serve, teach, versions
+from oodflow_cli import evaluate, fit, measure, sample, score, serve, teach, versions, watch
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (fit.fit, fit.calibrate, score.score, evaluate.evaluate, sample.sample):
+for command in (fit.fit, fit.calibrate, score.score, watch.watch, evaluate.evaluate, sample.sample):
     app.command()(command)
 app.command(cls=teach.Command)(teach.teach)
 for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):
@@ -27,8 +27,8 @@ def options(
 ) -> None:
     """Tell whether images are out of distribution.
 
-    DATA is an image, a folder, a .zip or .tar(.gz), an .npz or .npy array, or an IDX file. DETECTOR is NAME or
-    NAME@VERSION; `demo` is always there.
+    DATA is an image, a video, a folder, a .zip or .tar(.gz), an .npz or .npy array, an IDX file, or a .txt list of
+    paths. DETECTOR is NAME or NAME@VERSION; `demo` is always there.
     """
     if show_version or context.invoked_subcommand is None:
         typer.echo(version("oodflow") if show_version else context.get_help())

@@ -1,18 +1,21 @@
 """Arguments that several commands take."""
 
+import logging
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from oodflow.errors import InputError
+from oodflow_cli.terminal import note
 from oodflow_worker.settings import LimitSettings
 
 if TYPE_CHECKING:
     from oodflow.images.data import Data
     from oodflow.model import Model
 
-DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, folders, archives or array files.")]
+DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, videos, folders, archives or lists.")]
 DetectorArgument = Annotated[str, Argument(metavar="DETECTOR", help="NAME, or NAME@VERSION.")]
 StoreOption = Annotated[
     str | None,
@@ -25,6 +28,16 @@ PromoteOption = Annotated[bool, Option(help="Make the new version the current on
 AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
 DefaultAlphaOption = Annotated[float | None, Option(help="The false-alarm rate to store as the default.")]
 OtherNameOption = Annotated[str | None, Option(help="Store the result under another name.")]
+ApiKeyOption = Annotated[str | None, Option(envvar="OODFLOW_API_KEY", help="For --url.")]
+EveryOption = Annotated[int | None, Option(metavar="N", help="Take each Nth frame of a video.")]
+FpsOption = Annotated[float | None, Option(metavar="F", help="Take this many frames a second of a video.")]
+ListSkippedOption = Annotated[bool, Option("--list-skipped", help="Name each file that is passed over.")]
+PersistOption = Annotated[
+    int | None, Option(min=1, metavar="N", help="Flagged frames in a row that open an event. [default: 3]")
+]
+SaveOption = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Write each event's worst frame here, with its boxes.")
+]
 
 
 def load(detector: str, store: str | None, device: str) -> "Model":
@@ -34,11 +47,23 @@ def load(detector: str, store: str | None, device: str) -> "Model":
     return Model.load(Catalogue(store), detector, device)
 
 
-def open_data(paths: list[str]) -> "Data":
+def open_data(paths: list[str], every: int | None = None, fps: float | None = None, for_fit: bool = False) -> "Data":
     """Every path is checked first, so that a typing mistake in the last does not waste the work on the others."""
     from oodflow.images.data import Data
+    from oodflow.images.reels import Thinning
 
     for path in paths:
         if not os.path.exists(path):
             raise InputError(f"{path}: no such file or folder")
-    return Data(paths, LimitSettings().image_limits)
+    return Data(paths, LimitSettings().image_limits, thinning=Thinning(every, fps, for_fit))
+
+
+class _SkipNotes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"skipped: {record.getMessage()}")
+
+
+def list_skipped(wanted: bool) -> None:
+    skips = logging.getLogger("oodflow.skipped")
+    skips.handlers = [_SkipNotes()] if wanted else []
+    skips.setLevel(logging.INFO if wanted else logging.NOTSET)

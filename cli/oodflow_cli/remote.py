@@ -1,10 +1,11 @@
-"""Scoring any number of images on a server, as a series of jobs.
+"""Scoring on a server: any number of images as a series of jobs, or a camera's frames one by one.
 
 A part's idempotency key is a hash of its content. So a second run finds the jobs of the first, and keeps no state.
 """
 
 import hashlib
 import json
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import quote
 
-from oodflow.errors import InputError, UnavailableError
+from oodflow.errors import InputError, OodflowError, UnavailableError
 from oodflow.images import clutter
 from oodflow.images.data import Data
 from oodflow.images.decode import decode
 from oodflow.images.items import Item
 from oodflow.images.limits import MEGABYTE
+from oodflow.images.view import View
 from oodflow.verdicts.conformal import check_alpha
 from oodflow.verdicts.lines import Row
 from oodflow_cli.client import Client, Refused
@@ -32,22 +34,67 @@ _REPORT_SECONDS = 10
 
 @dataclass
 class _Part:
-    """Consecutive inputs: each name with None if it goes to the server, or with why it cannot."""
+    """Consecutive inputs: each one's name and time, with None if it goes to the server, or with why it cannot."""
 
-    inputs: list[tuple[str, str | None]] = field(default_factory=list)
+    inputs: list[tuple[Row, str | None]] = field(default_factory=list)
     files: list[tuple[str, bytes]] = field(default_factory=list)
     size: int = 0
     job: str | None = None
 
 
-class RemoteScorer:
+class _OnServer:
     def __init__(self, url: str, api_key: str | None, detector: str, alpha: float | None) -> None:
         self._client = Client(url, api_key)
         found = self._client.call("GET", f"/v1/detectors/{quote(detector, safe='@')}").json()
         self._detector = f"{found['name']}@{found['version']}"
         self.alpha: float = found["alpha"] if alpha is None else check_alpha(alpha, found["images"]["calibration"])
         self.spaces: list[str] = found["spaces"]
-        self._resumed = False
+        self.view = View(window=found.get("window"))
+
+
+class LiveScorer(_OnServer):
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None,
+        detector: str,
+        alpha: float | None,
+        source: str | None,
+        explain: bool,
+        stopping: threading.Event,
+        patient: bool,
+    ) -> None:
+        """It follows promotions. While the server cannot answer, a patient one waits, and any other drops the frame."""
+        super().__init__(url, api_key, detector, alpha)
+        self._route, self._stopping, self._patient = (
+            f"/v1/detectors/{quote(detector, safe='@')}/score",
+            stopping,
+            patient,
+        )
+        self._options = {"explain": explain} | {
+            key: value for key, value in (("alpha", alpha), ("source", source)) if value
+        }
+
+    def score(self, data: Data) -> Iterator[Row]:
+        for item in data:
+            yield self._one(item, data) | _label(item)
+
+    def _one(self, item: Item, data: Data) -> Row:
+        while True:
+            try:
+                file = _picture_file(item, data)
+                (row,) = self._client.call("POST", self._route, 0, content=file, params=self._options).json()["results"]
+                return dict(row)
+            except OodflowError as error:
+                status = error.status if isinstance(error, Refused) else 422 if isinstance(error, InputError) else 503
+                if status in (401, 403, 404):
+                    raise
+                if status in (413, 422) or self._stopping.wait(1) or not self._patient:
+                    return {"error": str(error)}
+
+
+class RemoteScorer(_OnServer):
+    _resumed = False
 
     def score(self, data: Data) -> Iterator[Row]:
         submitted: deque[_Part] = deque()
@@ -91,8 +138,8 @@ class RemoteScorer:
 
     def _collect(self, part: _Part) -> Iterator[Row]:
         results = iter(self._results(part.job) if part.job else [])
-        for name, error in part.inputs:
-            yield {"filename": name, "error": error} if error else json.loads(next(results)) | {"filename": name}
+        for label, error in part.inputs:
+            yield label | {"error": error} if error else json.loads(next(results)) | label
 
     def _results(self, job_id: str) -> list[bytes]:
         reported = time.monotonic()
@@ -112,9 +159,9 @@ def _parts(data: Data) -> Iterator[_Part]:
         try:
             file = _picture_file(item, data)
         except InputError as error:
-            part.inputs.append((item.name, str(error)))
+            part.inputs.append((_label(item), str(error)))
         else:
-            part.inputs.append((item.name, None))
+            part.inputs.append((_label(item), None))
             part.files.append((item.name.rpartition("/")[2][-200:], file))
             part.size += len(file)
         if len(part.inputs) >= _PART_IMAGES or part.size >= _PART_BYTES:
@@ -123,9 +170,13 @@ def _parts(data: Data) -> Iterator[_Part]:
     yield part
 
 
+def _label(item: Item) -> Row:
+    return {"filename": item.name} | ({} if item.time is None else {"time": item.time})
+
+
 def _picture_file(item: Item, data: Data) -> bytes:
     """The server would unpack an archive that is named like a picture, and give several results for one input."""
     file = item.file_bytes()
-    if not clutter.starts_as_picture(file[: clutter.HEAD_BYTES]):
+    if not clutter.is_picture(file[: clutter.HEAD_BYTES]):
         decode(file, data.limits)
     return file

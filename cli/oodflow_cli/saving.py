@@ -68,7 +68,11 @@ def _image_notes(manifest: "Manifest", uses: dict[str, int]) -> Notes:
     yield from (f"  {error}" for error in images.errors)
     yield from (f"  {copy}: a copy of {kept}" for copy, kept in images.copies)
     if images.skipped:
-        yield f"It also passed over {images.skipped} files that are not images."
+        yield f"It also passed over {images.skipped} files that are not images; --list-skipped names them."
+    if window := manifest.view.window:
+        yield f"It sees the levels from {window.low:.6g} to {window.high:.6g} as black to white; --window changes that."
+    if images.independent:
+        yield f"Neighbouring frames are alike, so these are worth about {images.independent} different images."
     if (view := manifest.view).resolution:
         width, height = view.region_size
         yield (

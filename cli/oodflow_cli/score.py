@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -15,7 +15,10 @@ from oodflow.verdicts.lines import Row, csv_lines, jsonl_lines
 from oodflow_cli import options
 from oodflow_cli.terminal import note, printable, showing_progress, writing
 
-_UNEXPLAINED = dict.fromkeys(("reasons", "heatmap", "local_rank"))
+if TYPE_CHECKING:
+    from oodflow.images.data import Data
+
+_HELD_PICTURES = 16
 
 
 class Format(StrEnum):
@@ -34,47 +37,80 @@ def score(
     overlays: Annotated[
         Path | None, Option(metavar="FOLDER", help="Write each flagged picture here, with its boxes and heat.")
     ] = None,
+    every: options.EveryOption = None,
+    fps: options.FpsOption = None,
+    events: Annotated[
+        bool, Option("--events", help="Of a video: group the flags into events, and give those.")
+    ] = False,
+    persist: options.PersistOption = None,
+    save: options.SaveOption = None,
+    list_skipped: options.ListSkippedOption = False,
     url: Annotated[str | None, Option(help="Have this server do the work. Run it again to resume.")] = None,
-    api_key: Annotated[str | None, Option(envvar="OODFLOW_API_KEY", help="For --url.")] = None,
+    api_key: options.ApiKeyOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Give each image a score, a p-value and a verdict."""
-    format = format or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.table)
+    from oodflow_cli.overlays import Album, drawing, require_apart, unexplained
+
+    usual = Format.jsonl if events else Format.table
+    format = format or Format.__members__.get(output.suffix[1:].lower() if output else "", usual)
     if explain and (url or format == Format.csv):
         raise InputError("--explain works without --url, and with --format table or jsonl")
-    if overlays and url:
-        raise InputError("--overlays works without --url: a batch job keeps no heat maps")
-    if overlays and any(overlays.resolve().is_relative_to(Path(path).resolve()) for path in data):
-        raise InputError(f"{overlays} lies among the images, so its overlays would be scored too: name another folder")
-    images, tally = options.open_data(data), Counter[str]()
+    if (overlays or save) and url:
+        raise InputError(f"{'--save' if save else '--overlays'} works without --url: a batch job keeps no heat maps")
+    if (persist or save) and not events:
+        raise InputError("--persist and --save are for --events")
+    if events and (overlays or format == Format.csv):
+        raise InputError("--events works with --format jsonl or table, and with --save in place of --overlays")
+    require_apart(folder := overlays or save, data)
+    options.list_skipped(list_skipped)
+    images, tally = options.open_data(data, every, fps), Counter[str]()
     with writing(output) as file, showing_progress(bar=bool(output) or not sys.stdout.isatty()) as progress:
         if url:
             from oodflow_cli.remote import RemoteScorer
 
             remote = RemoteScorer(url, api_key, detector, alpha)
-            alpha, spaces, rows = remote.alpha, remote.spaces, remote.score(images)
+            alpha, spaces, view = remote.alpha, remote.spaces, remote.view
         else:
             from oodflow.scorer import Scorer
-            from oodflow_cli.overlays import drawing
 
-            scorer = Scorer(local := options.load(detector, store, device), alpha, explain or bool(overlays))
-            results = drawing(scorer, images, overlays) if overlays else (each.result for each in scorer.stream(images))
-            alpha, spaces = scorer.alpha, local.manifest.space_names
-            rows = (
-                (result if explain or not overlays else result.model_copy(update=_UNEXPLAINED)).to_dict()
-                for result in results
-            )
-        file.writelines(_lines(_counted(rows, tally, progress), format, spaces))
+            scorer = Scorer(local := options.load(detector, store, device), alpha, explain or bool(folder))
+            alpha, spaces, view = scorer.alpha, local.manifest.space_names, local.manifest.view
+        album = Album(folder, view.window) if folder else None
+
+        def scored(given: "Data") -> Iterator[Row]:
+            if url:
+                rows = remote.score(given)
+            elif album and overlays:
+                rows = (result.to_dict() for result in drawing(scorer, given, album))
+            else:
+                rows = (each.result.to_dict() for each in scorer.stream(given, _HELD_PICTURES if save else None))
+            return _counted(rows, tally, progress)
+
+        if events:
+            from oodflow.verdicts.events import USUAL_PERSIST
+            from oodflow_cli.events import line_of, of_videos, sightings
+
+            seen = sightings(images, scored, view.model_copy(update={"resolution": None}), bool(save))
+            lines = (line_of(each, album, explain) for each in of_videos(seen, persist or USUAL_PERSIST))
+            file.writelines(jsonl_lines(lines) if format == Format.jsonl else _event_lines(lines))
+        else:
+            file.writelines(_lines(scored(images) if explain else map(unexplained, scored(images)), format, spaces))
         if not tally:
             raise InputError(f"no images in {', '.join(data)} ({images.skipped} other files were skipped)")
-    scored = tally["normal"] + tally["OOD"]
-    note(
-        f"{tally['OOD']} of {scored} flagged at alpha {alpha:g} ({alpha * scored:.1f} expected by chance); "
-        f"{tally['error']} unreadable; {images.skipped} other files skipped."
+    readable, naming = (
+        tally["normal"] + tally["OOD"],
+        " (--list-skipped names them)" * (images.skipped > 0 and not list_skipped),
     )
-    if not scored:
-        raise InputError("no image could be read: the results give the causes")
+    note(
+        f"{tally['OOD']} of {readable} flagged at alpha {alpha:g} ({alpha * readable:.1f} expected by chance); "
+        f"{tally['error']} unreadable; {images.skipped} other files skipped{naming}."
+    )
+    if not readable:
+        raise InputError(
+            f"no image could be read: {'run it without --events for' if events else 'the results give'} the causes"
+        )
 
 
 def _verdict(row: Row) -> str:
@@ -103,3 +139,10 @@ def _table_lines(rows: Iterable[Row]) -> Iterator[str]:
         if regions := row.get("regions"):
             remark += ", at {},{},{},{}".format(*regions[0]["box"])
         yield f"{_verdict(row):7}  {figures}  " + printable(row["filename"] + (remark and f": {remark}")) + "\n"
+
+
+def _event_lines(events: Iterable[Row]) -> Iterator[str]:
+    yield f"{'event':7}  {'start':>9}  {'end':>9}  {'frames':>6}  worst frame\n"
+    for event in events:
+        worst = printable(": ".join(filter(None, (event["worst"]["filename"], event["worst"].get("reason")))))
+        yield f"{event['kind']:7}  {event['start']:9.2f}  {event['end']:9.2f}  {event['frames']:6}  {worst}\n"

@@ -10,8 +10,9 @@ from PIL import Image
 from oodflow.errors import InputError
 from oodflow.fitting.intake import Lesson
 from oodflow.images.data import Data, Images, one_file
+from oodflow.images.reels import Thinning
 from oodflow.model import Model
-from oodflow.plan import Aim, DensityName, Plan, Precision, PresetName, Recipe, check_seed, read_roi
+from oodflow.plan import Aim, DensityName, Plan, Precision, PresetName, Recipe, check_seed, read_roi, read_window
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
 from oodflow.runtimes.training import Stage
@@ -22,8 +23,9 @@ from oodflow.spaces.sampling import sample_images
 class Detector:
     """Get one from `Detector.fit` or `Store.load`.
 
-    Wherever images are taken, they may be a path (to an image, folder, archive or array file), a file's bytes, a PIL
-    image, an array or tensor, or an iterable of any of these.
+    Wherever images are taken, they may be a path (to an image, video, folder, archive, array file or list of paths), an
+    open file or its bytes, a PIL image, an array or tensor, a data set, or an iterable of any of these. Of a video,
+    `every` takes each Nth frame, and `fps` so many a second.
     """
 
     def __init__(self, model: Model) -> None:
@@ -39,6 +41,9 @@ class Detector:
         resolution: int | None = None,
         roi: Sequence[int] | str | None = None,
         mask: str | os.PathLike[str] | bytes | Image.Image | np.ndarray | None = None,
+        window: Sequence[float] | str | None = None,
+        every: int | None = None,
+        fps: float | None = None,
         spaces: Sequence[str] | None = None,
         recipe: Recipe = "fast",
         density: DensityName = "cfm",
@@ -55,7 +60,8 @@ class Detector:
 
         `roi` is x, y, width and height in pixels of the upright images. In a `mask`, white is looked at and black is
         ignored. `resolution` is the long side at which that region is searched for defects. `spaces` replace the
-        preset's. `alpha` is stored as the default.
+        preset's. `alpha` is stored as the default. `window` is the lowest and highest level that it sees; for images of
+        more than 8 bits it is chosen from them.
 
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
         of the flow's network. A reduced `precision` speeds up DINOv2, now and whenever it scores. Given a folder for
@@ -74,14 +80,24 @@ class Detector:
             spaces=(spaces,) if isinstance(spaces, str) else tuple(spaces or ()),
             seed=seed,
             alpha=alpha,
+            window=read_window(window),
         )
-        model = Model.fit(Data.of(images), plan, device, progress, os.fspath(checkpoints) if checkpoints else None)
+        data = Data.of(images, Thinning(every, fps, for_fit=True))
+        model = Model.fit(data, plan, device, progress, os.fspath(checkpoints) if checkpoints else None)
         model.forget_checkpoints()
         return cls(model)
 
-    def calibrate(self, images: Images, *, seed: int = 0, progress: Progress = silent) -> Self:
+    def calibrate(
+        self,
+        images: Images,
+        *,
+        every: int | None = None,
+        fps: float | None = None,
+        seed: int = 0,
+        progress: Progress = silent,
+    ) -> Self:
         """A detector with the same models, and reference statistics from these normal images."""
-        return type(self)(self._model.calibrated(Data.of(images), seed, progress))
+        return type(self)(self._model.calibrated(Data.of(images, Thinning(every, fps, for_fit=True)), seed, progress))
 
     def teach(
         self,
@@ -99,17 +115,34 @@ class Detector:
         given = (None if images is None else Data.of(images) for images in (fine, defect))
         return type(self)(self._model.taught(next(given), next(given), Aim(alpha, catch), progress))
 
-    def score(self, images: Images, *, alpha: float | None = None, explain: bool = False) -> list[Result]:
+    def score(
+        self,
+        images: Images,
+        *,
+        alpha: float | None = None,
+        explain: bool = False,
+        every: int | None = None,
+        fps: float | None = None,
+    ) -> list[Result]:
         """One result for each image, in order. An unreadable image gets a result with `error` set."""
-        return [scored.result for scored in Scorer(self._model, alpha, explain).stream(Data.of(images))]
+        data = Data.of(images, Thinning(every, fps))
+        return [scored.result for scored in Scorer(self._model, alpha, explain).stream(data)]
 
     def stream(
-        self, images: Images, *, alpha: float | None = None, explain: bool = False, batch_size: int = 1
+        self,
+        images: Images,
+        *,
+        alpha: float | None = None,
+        explain: bool = False,
+        every: int | None = None,
+        fps: float | None = None,
+        batch_size: int = 1,
     ) -> Iterator[Result]:
         """The same results as they are made, for a source that may never end. It reads `batch_size` at a time."""
         if batch_size < 1:
             raise InputError(f"the batch size must be at least 1, not {batch_size}")
-        return (scored.result for scored in Scorer(self._model, alpha, explain).stream(Data.of(images), batch_size))
+        data = Data.of(images, Thinning(every, fps))
+        return (scored.result for scored in Scorer(self._model, alpha, explain).stream(data, batch_size))
 
     def sample(self, count: int, *, seed: int = 0, progress: Progress = silent) -> np.ndarray:
         """New images from the flow of the first space that has a decoder: uint8, count x H x W x 3."""

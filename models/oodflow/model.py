@@ -81,17 +81,26 @@ class Model:
         return type(self)(after.ensemble, record, after.lessons)
 
     @classmethod
-    @naming_memory()
     def load(cls, catalogue: Catalogue, detector: str, device: str) -> Self:
+        opened = catalogue.open(detector)
+        return cls.built(opened.record, catalogue.weights(opened), device, opened.name, opened.version)
+
+    @classmethod
+    @naming_memory()
+    def built(cls, record: Record, weights: Weights, device: str, name: str | None, version: int | None) -> Self:
         """Checks that this machine reproduces the stored test scores."""
-        opened, chosen = catalogue.open(detector), choose_device(device)
-        weights, manifest = catalogue.weights(opened), opened.record.manifest
+        manifest, chosen = record.manifest, choose_device(device)
         taught = {key.removeprefix(_LESSONS): weights.pop(key) for key in list(weights) if key.startswith(_LESSONS)}
         spaces = [Space(space.name, chosen, space.settings) for space in manifest.spaces]
-        nn.ModuleList(spaces).load_state_dict({key: torch.from_numpy(each) for key, each in weights.items()})
+        nn.ModuleList(spaces).load_state_dict({key: torch.tensor(each) for key, each in weights.items()})
         ensemble = Ensemble(manifest.view, spaces, manifest.searches)
         probes.verify(manifest, ensemble.read(probes.frames(manifest.view)).values)
-        return cls(ensemble, opened.record, Lessons.from_arrays(taught), opened.name, opened.version)
+        return cls(ensemble, record, Lessons.from_arrays(taught), name, version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As what a store would keep. Networks hold handles that no other process can use, and it may have no GPU."""
+        device = "cpu" if self.ensemble.space().device.type == "cpu" else "auto"
+        return type(self).built, (self.record, self.weights(), device, self.name, self.version)
 
     def save(self, catalogue: Catalogue, name: str, promote: bool = True) -> int:
         self.version, self.name = catalogue.add(name, self.record, self.weights(), promote), name

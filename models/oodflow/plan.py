@@ -1,10 +1,11 @@
 """What a user asks of a fit. Apart from the fitting itself because the front end must not load torch."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
-from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+from pydantic import FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from oodflow.errors import InputError
 
@@ -14,6 +15,7 @@ Precision = Literal["float32", "bfloat16", "int8"]
 PresetName = Literal["fast", "balanced", "thorough"]
 RESOLUTIONS = range(64, 16_385)
 _WIDTH_UNIT = 8
+_WINDOW = TypeAdapter(tuple[FiniteFloat, FiniteFloat])
 _ROI = TypeAdapter(tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt])
 
 
@@ -50,6 +52,7 @@ class Plan:
     seed: int = 0
     alpha: float | None = None
     """To store as the default."""
+    window: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         named = {"recipe": Recipe, "density": DensityName, "precision": Precision, "preset": PresetName}
@@ -107,3 +110,14 @@ def read_roi(roi: str | Sequence[int] | None) -> tuple[int, int, int, int] | Non
         raise InputError(
             f"the region must be X,Y,W,H in whole pixels, with a positive width and height, not {roi!r}"
         ) from None
+
+
+def read_window(window: str | Sequence[float] | None) -> tuple[float, float] | None:
+    """From `LOW,HIGH`, or from the two numbers."""
+    if window is None:
+        return None
+    with suppress(ValidationError):
+        low, high = _WINDOW.validate_python(window.split(",") if isinstance(window, str) else window)
+        if low < high:
+            return low, high
+    raise InputError(f"the window must be LOW,HIGH in the images' own levels, with LOW below HIGH, not {window!r}")

@@ -8,7 +8,7 @@ import torch
 
 from oodflow.errors import InputError
 from oodflow.flows.pcf.density import PcfDensity
-from oodflow.images.batches import decoded
+from oodflow.images.batches import Label, decoded
 from oodflow.images.data import Data
 from oodflow.images.frames import Frame
 from oodflow.model import Model
@@ -56,22 +56,23 @@ class Scorer:
         # On a CPU the model already takes every core, and decoding beside it would stall its threads.
         read_ahead = self._ensemble.space().device.type == "cuda" and not most_rows
         for batch in decoded(data, self._ensemble.view, size, torch.get_num_threads(), read_ahead, self._progress):
-            scored = self._score_frames([(name, frame) for name, frame in batch if not isinstance(frame, InputError)])
-            for name, frame in batch:
+            scored = self._score_frames([(label, each) for label, each in batch if not isinstance(each, InputError)])
+            for (name, time), frame in batch:
                 failed = isinstance(frame, InputError)
-                yield Scored(Result(filename=name, error=str(frame)), frame, {}) if failed else next(scored)
+                yield Scored(Result(filename=name, time=time, error=str(frame)), frame, {}) if failed else next(scored)
 
-    def _score_frames(self, named: list[tuple[str, Frame]]) -> Iterator[Scored]:
+    def _score_frames(self, named: list[tuple[Label, Frame]]) -> Iterator[Scored]:
         reading = self._ensemble.read([frame for _, frame in named], self._progress)
         traits = self._ensemble.traits(reading) if self._lessons.fine or self._lessons.defects else {}
         values, surprises = self._lessons.judge(Shown(traits, reading.values), self._reference)
         scores = self._reference.fused(surprises)
         p_values, spaces = self._reference.p_values(scores).tolist(), self._space_results(reading.values)
         ranks = self._local_ranks(reading) if self._explain else None
-        for row, (name, frame) in enumerate(named):
+        for row, ((name, time), frame) in enumerate(named):
             own = {key: float(column[row]) for key, column in values.items()}
             result = Result(
                 filename=name,
+                time=time,
                 ood=p_values[row] <= self.alpha,
                 p_value=p_values[row],
                 score=scores[row],

@@ -47,6 +47,7 @@ def _readable(parts: Parts, job: Submission) -> Job:
         expires=outcome.finished + timedelta(hours=parts.settings.retention_hours) if outcome else None,
         progress=progress,
         skipped=job.skipped,
+        skipped_files=job.skipped_files or None,
         error=outcome.error if outcome else None,
         summary=summary,
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from oodflow.fitting.intake import Intake, Lesson, StrangeFile
 from oodflow.images.frames import Box, Size
+from oodflow.images.window import Window
 from oodflow.plan import Precision, PresetName
 from oodflow.results import Result
 from oodflow.storage.manifest import SpaceRecord
@@ -74,6 +75,7 @@ class DetectorDetail(DetectorSummary):
     image_size: Size | None = Field(description="The usual width and height of the images that it was fitted on.")
     roi: Box | None = Field(description="The part of those that it looks at: x, y, width and height.")
     masked: bool
+    window: Window | None = Field(description="The levels that it sees as black to white.")
     resolution: int | None = Field(description="The long side at which that part is searched for defects.")
     smallest_flaw: int | None = Field(description="That it can hope to see, in pixels of those images.")
     images: Intake
@@ -105,6 +107,7 @@ class Job(BaseModel):
     expires: datetime | None = None
     progress: JobProgress
     skipped: int = Field(description="Files in archives and folders that are not images.")
+    skipped_files: list[str] | None = Field(default=None, description="The first 1,000 of their names.")
     error: str | None = None
     summary: BatchSummary | FitSummary | None = None
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
+from oodflow.images.reels import Thinning
 from oodflow.storage.catalogue import Catalogue, Opened
 from oodflow_service.access import require_admin
 from oodflow_service.briskly import Briskly
@@ -72,3 +73,13 @@ AlphaQuery = Annotated[
 SourceQuery = Annotated[
     str | None, Query(max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$", description="A camera's name, for drift.")
 ]
+
+
+async def _thinning(
+    every: Annotated[int | None, Query(ge=1, description="Take each Nth frame of a video.")] = None,
+    fps: Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")] = None,
+) -> Thinning:
+    return Thinning(every, fps)
+
+
+ThinningQuery = Annotated[Thinning, Depends(_thinning)]

@@ -54,7 +54,7 @@ class Traffic:
         rows = self._test(detector).rows([entry.values for entry in entries if entry.values])
         self._rings.add(f"drift:{detector}", source, [row.tobytes() for row in rows], drift.HISTORY)
         flagged = [
-            Flagged(**entry.result, thumbnail=entry.thumbnail, source=source, time=datetime.now(UTC))
+            Flagged(**entry.result | {"time": datetime.now(UTC)}, thumbnail=entry.thumbnail, source=source)
             for entry in entries
             if entry.thumbnail
         ]

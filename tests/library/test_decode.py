@@ -80,8 +80,14 @@ def test_corrupt_exif_is_ignored():
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "L"])
 def test_transparency_lies_on_white(mode):
-    options = {"transparency": 0} if mode in ("P", "L") else {}
-    assert (decode(encoded(Image.new(mode, (9, 9), 0), **options)) == 255).all()
+    options, image = {"transparency": 0} if mode in ("P", "L") else {}, Image.new(mode, (9, 9), 0)
+    image.putpixel((0, 0), {"RGBA": (9, 9, 9, 255), "LA": (9, 255), "P": (9, 9, 9), "L": 9}[mode])
+    assert (decode(encoded(image, **options))[1:] == 255).all()
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP"])
+def test_an_alpha_channel_of_zeros_is_unused(format):
+    assert gap(decode(encoded(np.dstack([COLOUR, 0 * GREY]), format)), COLOUR) == 0
 
 
 def test_a_palette_is_resized_as_colours():
@@ -91,10 +97,11 @@ def test_a_palette_is_resized_as_colours():
 
 @pytest.mark.parametrize("format", ["TIFF", "JPEG"])
 def test_cmyk(format):
-    assert gap(decode(encoded(Image.fromarray(COLOUR).convert("CMYK"), format)), COLOUR) < 4
+    for options in ({}, {"icc_profile": b"nonsense"}):
+        assert gap(decode(encoded(Image.fromarray(COLOUR).convert("CMYK"), format, **options)), COLOUR) < 4
 
 
-@pytest.mark.parametrize("format", ["GIF", "PNG", "TIFF"])
+@pytest.mark.parametrize("format", ["GIF", "PNG"])
 def test_an_animation_gives_its_first_frame(format):
     file = encoded(GREY, format, save_all=True, append_images=[Image.fromarray(255 - GREY)])
     assert gap(decode(file), decode(GREY)) == 0

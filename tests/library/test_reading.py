@@ -134,7 +134,8 @@ def test_loops_pipes_and_odd_names_in_a_folder(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe.png")
     (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(PNG)
-    found, _ = read(tmp_path)
+    found, skipped = read(tmp_path)
+    assert skipped == 1
     assert list(found) == [f"{tmp_path}/caf\\xe9.png", f"{tmp_path}/pipe.png"]
     assert "not a regular file" in found[f"{tmp_path}/pipe.png"]
 

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from multiprocessing.connection import Connection
@@ -12,7 +12,6 @@ import torch
 
 from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, StoreError, UnavailableError
 from oodflow.images.data import Data
-from oodflow.images.items import Item
 from oodflow.images.thumbnails import thumbnail_url
 from oodflow.model import Model
 from oodflow.plan import Aim
@@ -25,9 +24,10 @@ from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import LOAD, Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, header_of
 from oodflow_worker.settings import TaskSettings
 from oodflow_worker.supervisor import LOADING
+from oodflow_worker.unpacking import Unpacker
 
 _MOST_LOADED, _BYTES_A_DETECTOR = 8, 2**30
-_TICK_SECONDS = 0.25
+_TICK_SECONDS, _IDLE_SECONDS = 0.25, 2
 _REFUSAL_SECONDS = 30
 
 
@@ -37,6 +37,7 @@ class Engine:
         self._connection = connection
         self._store = Catalogue(settings.store)
         self._jobs = JobStore(settings.store)
+        self._unpacker = Unpacker(settings.store, settings.image_limits)
         self._detector = lru_cache(max(1, min(_MOST_LOADED, allowance.memory_bytes() // _BYTES_A_DETECTOR)))(self._load)
         self._refused: dict[str, tuple[float, str]] = {}
         self._seconds: dict[str, float] = defaultdict(float)
@@ -47,6 +48,8 @@ class Engine:
         with suppress(EOFError, ConnectionError):
             self._answer(None)
             while True:
+                if not self._connection.poll(_IDLE_SECONDS):
+                    self._unpacker.close()
                 self._answer(self._connection.recv_bytes())
 
     def _answer(self, message: bytes | None) -> None:
@@ -74,6 +77,8 @@ class Engine:
             if header_of(Kind, message).kind == "fit":
                 return self._fit(header_of(Fitting, message))
             return self._score(*Scoring.unpacked(message))
+        except FileNotFoundError as error:  # waiting would not bring it back
+            raise UnavailableError(f"the worker has lost a file: {error}") from error
         except OSError as error:
             raise StoreError(f"the worker cannot use the store: {error.strerror or error}") from error
 
@@ -125,12 +130,7 @@ class Engine:
         return loaded
 
     def _data(self, uploads: Iterable[Upload], skipped: int = 0) -> Data:
-        def items() -> Iterator[Item]:
-            for name, data, error, too_large in uploads:
-                refusal = LimitError if too_large else InputError
-                yield Item.broken(name, refusal(error)) if error else Item.holding(name, data)
-
-        return Data(items(), self._settings.image_limits, skipped)
+        return Data(self._unpacker.items(uploads), self._settings.image_limits, skipped)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         now = time.monotonic()

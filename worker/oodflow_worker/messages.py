@@ -3,16 +3,27 @@
 import struct
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
 from oodflow import errors
 from oodflow.errors import OodflowError
 
+if TYPE_CHECKING:
+    from oodflow.images.items import Item
+
 LOAD = "load"
 _SIZE = struct.Struct("<Q")
 _Header = TypeVar("_Header", bound=BaseModel)
+
+
+class Page(BaseModel):
+    """One picture of a video or a stack."""
+
+    number: int
+    stored: str | None = None
+    """Where a job keeps that file. Otherwise it is the upload's data."""
 
 
 class Upload(NamedTuple):
@@ -23,6 +34,14 @@ class Upload(NamedTuple):
     error: str | None = None
     too_large: bool = False
     """Whether the error is that of a limit."""
+    page: Page | None = None
+
+    @classmethod
+    def of(cls, item: "Item") -> "Upload":
+        try:
+            return cls(item.name, item.file_bytes())
+        except errors.InputError as error:
+            return cls(item.name, b"", str(error), isinstance(error, errors.LimitError))
 
 
 class Images(BaseModel):
@@ -31,12 +50,14 @@ class Images(BaseModel):
     names: list[str] = []
     errors: dict[int, str] = {}
     too_large: list[int] = []
+    pages: dict[int, Page] = {}
 
     def packed(self, uploads: Sequence[Upload]) -> bytes:
         listed = {
             "names": [upload.name for upload in uploads],
             "errors": {index: upload.error for index, upload in enumerate(uploads) if upload.error},
             "too_large": [index for index, upload in enumerate(uploads) if upload.too_large],
+            "pages": {index: upload.page for index, upload in enumerate(uploads) if upload.page},
         }
         return pack(self.model_copy(update=listed), [upload.data for upload in uploads])
 
@@ -45,7 +66,8 @@ class Images(BaseModel):
         header, files = unpack(cls, message)
         pairs = enumerate(zip(header.names, files, strict=True))
         return header, [
-            Upload(name, data, header.errors.get(index), index in header.too_large) for index, (name, data) in pairs
+            Upload(name, data, header.errors.get(index), index in header.too_large, header.pages.get(index))
+            for index, (name, data) in pairs
         ]
 
 

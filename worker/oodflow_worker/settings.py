@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
@@ -16,10 +16,11 @@ class LimitSettings(BaseSettings):
 
     max_image_mb: PositiveFloat = Field(default=DEFAULT_LIMITS.megabytes, description="The largest image file.")
     max_image_megapixels: PositiveFloat = Field(default=DEFAULT_LIMITS.megapixels, description="The largest image.")
+    max_frames: PositiveInt = Field(default=DEFAULT_LIMITS.frames, description="The most frames in a video.")
 
     @property
     def image_limits(self) -> ImageLimits:
-        return ImageLimits(self.max_image_mb, self.max_image_megapixels)
+        return ImageLimits(self.max_image_mb, self.max_image_megapixels, self.max_frames)
 
 
 class TaskSettings(LimitSettings):

@@ -33,7 +33,9 @@ def run(data: Path, fits: int, cases: list[str]) -> dict:
                 p_values, images = np.array([r.p_value for r in detector.score(fresh)]), detector._model.manifest.images
                 for alpha in (each for each in ALPHAS if conformal.flagged_ranks(each, images.calibration)):
                     low, high = detector._model.manifest.interval_at(alpha)
-                    rows[f"{name} at {alpha}"].append((rate := np.mean(p_values <= alpha), low <= rate <= high))
+                    rate = np.mean(p_values <= alpha)
+                    # These images cannot tell a rate below one of them from none.
+                    rows[f"{name} at {alpha}"].append((rate, low <= max(rate, 1 / len(fresh)) and rate <= high))
         bench.say(
             f"after {seed + 1} fits", figures := {name: _summary(*np.array(each).T) for name, each in rows.items()}
         )

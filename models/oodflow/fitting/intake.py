@@ -24,6 +24,7 @@ class Intake(BaseModel):
     training: int = Field(default=0, description="Of the fit that made the models, also after a calibration.")
     validation: int = 0
     calibration: int = 0
+    independent: int | None = Field(default=None, description="Of a video: what its calibration frames are worth.")
     folds: int = Field(default=0, description="If not 0, each image took its turn in all three of the above.")
     suspects: list[str] = Field(default=[], description="Images whose strangest patches were not taken as normal.")
     warnings: list[str] = []

@@ -22,6 +22,7 @@ from oodflow.images.data import Data
 from oodflow.images.decode import upright_image
 from oodflow.images.spool import Spool
 from oodflow.images.view import WHOLE, View
+from oodflow.images.window import Window
 from oodflow.plan import Plan
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic, seeded
@@ -101,11 +102,13 @@ def calibrate(
 
 def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[list[Example], View, Intake]:
     mask, least = _mask(plan, data), LEAST_CROSSED if may_cross(plan) else LEAST_PLAIN
-    needed = presets.may_search(plan) or plan.roi or mask
-    examples, intake = sample.draw(data, WHOLE, plan.seed, progress, spool if needed else None)
+    needed = presets.may_search(plan) or plan.roi or mask or plan.window
+    examples, intake = sample.draw(data, WHOLE, plan.seed, progress, spool if needed else None, deep=spool)
     sample.require_enough(len(examples), least, intake, _TOO_FEW)
     view = presets.with_resolution(_view(examples, plan, mask), plan)
-    if view.roi or view.resolution:
+    deep = [example.levels for example in examples if example.levels]
+    view = view.model_copy(update={"window": Window.choose(deep, len(examples), plan.window)})
+    if view.roi or view.resolution or view.window or deep:
         examples = sample.through(view, examples, intake, progress)
     return _different(examples, intake, least, _TOO_FEW), view, intake
 
@@ -167,6 +170,8 @@ def _calibration(
     )
     examples, held_out = [example for each in split.rounds for example in each.calibration], calibration.values
     intake.calibration = len(examples)
+    if sample.is_footage(examples):
+        intake.independent = conformal.independent_count(reference.fused(reference.surprises(held_out)))
     if validation:
         examples = split.validation + examples
         held_out = {key: np.concatenate([column, held_out[key]]) for key, column in validation.items()}

@@ -16,12 +16,13 @@ from oodflow.fitting import copies, labels
 from oodflow.fitting.intake import Intake
 from oodflow.images.batches import Outcome, decoded
 from oodflow.images.data import Data
-from oodflow.images.decode import decode
+from oodflow.images.decode import decode, surveyed
 from oodflow.images.frames import Frame
 from oodflow.images.items import Item
 from oodflow.images.limits import NO_LIMITS
 from oodflow.images.spool import Spool
 from oodflow.images.view import View
+from oodflow.images.window import Levels
 from oodflow.progress import Progress, silent
 from oodflow.signals.bank import NO_FOLD
 
@@ -42,10 +43,10 @@ class Example:
     """Of this frame, and of the copies that it stands for."""
     fold: int = NO_FOLD
     """Among the images that teach the banks."""
-
-    @classmethod
-    def of(cls, name: str, frame: Frame, source: Item | None) -> "Example":
-        return cls(name, replace(frame, detail=None), source, [frame_hash(frame)])
+    timed: bool = False
+    """Whether it is a frame of a video."""
+    levels: Levels | None = None
+    """If it has more than 8 bits."""
 
 
 def draw(
@@ -56,11 +57,13 @@ def draw(
     spool: Spool | None = None,
     known: Container[int] = (),
     most: int | None = None,
+    deep: Spool | None = None,
 ) -> tuple[list[Example], Intake]:
     """Decode a uniform sample, in natural order of names, without exact duplicates or `known` hashes.
 
     Each image draws a random rank, and the lowest ranks that fit the budget stay; most of the rest are never decoded.
-    With a spool, the examples can be read again.
+    With a spool, the examples can be read again. With `deep`, no window has been chosen yet: pictures of more than 8
+    bits give their levels, and wait there to be read through it.
     """
     ranks, intake = np.random.default_rng(seed), Intake()
     kept: list[tuple[float, int, int, Example]] = []
@@ -72,16 +75,20 @@ def draw(
         if (rank := ranks.random()) > bar:
             continue
         try:
-            example = Example.of(item.name, frame := decode(picture := item.read(), data.limits, view), None)
+            picture = item.read()
+            frame, levels = surveyed(picture, data.limits) if deep else (decode(picture, data.limits, view), None)
         except InputError as error:
             intake.count_unreadable(item.name, error)
             continue
+        example = Example(item.name, replace(frame, detail=None), None, [frame_hash(frame)])
+        example.timed, example.levels = item.time is not None, levels
         if example.hashes[0] in known:
             intake.known += 1
             continue
         cost = frame.overview.nbytes
-        if spool and (view.roi or frame.overview.shape[1::-1] != frame.size):
-            example.source, spooled = spool.keep(item, picture)
+        altered = view.roi or view.window or frame.overview.shape[1::-1] != frame.size
+        if keeper := deep if levels else altered and spool:
+            example.source, spooled = keeper.keep(item, picture)
             cost += spooled // _SPOOLED_BYTES_A_BYTE
         heapq.heappush(kept, (-rank, position, cost, example))
         size += cost
@@ -104,7 +111,7 @@ def through(view: View, examples: list[Example], intake: Intake, progress: Progr
             intake.count_unreadable(example.name, outcome)
             intake.sampled -= 1
         else:
-            if view.roi:  # the new overview no longer shows the whole picture
+            if view.roi or view.window:  # the new overview is no longer the picture itself
                 example.source = example.source or Item.holding(example.name, example.frame.overview)
             example.frame, example.hashes = replace(outcome, detail=None), [frame_hash(outcome)]
             kept.append(example)
@@ -142,7 +149,12 @@ def _distinct(examples: list[Example], intake: Intake) -> list[Example]:
 
 
 def one_of_each_scene(examples: list[Example], intake: Intake) -> list[Example]:
-    """Five copies of a picture are one piece of evidence, and a copy held out would find its twin among the rest."""
+    """Five copies of a picture are one piece of evidence, and a copy held out would find its twin among the rest.
+
+    A video's frames all stay, since each is nearly a copy of the last. Its split keeps them apart.
+    """
+    if is_footage(examples):
+        return examples
     kept = []
     for first, *others in copies.scenes([example.frame for example in examples]):
         kept.append(examples[first])
@@ -150,6 +162,10 @@ def one_of_each_scene(examples: list[Example], intake: Intake) -> list[Example]:
             examples[first].hashes += examples[other].hashes
             intake.count_copy(examples[other].name, examples[first].name)
     return kept
+
+
+def is_footage(examples: list[Example]) -> bool:
+    return 2 * sum(example.timed for example in examples) > len(examples)
 
 
 def require_enough(count: int, least: int, intake: Intake, remedy: str) -> None:

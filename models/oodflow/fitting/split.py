@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oodflow.fitting.sample import Example
+from oodflow.fitting.sample import Example, is_footage
 from oodflow.plan import Plan
 from oodflow.signals.bank import FOLDS
 
@@ -17,7 +17,7 @@ _PAPER_LIMITS = (100, 300)
 """Validation and calibration images under the paper recipe, where one likelihood can take seconds."""
 _MOST_TEACHERS = 1000
 _GOLDEN_STEP = 0.6180339887498949
-_LEAST_RUNS = 150
+_LEAST_RUNS, _RUNS_OF_FOOTAGE = 150, 20
 _LONGEST_RUN = 32
 
 
@@ -46,7 +46,7 @@ class Split:
 
     def deal_folds(self, in_order: list[Example]) -> None:
         """Neighbouring frames share a fold, or hiding one would leave its twin in view."""
-        run = _run_length(len(in_order))
+        run = _run_length(in_order)
         folds = {example: position // run % FOLDS for position, example in enumerate(in_order)}
         if self.others:
             folds = {example: fold for fold, each in enumerate(self.rounds) for example in each.calibration}
@@ -61,6 +61,8 @@ def may_cross(plan: Plan) -> bool:
 
 def split_for_fit(examples: list[Example], plan: Plan) -> Split:
     count, dealt = len(examples), _deal(examples, plan.seed)
+    if is_footage(examples) and count <= _MOST_TEACHERS and may_cross(plan):
+        return _crossed(examples)  # each fifth of the video is as new to the others as what is filmed later
     if count < PLAIN_FROM and may_cross(plan):
         return _crossed(dealt)
     most_validation, most_calibration = _PAPER_LIMITS if plan.paper else (MOST_VALIDATION, MOST_CALIBRATION)
@@ -96,10 +98,12 @@ def _deal(examples: list[Example], seed: int) -> list[Example]:
 
     Neighbouring frames resemble each other. Dealt singly, each calibration image would have a twin in training.
     """
-    run = _run_length(len(examples))
+    run = _run_length(examples)
     places = (np.random.default_rng(seed).random() + np.arange(len(examples)) // run * _GOLDEN_STEP) % 1
     return [examples[index] for index in np.argsort(places, kind="stable")]
 
 
-def _run_length(count: int) -> int:
-    return min(_LONGEST_RUN, max(1, count // _LEAST_RUNS))
+def _run_length(examples: list[Example]) -> int:
+    if is_footage(examples):
+        return max(1, len(examples) // _RUNS_OF_FOOTAGE)
+    return min(_LONGEST_RUN, max(1, len(examples) // _LEAST_RUNS))

@@ -76,7 +76,7 @@ def _frames(ensemble: Ensemble, data: Data | None, what: str, progress: Progress
     """A correction that is only partly understood would mislead, so one unreadable file stops it."""
     frames: list[tuple[str, Frame]] = []
     for batch in decoded(data, ensemble.view, 1, 1, False, progress) if data is not None else ():
-        for name, frame in batch:
+        for (name, _), frame in batch:
             if isinstance(frame, InputError):
                 raise type(frame)(f"{name}: {frame}")
             frames.append((name, frame))

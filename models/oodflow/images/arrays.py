@@ -4,21 +4,14 @@ import numpy as np
 from PIL import Image
 
 from oodflow.errors import InputError
+from oodflow.images.rasters import Raster, usual_white
 
 _CHANNEL_COUNTS = (1, 3, 4)
-_ROUNDING_SLACK = 1e-3
-
-
-def unit_floats_to_bytes(values: np.ndarray) -> np.ndarray:
-    low, high = values.min(), values.max()
-    if not (low >= -_ROUNDING_SLACK and high <= 1 + _ROUNDING_SLACK):  # also true for NaN
-        raise InputError(f"float pixels must lie in [0, 1], but these run from {low:g} to {high:g}: rescale them")
-    return np.rint(values.astype(np.float32).clip(0, 1) * 255).astype(np.uint8)
 
 
 def check_dtype(dtype: np.dtype) -> None:
-    if dtype.kind not in "bf" and not (dtype.kind == "u" and dtype.itemsize <= 2):
-        raise InputError(f"an array of {dtype} has no known white level: use uint8, uint16, or floats in [0, 1]")
+    if dtype.kind not in "bf" and dtype.name not in ("uint8", "uint16", "int16"):
+        raise InputError(f"an array of {dtype} has no known white level: use uint8, uint16, int16 or floats")
 
 
 def is_stack(shape: tuple[int, ...]) -> bool:
@@ -35,14 +28,14 @@ def is_stack(shape: tuple[int, ...]) -> bool:
     return stack
 
 
-def array_to_image(values: np.ndarray) -> Image.Image:
+def array_to_picture(values: np.ndarray) -> Image.Image | Raster:
     """Convert one image: H x W, H x W x C or C x H x W."""
     check_dtype(values.dtype)
-    if (axis := _channel_axis(values.shape)) is not None:
-        values = values.squeeze(axis) if values.shape[axis] == 1 else np.moveaxis(values, axis, -1)
+    axis = _channel_axis(values.shape)
+    values = values[..., None] if axis is None else np.moveaxis(values, axis, -1)
     if values.dtype != np.uint8:
-        values = unit_floats_to_bytes(values / np.float32(65535) if values.dtype.kind == "u" else values)
-    return Image.fromarray(np.ascontiguousarray(values))
+        return Raster(values.astype(np.float32) if values.dtype.kind == "b" else values, usual_white(values.dtype))
+    return Image.fromarray(np.ascontiguousarray(values[..., 0] if values.shape[2] == 1 else values))
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int | None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from typing import NamedTuple
 
 from oodflow.errors import InputError
 from oodflow.images.data import Data
@@ -14,8 +15,15 @@ from oodflow.images.view import View
 from oodflow.progress import Progress
 
 Outcome = Frame | InputError
-Batch = list[tuple[str, Outcome]]
-_Begun = tuple[str, Outcome | Future[Outcome]]
+
+
+class Label(NamedTuple):
+    name: str
+    time: float | None
+
+
+Batch = list[tuple[Label, Outcome]]
+_Begun = tuple[Label, Outcome | Future[Outcome]]
 
 _LARGE_FILE = 32 * 1024
 """A smaller file is mostly Python's work, which threads only slow."""
@@ -45,14 +53,15 @@ def _begin(
     waiting, waiting_bytes = deque[tuple[Future[Outcome], int]](), 0
     for count, item in enumerate(data, 1):
         progress("decode", count, 0)
+        label = Label(item.name, item.time)
         try:
             picture = item.read()
         except InputError as error:
-            yield item.name, error
+            yield label, error
             continue
         # Only bytes can wait: a caller may fill the same array or image again for the next item.
         if not isinstance(picture, bytes) or len(picture) < _LARGE_FILE:
-            yield item.name, _outcome(picture, data.limits, view)
+            yield label, _outcome(picture, data.limits, view)
             continue
         while len(waiting) > threads and waiting_bytes > most_bytes:
             oldest, file_size = waiting.popleft()
@@ -60,16 +69,16 @@ def _begin(
             waiting_bytes -= file_size
         waiting.append((pool.submit(_outcome, picture, data.limits, view), len(picture)))
         waiting_bytes += len(picture)
-        yield item.name, waiting[-1][0]
+        yield label, waiting[-1][0]
 
 
 def _finish(begun: list[_Begun], progress: Progress) -> Batch:
     batch: Batch = []
-    for name, outcome in begun:
+    for label, outcome in begun:
         if isinstance(outcome, Future):
             outcome = outcome.result()
             progress("decode", len(batch), 0)
-        batch.append((name, outcome))
+        batch.append((label, outcome))
     return batch
 
 

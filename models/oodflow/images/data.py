@@ -1,33 +1,41 @@
 """Whatever a caller passes as images, as one stream of named items."""
 
+import io
 import os
+import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
 
 from oodflow.errors import InputError
+from oodflow.images import clutter, datasets
 from oodflow.images.arrays import check_dtype, is_stack
 from oodflow.images.items import Item
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
 from oodflow.images.reader import Reader
+from oodflow.images.reels import EVERY_FRAME, Thinning
 
-Images = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Iterable[Any]
-"""A path, an image, an array or tensor of one or many images, or any iterable of those."""
+Images = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | Iterable[Any]
+"""A path, an open file, an image, an array or tensor of one or many images, or any iterable of those."""
 
 
 class Data:
-    def __init__(self, images: Images, limits: ImageLimits = DEFAULT_LIMITS, skipped: int = 0) -> None:
+    def __init__(
+        self, images: Images, limits: ImageLimits = DEFAULT_LIMITS, skipped: int = 0, thinning: Thinning = EVERY_FRAME
+    ) -> None:
         """`skipped` counts the clutter that was passed over before these images were gathered."""
         self.limits = limits
         self._images, self._skipped_before = images, skipped
-        self._reader = Reader(limits)
+        self._reader = Reader(limits, thinning=thinning)
 
     @staticmethod
-    def of(images: Images) -> "Data":
-        return images if isinstance(images, Data) else Data(images)
+    def of(images: Images, thinning: Thinning = EVERY_FRAME) -> "Data":
+        return images if isinstance(images, Data) else Data(images, thinning=thinning)
 
     @property
     def skipped(self) -> int:
@@ -38,15 +46,21 @@ class Data:
         """Inputs without a name are called `#0`, `#1`, ... by their position."""
         self._reader.skipped = 0
         for position, item in enumerate(self._items(self._images)):
-            yield item if item.name else Item(f"#{position}", item.read)
+            yield item if item.name else replace(item, name=f"#{position}")
 
     def _items(self, images: Any) -> Iterator[Item]:
         if isinstance(images, Item):
             yield images
         elif isinstance(images, str | os.PathLike):
             yield from self._reader.from_path(os.fspath(images))
+        elif isinstance(images, bytes) and clutter.reel_kind(images[: clutter.HEAD_BYTES]):
+            yield from self._reader.from_stream("", io.BytesIO(images))
         elif isinstance(images, bytes | Image.Image):
             yield Item.holding("", images)
+        elif (unpacked := datasets.images_in(images)) is not None:
+            yield from self._items(unpacked)
+        elif callable(getattr(images, "read", None)):
+            yield from self._open_file(images)
         elif hasattr(images, "__array__") and (values := _as_array(images)).dtype.kind not in "OU":
             check_dtype(values.dtype)
             yield from (Item.holding("", row) for row in (values if is_stack(values.shape) else [values]))
@@ -55,6 +69,17 @@ class Data:
                 yield from self._items(element)
         else:
             raise InputError(f"cannot read images from a {type(images).__name__}: pass paths, PIL images or arrays")
+
+    def _open_file(self, file: Any) -> Iterator[Item]:
+        if isinstance(file, io.TextIOBase):
+            raise InputError("this file is open as text: open it with 'rb', or pass its path")
+        if getattr(file, "closed", False):
+            raise InputError("this file has been closed")
+        name = name if isinstance(name := getattr(file, "name", ""), str) else ""
+        with SpooledTemporaryFile(self.limits.max_bytes) as copy:
+            if not (seekable := getattr(file, "seekable", bool)()):
+                shutil.copyfileobj(file, copy)
+            yield from self._reader.from_stream(name, file if seekable else copy)
 
 
 def one_file(image: Images, what: str) -> bytes:
@@ -66,4 +91,7 @@ def one_file(image: Images, what: str) -> bytes:
 
 
 def _as_array(values: Any) -> np.ndarray:
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() else values  # numpy has no bfloat16
+    return np.asarray(values)

@@ -1,63 +1,113 @@
 """The one decoder. Fitting and scoring both see an image only as the frame that it returns."""
 
 import io
+import logging
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import IO
 
 import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images.arrays import array_to_image
-from oodflow.images.colour import to_eight_bits
+from oodflow.images import clutter
+from oodflow.images.arrays import array_to_picture
+from oodflow.images.colour import to_plain
 from oodflow.images.frames import Frame
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
-from oodflow.images.upright import TURNS, Upright, swaps_sides
+from oodflow.images.rasters import Raster, no_eight_bits, usual_white
+from oodflow.images.reels import Reel
+from oodflow.images.upright import TURNS, Corners, Upright, swaps_sides
 from oodflow.images.view import WHOLE, View
+from oodflow.images.window import Levels, Window
 
-Picture = bytes | np.ndarray | Image.Image
+Picture = bytes | np.ndarray | Image.Image | Raster
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _JPEGS = ("JPEG", "MPO")
+_PNG_BITS, _ORIENTING = 24, {"exif", "xmp", "Raw profile type exif"}
 _HUGE_PIXELS, _ONE_HUGE_AT_A_TIME = 30_000_000, threading.Lock()
 
 register_heif_opener()
+for _library in ("imagecodecs", "tifffile"):  # or they would print what the result says
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, view: View = WHOLE) -> Frame:
     """Turn a file's bytes, an array or a Pillow image into a frame, or raise `InputError`."""
-    with _naming_the_cause():
-        image = _open(picture, limits)
-        # Scaled decoding changes the image in place, which a caller's own must be spared. And it would carry what lies
-        # just outside a region into it.
-        scalable = isinstance(picture, bytes) and image.format in _JPEGS and not view.roi
-        if frame := scalable and _scaled_jpeg(image, view):
-            return frame
-        with _ONE_HUGE_AT_A_TIME if image.width * image.height > _HUGE_PIXELS else nullcontext():
-            return view.frame(_upright(image))
+    with naming_the_cause():
+        return _frame(opened(picture, limits), view, own=isinstance(picture, bytes))
 
 
-def upright_image(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS) -> Image.Image:
+def surveyed(picture: Picture, limits: ImageLimits) -> tuple[Frame, Levels | None]:
+    """Before a window is chosen: the levels of a picture of more than 8 bits, and a frame that shows them."""
+    with naming_the_cause():
+        image = opened(picture, limits)
+        levels = image.levels() if isinstance(image, Raster) else None
+        if isinstance(picture, np.ndarray) and isinstance(image, Raster) and image.looks_normalised:
+            raise image.range_error()
+        view = View(window=Window.around(levels)) if levels else WHOLE
+        return _frame(image, view, own=isinstance(picture, bytes)), levels
+
+
+def upright_image(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, window: Window | None = None) -> Image.Image:
     """The whole picture at its own size, in mode L or RGB."""
-    with _naming_the_cause():
-        return _upright(_open(picture, limits)).whole()
+    with naming_the_cause():
+        return _upright(opened(picture, limits), window).whole()
 
 
-def _open(picture: Picture, limits: ImageLimits) -> Image.Image:
+def open_reel(file: IO[bytes], limits: ImageLimits) -> Reel:
+    """Each reader is slow to load, and most programs need none."""
+    file.seek(0)
+    kind = clutter.reel_kind(file.read(clutter.HEAD_BYTES))
+    with naming_the_cause():
+        if kind == clutter.TIFF:
+            from oodflow.images.tiffs import Tiff
+
+            return Tiff(file, limits)
+        if kind == clutter.DICOM:
+            from oodflow.images.dicoms import Dicom
+
+            return Dicom(file, limits)
+        if kind is None:
+            raise InputError("the file is damaged at its start")
+        from oodflow.images.videos import Video
+
+        return Video(file, kind, limits)
+
+
+def opened(picture: Picture, limits: ImageLimits) -> Image.Image | Raster:
+    """Pillow's images have 8 bits."""
     if isinstance(picture, bytes):
         image = _open_file(picture, limits)
     else:
-        image = array_to_image(picture) if isinstance(picture, np.ndarray) else picture
+        image = array_to_picture(picture) if isinstance(picture, np.ndarray) else picture
     limits.check_pixels(*image.size)
+    if isinstance(image, Image.Image) and (image.mode == "F" or image.mode.startswith("I")):
+        values = np.asarray(image)[..., None]
+        return Raster(values, usual_white(values.dtype), _orientation(image))
     return image
 
 
-def _open_file(data: bytes, limits: ImageLimits) -> Image.Image:
+def _frame(image: Image.Image | Raster, view: View, own: bool) -> Frame:
+    # Scaled decoding changes the image in place, which a caller's own must be spared. And it would carry what lies
+    # just outside a region into it.
+    scalable = own and not (view.roi or view.window)
+    if isinstance(image, Image.Image) and scalable and image.format in _JPEGS and (frame := _scaled_jpeg(image, view)):
+        return frame
+    with _ONE_HUGE_AT_A_TIME if math.prod(image.size) > _HUGE_PIXELS else nullcontext():
+        return view.frame(_upright(image, view.window))
+
+
+def _open_file(data: bytes, limits: ImageLimits) -> Image.Image | Raster:
     limits.check_bytes(len(data))
     if not data:
         raise InputError("the file is empty")
+    if clutter.reel_kind(data[: clutter.HEAD_BYTES]):
+        return open_reel(io.BytesIO(data), limits).picture(0)
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
     except Image.DecompressionBombError:
@@ -66,40 +116,59 @@ def _open_file(data: bytes, limits: ImageLimits) -> Image.Image:
         raise LimitError(f"the picture is {limits.too_many_pixels}") from None
     if image.format in _JPEGS:
         image.decodermaxblock = len(data)  # in one piece, so that a decoding thread waits for Python's lock only once
-    return image
+    return _deep_png(data, image, limits) if image.format == "PNG" and data[_PNG_BITS] == 16 else image
+
+
+def _deep_png(data: bytes, image: Image.Image, limits: ImageLimits) -> Raster:
+    """Pillow would keep only 8 bits of a colour."""
+    import imagecodecs
+
+    limits.check_pixels(*image.size)
+    orientation = _orientation(image) if b"eXIf" in data or image.info.keys() & _ORIENTING else 1
+    return Raster(np.atleast_3d(imagecodecs.png_decode(data)), 65535, orientation, truncated=image.mode != "I;16")
 
 
 @contextmanager
-def _naming_the_cause() -> Iterator[None]:
+def naming_the_cause() -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise InputError("not an image: expected JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF or HEIC") from None
+        raise InputError("not an image: expected JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF, HEIC or DICOM") from None
     except Exception as error:  # Pillow's plug-ins raise nearly every type for a damaged file
         raise InputError(f"the image is truncated or damaged: {error}") from error
 
 
-def _upright(image: Image.Image) -> Upright:
+def _upright(image: Image.Image | Raster, window: Window | None) -> Upright:
+    if isinstance(image, Raster):
+        return image.upright(window)
+    if window and window.white is None:
+        raise no_eight_bits(window)
     image.load()  # before the orientation is read: Pillow turns a TIFF itself as it loads
-    turn, convert = _turn(image), to_eight_bits(image)
-    if turn is None and convert is None:
+    turn, convert = TURNS.get(_orientation(image)), to_plain(image)
+    if turn is None and convert is None and window is None:
         return Upright.of(image)
-    return Upright(image.size, lambda corners: convert(image.crop(corners)) if convert else image.crop(corners), turn)
+    shades = window and window.to_bytes(np.linspace(0, window.white or 0, 256)).tolist()
+
+    def piece(corners: Corners) -> Image.Image:
+        plain = convert(image.crop(corners)) if convert else image.crop(corners)
+        return plain.point(shades * len(plain.getbands())) if shades else plain
+
+    return Upright(image.size, piece, turn)
 
 
 def _scaled_jpeg(image: Image.Image, view: View) -> Frame | None:
-    (width, height), factor, turn = image.size, view.reduction(image.size), _turn(image)
+    (width, height), factor, turn = image.size, view.reduction(image.size), TURNS.get(_orientation(image))
     if factor == 1 or not (drafted := image.draft(None, (width // factor, height // factor))):
         return None
     size = (height, width) if swaps_sides(turn) else (width, height)
-    plain = convert(image) if (convert := to_eight_bits(image)) else image
+    plain = convert(image) if (convert := to_plain(image)) else image
     return view.frame_of_reduced(plain, round(width / drafted[1][2]), size, (0, 0, *size), turn)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _orientation(image: Image.Image) -> int:
     try:
-        return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # viewers show a picture with corrupt EXIF as it is stored
-        return None
+        return 1

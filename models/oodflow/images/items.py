@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from oodflow.errors import InputError
-from oodflow.images.decode import Picture, upright_image
+from oodflow.images.decode import Picture, naming_the_cause, opened, upright_image
 from oodflow.images.limits import NO_LIMITS
+from oodflow.images.rasters import Raster
+from oodflow.images.reels import Reel
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,10 @@ class Item:
     """Raises `InputError`. Archives are streamed, so call it before asking for the next item."""
     lasting: bool = False
     """Whether it is a file on a disk, which can be read again later."""
+    time: float | None = None
+    """Of a video's frame, in seconds."""
+    place: tuple[Reel, int] | None = None
+    """The file of many pictures that it is in, and its number there."""
 
     @classmethod
     def holding(cls, name: str, picture: Picture) -> "Item":
@@ -28,10 +34,19 @@ class Item:
 
         return cls(name, fail)
 
+    def failing(self, error: InputError) -> "Item":
+        return Item(self.name, Item.broken(self.name, error).read, time=self.time)
+
     def file_bytes(self) -> bytes:
         """The item as an image file that decodes to the same frame."""
         picture = self.read()
         if isinstance(picture, bytes):
             return picture
-        upright_image(picture, NO_LIMITS).save(buffer := io.BytesIO(), "PPM")
+        with naming_the_cause():
+            image = opened(picture, NO_LIMITS)
+            if isinstance(image, Raster) and image.levels():
+                from oodflow.images import tiffs
+
+                return tiffs.encoded(image)
+        upright_image(image, NO_LIMITS).save(buffer := io.BytesIO(), "PPM")
         return buffer.getvalue()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from oodflow.errors import LimitError
 
 MEGABYTE = 2**20
+_MOST_PAGES = 10_000
 _LONGEST_SIDE = 250_000
 """Decoding and resizing take memory for each row and column, however few pixels there are."""
 
@@ -13,6 +14,7 @@ _LONGEST_SIDE = 250_000
 class ImageLimits:
     megabytes: float = 64
     megapixels: float = 128
+    frames: int = 1_000_000
 
     @property
     def max_bytes(self) -> int:
@@ -35,6 +37,15 @@ class ImageLimits:
             raise LimitError(f"{width} x {height} pixels is {self.too_many_pixels}")
         if max(width, height) > _LONGEST_SIDE:
             raise LimitError(f"{width} x {height} pixels is over the limit of {_LONGEST_SIDE:,} pixels a side")
+
+    def check_frames(self, count: int) -> None:
+        if count > self.frames:
+            raise LimitError(f"over the limit of {self.frames:,} frames a file (OODFLOW_MAX_FRAMES): cut it into parts")
+
+    def check_pages(self, count: int) -> None:
+        self.check_frames(count)
+        if count > _MOST_PAGES:
+            raise LimitError(f"over the limit of {_MOST_PAGES:,} pages a file: cut it into parts")
 
 
 def lift_pillows_limit() -> None:

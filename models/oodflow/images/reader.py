@@ -1,23 +1,26 @@
 """Files, folders and archives as a stream of named items."""
 
 import gzip
-import io
+import logging
 import math
 import os
+import shutil
 import struct
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
+from tempfile import SpooledTemporaryFile
 from tokenize import TokenError
 from typing import IO, Any
-from zipfile import BadZipFile, ZipInfo
+from zipfile import BadZipFile, ZipExtFile, ZipInfo
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images import clutter, stacks, tars, zips
+from oodflow.images import clutter, lists, stacks, tars, unreeling, zips
 from oodflow.images.items import Item
-from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
+from oodflow.images.limits import DEFAULT_LIMITS, MEGABYTE, ImageLimits
+from oodflow.images.reels import EVERY_FRAME, Thinning
 
 _Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -25,14 +28,23 @@ _DAMAGE = (
     *(OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, struct.error),
     *(ValueError, TypeError, OverflowError, RecursionError, SyntaxError, TokenError),  # from nonsense in a header
 )
+_NAMED_SKIPS = 1000
+
+skips = logging.getLogger("oodflow.skipped")
 
 
 class Reader:
     """Streams items, counts the clutter that it skips, and holds what it expands to a budget of bytes."""
 
-    def __init__(self, limits: ImageLimits = DEFAULT_LIMITS, budget: float = math.inf, over_budget: str = "") -> None:
-        self.limits = limits
-        self.skipped = 0
+    def __init__(
+        self,
+        limits: ImageLimits = DEFAULT_LIMITS,
+        budget: float = math.inf,
+        over_budget: str = "",
+        thinning: Thinning = EVERY_FRAME,
+    ) -> None:
+        self.limits, self._thinning = limits, thinning
+        self.skipped, self.skipped_files = 0, list[str]()
         self._budget = budget
         self._over_budget = over_budget
 
@@ -48,19 +60,44 @@ class Reader:
                 yield from rows
             else:
                 self._spend(size := stream.seek(0, os.SEEK_END))
-                yield Item(name, partial(self._read, size, reopen or partial(_rewound, stream)), bool(reopen))
+                pictures = clutter.reel_kind(head) and unreeling.items(name, stream, self.limits, self._thinning)
+                read = partial(self._read, size, reopen or partial(_rewound, stream))
+                yield from pictures or [Item(name, read, bool(reopen))]
 
     def from_upload(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         """Browsers name the files of a dropped folder by their paths. Those follow a folder's rules."""
         if "/" not in name:
             yield from self.from_stream(name, stream)
         elif clutter.is_hidden(name):
-            self.skipped += 1
+            self._skip(name)
         else:
             self._spend(size := stream.seek(0, os.SEEK_END))
             yield from self._member(name, lambda: size, partial(_rewound, stream))
 
     def from_path(self, path: str) -> Iterator[Item]:
+        """Only a file that the caller names here is read as a list of paths."""
+        if (
+            path.lower().endswith(".txt")
+            and os.path.isfile(path)
+            and not clutter.is_picture(_head(partial(_open_regular, path)))
+        ):
+            with _naming(_printable(path)):
+                for line in lists.lines(path):
+                    yield from self._listed(line, path)
+        else:
+            yield from self._from_file_or_folder(path)
+
+    def from_member(self, path: str) -> Iterator[Item]:
+        """A file of a folder."""
+        return self._member(_printable(path), partial(_size, path), partial(_open_regular, path), True)
+
+    def _listed(self, line: str, listed_in: str) -> Iterator[Item]:
+        try:
+            yield from self._from_file_or_folder(lists.locate(line, listed_in))
+        except InputError as error:
+            yield Item.broken(_printable(line), error)
+
+    def _from_file_or_folder(self, path: str) -> Iterator[Item]:
         if os.path.isdir(path):
             yield from self._from_folder(path, ancestors=())
         elif not os.path.exists(path):
@@ -74,6 +111,7 @@ class Reader:
 
     def _from_folder(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Item]:
         if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
+            self._skip(_printable(folder))
             return
         try:
             names = sorted(os.listdir(folder))
@@ -83,11 +121,11 @@ class Reader:
         for name in names:
             path = os.path.join(folder, name)
             if clutter.is_hidden(name):
-                self.skipped += 1
+                self._skip(_printable(path))
             elif os.path.isdir(path):
                 yield from self._from_folder(path, (*ancestors, real))
             else:
-                yield from self._member(_printable(path), partial(_size, path), partial(_open_regular, path), True)
+                yield from self.from_member(path)
 
     def _from_zip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         arrays, others, size = list[ZipInfo](), 0, 0
@@ -128,20 +166,36 @@ class Reader:
                 yield from self._archived(name, info.name, 0, _refuse_link)
             else:
                 # A tar stream cannot go back, and a member may be opened twice: to judge it and to read it.
-                data = member.read(info.size if info.size <= self.limits.max_bytes else clutter.HEAD_BYTES)
-                yield from self._archived(name, info.name, info.size, partial(io.BytesIO, data))
+                with SpooledTemporaryFile(self.limits.max_bytes) as copy:
+                    copy.write(head := member.read(clutter.HEAD_BYTES))
+                    if info.size <= self.limits.max_bytes or clutter.reel_kind(head):
+                        shutil.copyfileobj(member, copy)
+                    yield from self._archived(name, info.name, info.size, partial(_rewound, copy))
 
     def _archived(self, archive: str, path: str, size: int, opener: _Opener) -> Iterator[Item]:
         if clutter.is_hidden(path):
-            self.skipped += 1
+            self._skip(f"{archive}/{path}")
         else:
             yield from self._member(f"{archive}/{path.removeprefix('./')}", lambda: size, opener)
 
     def _member(self, name: str, size: Callable[[], int], opener: _Opener, lasting: bool = False) -> Iterator[Item]:
-        if clutter.is_named_as_picture(name) or _starts_as_picture(opener):
-            yield Item(name, lambda: self._read(size(), opener), lasting)
-        else:
-            self.skipped += 1
+        head = _head(opener)
+        if not (clutter.is_picture(head) or clutter.is_named_as_picture(name)):
+            self._skip(name)
+            return
+        with ExitStack() as files:
+            pictures = None
+            try:
+                if clutter.reel_kind(head):
+                    pictures = unreeling.items(name, _seekable(opener, files), self.limits, self._thinning)
+            except _DAMAGE as error:
+                pictures = iter([Item.broken(name, InputError(f"cannot be read: {_cause(error)}"))])
+            yield from pictures or [Item(name, lambda: self._read(size(), opener), lasting)]
+
+    def _skip(self, name: str) -> None:
+        self.skipped += 1
+        self.skipped_files += [name][: _NAMED_SKIPS - len(self.skipped_files)]
+        skips.info("%s", name)
 
     def _read(self, size: int, opener: _Opener) -> bytes:
         self.limits.check_bytes(size)
@@ -207,9 +261,14 @@ def _refuse_link() -> IO[bytes]:
     raise InputError("a link inside an archive is not followed: pack with tar --dereference --hard-dereference")
 
 
-def _starts_as_picture(opener: _Opener) -> bool:
-    try:
-        with opener() as stream:
-            return clutter.starts_as_picture(stream.read(clutter.HEAD_BYTES))
-    except (InputError, *_DAMAGE):
-        return False
+def _head(opener: _Opener) -> bytes:
+    with suppress(InputError, *_DAMAGE), opener() as stream:
+        return stream.read(clutter.HEAD_BYTES)
+    return b""
+
+
+def _seekable(opener: _Opener, files: ExitStack) -> IO[bytes]:
+    if not isinstance(stream := files.enter_context(opener()), ZipExtFile):
+        return stream
+    shutil.copyfileobj(stream, copy := files.enter_context(SpooledTemporaryFile(16 * MEGABYTE)))  # noqa: SIM115
+    return copy

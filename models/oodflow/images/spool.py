@@ -29,12 +29,14 @@ class Spool:
     def keep(self, item: Item, picture: Picture) -> tuple[Item, int]:
         """A lasting item that gives `picture`, which has just been read from `item`; and the bytes written for it."""
         data = Item.holding(item.name, picture).file_bytes()
-        return (_unchanged(item, zlib.crc32(data)), 0) if item.lasting else (self._written(item.name, data), len(data))
+        if item.lasting:
+            return _unchanged(item, zlib.crc32(data)), 0
+        return self._written(item, data), len(data)
 
-    def _written(self, name: str, data: bytes) -> Item:
+    def _written(self, item: Item, data: bytes) -> Item:
         self._folder = self._folder or TemporaryDirectory(prefix="oodflow-")
         (path := Path(self._folder.name, str(next(self._numbers)))).write_bytes(data)
-        kept = Item(name, path.read_bytes, lasting=True)
+        kept = Item(item.name, path.read_bytes, True, item.time)
         finalize(kept, path.unlink, missing_ok=True)
         return kept
 

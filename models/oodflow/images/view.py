@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from oodflow.errors import InputError
 from oodflow.images.frames import OVERVIEW_SIDE, Box, Frame, Size, with_area
 from oodflow.images.upright import Upright, swaps_sides
+from oodflow.images.window import Window
 
 CELL = 16
 """The side of the finest patch, in pixels of a frame's detail."""
@@ -28,6 +29,7 @@ class View(BaseModel, frozen=True):
     roi: Box | None = Field(default=None, description="The part of those that is looked at: x, y, width and height.")
     mask: str | None = Field(default=None, description="A PNG of that part, in base64. Black is ignored.")
     resolution: int | None = Field(default=None, description="The long side at which it is searched for defects.")
+    window: Window | None = Field(default=None, description="The levels that it sees as black to white.")
 
     @classmethod
     def around(cls, size: Size, roi: Box | None, mask: Image.Image | None) -> Self:

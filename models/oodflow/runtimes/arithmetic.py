@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 
+from oodflow.runtimes.cores import survive_fork
+
 _EXACT = (
     (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
     (torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False),
@@ -45,6 +47,7 @@ def exact_arithmetic() -> Iterator[None]:
 
     Any of these would make a score depend on where it is computed.
     """
+    survive_fork()
     with _FLAGS, ExitStack() as stack:
         for device in ("cpu", "cuda") if torch.cuda.is_initialized() else ("cpu",):
             stack.enter_context(torch.autocast(device, enabled=False))

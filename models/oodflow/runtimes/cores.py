@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 _MOST_TEAMS = 4
 """More would queue for Python's lock."""
+_IMPORTED_BY = os.getpid()
 _Row = TypeVar("_Row")
 _Done = TypeVar("_Done")
 
@@ -32,6 +33,12 @@ def side_by_side(work: Callable[[list[_Row]], _Done], rows: list[_Row], most: in
             return work(part)
 
     return list(map(in_a_team, parts) if teams == 1 else _pool(os.getpid(), teams).map(in_a_team, parts))
+
+
+def survive_fork() -> None:
+    """OpenMP's threads are not copied into a forked process, which would wait for them for ever."""
+    if os.getpid() != _IMPORTED_BY:
+        torch.set_num_threads(1)
 
 
 @cache

@@ -12,7 +12,7 @@ import torch
 
 from oodflow.errors import InputError, OutOfMemoryError, UnavailableError
 from oodflow.runtimes import allowance
-from oodflow.runtimes.cores import keep_freed_memory
+from oodflow.runtimes.cores import keep_freed_memory, survive_fork
 
 _Done = TypeVar("_Done")
 _BYTES_A_BATCH, _MOST_BATCH_SCALE = 2 * 2**30, 16
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 def choose_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise InputError(f"unknown device {name!r}: use auto, cpu or cuda:N")
+    survive_fork()
     _prepare_processor()
     device = _best_device() if name == "auto" else torch.device(name)
     if device.type == "cuda":

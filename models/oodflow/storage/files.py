@@ -1,11 +1,14 @@
 """Whole files under a folder or an object-store URL. A reader never sees half of one."""
 
+import io
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -63,7 +66,12 @@ class Files:
         names = (path.rstrip("/").rpartition("/")[2] for path in paths)
         return sorted(name for name in names if not name.startswith(_PARTIAL))
 
-    def write(self, path: str, data: bytes) -> None:
+    @_as_os_errors()
+    def open(self, path: str) -> IO[bytes]:
+        file: IO[bytes] = self._system.open(self._full(path), "rb")
+        return file
+
+    def write(self, path: str, data: bytes | IO[bytes]) -> None:
         self._put(path, data, exclusive=False)
 
     def create(self, path: str, data: bytes) -> bool:
@@ -97,7 +105,11 @@ class Files:
         return f"{self._root}/{path}"
 
     @_as_os_errors()
-    def _put(self, path: str, data: bytes, exclusive: bool) -> None:
+    def _put(self, path: str, data: bytes | IO[bytes], exclusive: bool) -> None:
+        if not self._local and not isinstance(data, bytes):
+            with self._system.open(self._full(path), "wb") as file:
+                shutil.copyfileobj(data, file)
+            return
         if not self._local:
             self._system.pipe_file(self._full(path), data, mode="create" if exclusive else "overwrite")
             return
@@ -107,7 +119,7 @@ class Files:
         partial = target.with_name(_PARTIAL + uuid.uuid4().hex)
         try:
             with partial.open("wb") as file:
-                file.write(data)
+                shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
                 file.flush()
                 os.fsync(file.fileno())
             (os.link if exclusive else os.replace)(partial, target)

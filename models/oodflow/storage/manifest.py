@@ -62,5 +62,6 @@ class Manifest(BaseModel):
 
     def interval_at(self, alpha: float) -> tuple[float, float]:
         """Fine images take away false alarms that the calibration still counts, so then it bounds them only above."""
-        low, high = conformal.false_alarm_interval(alpha, self.images.calibration, bool(self.images.folds))
+        images = self.images
+        low, high = conformal.false_alarm_interval(alpha, images.calibration, bool(images.folds), images.independent)
         return 0.0 if any(lesson.fine.files for lesson in self.lessons) else low, high

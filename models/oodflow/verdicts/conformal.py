@@ -10,6 +10,7 @@ from oodflow.errors import InputError
 USUAL_ALPHA = 0.01
 _ROUNDING = 1e-9
 _CROSSED_WORTH = 0.6
+_FORGOTTEN = 0.05
 
 
 def p_values(scores: np.ndarray, sorted_calibration: np.ndarray) -> np.ndarray:
@@ -44,11 +45,23 @@ def flagged_ranks(alpha: float, count: int) -> int:
     return math.floor(alpha * (count + 1) + _ROUNDING)
 
 
-def false_alarm_interval(alpha: float, count: int, crossed: bool = False) -> tuple[float, float]:
+def false_alarm_interval(
+    alpha: float, count: int, crossed: bool = False, independent: int | None = None
+) -> tuple[float, float]:
     """The central 95% of the Beta law that one detector's true false-alarm rate follows.
 
-    Images that took turns were scored by other models than the one kept, so each counts for less.
+    Images that took turns were scored by other models than the one kept, so each counts for less. Frames that are worth
+    only so many `independent` ones leave more of what is normal unseen, which raises the rate.
     """
     rank, worth = flagged_ranks(alpha, count), _CROSSED_WORTH if crossed else 1
-    low, high = betaincinv(worth * rank, worth * (count + 1 - rank), [0.025, 0.975])
+    share = (independent or count) / count
+    low = betaincinv(worth * share * rank, worth * share * (count + 1 - rank), 0.025)
+    high = betaincinv(worth * (1 + share * (rank - 1)), worth * share * (count + 1 - rank), 0.975)
     return float(low), float(high)
+
+
+def independent_count(in_order: np.ndarray) -> int:
+    """The count over the time that its ranks take to forget themselves."""
+    ranks = in_order.argsort().argsort() - (len(in_order) - 1) / 2
+    alike = np.correlate(ranks, ranks, "full")[len(ranks) :] / (ranks @ ranks)
+    return max(1, round(len(ranks) / (1 + 2 * alike[: np.argmax(alike < _FORGOTTEN)].sum())))

@@ -23,7 +23,7 @@ def csv_lines(rows: Iterable[Row], spaces: list[str]) -> Iterator[str]:
     """The box is the first region's. New columns go last, since some readers count them."""
     columns = [(space, field) for space in spaces for field in SpaceResult.model_fields]
     names = [f"{space}.{field}" for space, field in columns]
-    yield _csv_line(["filename", "ood", "p_value", "score", *names, "error", *_BOX_COLUMNS, "reason"])
+    yield _csv_line(["filename", "ood", "p_value", "score", *names, "error", *_BOX_COLUMNS, "reason", "time"])
     for row in rows:
         if "error" in row:
             verdict = [""] * (3 + len(columns))
@@ -31,7 +31,9 @@ def csv_lines(rows: Iterable[Row], spaces: list[str]) -> Iterator[str]:
             figures = [row["spaces"][space][field] for space, field in columns]
             verdict = [str(row["ood"]).lower(), row["p_value"], row["score"], *figures]
         box = row["regions"][0]["box"] if row.get("regions") else [""] * len(_BOX_COLUMNS)
-        yield _csv_line([row["filename"], *verdict, row.get("error", ""), *box, row.get("reason", "")])
+        yield _csv_line(
+            [row["filename"], *verdict, row.get("error", ""), *box, row.get("reason", ""), row.get("time", "")]
+        )
 
 
 def _csv_line(cells: list[Any]) -> str:

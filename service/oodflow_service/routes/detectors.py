@@ -35,6 +35,7 @@ def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
         image_size=view.size,
         roi=view.roi,
         masked=view.mask is not None,
+        window=view.window,
         resolution=view.resolution,
         smallest_flaw=view.smallest_flaw,
         images=manifest.images,

@@ -33,7 +33,7 @@ def list_jobs(
     for job in reversed(parts.jobs.ids()):
         if len(found) < limit and (not before or job < before):
             with suppress(NotFoundError):  # still uploading
-                found.append(view(parts, job).model_copy(update={"summary": None}))
+                found.append(view(parts, job).model_copy(update={"summary": None, "skipped_files": None}))
     return JobList(jobs=found)
 
 

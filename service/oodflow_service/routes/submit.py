@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -11,13 +12,14 @@ from oodflow.encoders.names import BUILT_IN
 from oodflow.errors import ConflictError, InputError
 from oodflow.fitting import presets
 from oodflow.images.reader import Reader
-from oodflow.plan import RESOLUTIONS, Aim, DensityName, Precision, PresetName, Recipe, read_roi
+from oodflow.images.reels import Thinning
+from oodflow.plan import RESOLUTIONS, Aim, DensityName, Precision, PresetName, Recipe, read_roi, read_window
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
 from oodflow_service.job_views import view
 from oodflow_service.problems import BusyError, documented
 from oodflow_service.schemas import Job
-from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, Parts, Service
+from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, Parts, Service, ThinningQuery
 from oodflow_worker import logs
 from oodflow_worker.jobs.intake import JobWriter
 from oodflow_worker.jobs.records import FitOptions, Submission, TeachOptions
@@ -45,6 +47,7 @@ async def submit_batch(
     request: Request,
     response: Response,
     parts: Service,
+    thinning: ThinningQuery,
     alpha: AlphaQuery = None,
     idempotency_key: _Key = None,
 ) -> Job:
@@ -58,7 +61,7 @@ async def submit_batch(
         alpha=record.manifest.alpha(alpha),
         spaces=record.manifest.space_names,
     )
-    return await _accept(request, response, parts, submission, idempotency_key)
+    return await _accept(request, response, parts, submission, idempotency_key, thinning)
 
 
 @router.post("/v1/detectors", dependencies=ADMIN, openapi_extra=uploads.request_body(uploads.MASK), **_ACCEPTED)
@@ -66,12 +69,14 @@ async def submit_fit(
     request: Request,
     response: Response,
     parts: Service,
+    thinning: ThinningQuery,
     name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
     preset: PresetName = "balanced",
     resolution: Annotated[
         int | None, Query(ge=RESOLUTIONS[0], le=RESOLUTIONS[-1], description="The long side at which to search.")
     ] = None,
     roi: Annotated[str | None, Query(max_length=64, description="X,Y,W,H in pixels of the upright images.")] = None,
+    window: Annotated[str | None, Query(max_length=64, description="LOW,HIGH in the images' own levels.")] = None,
     space: Annotated[list[_BuiltInSpace] | None, Query(description="May be repeated.")] = None,
     recipe: Recipe = "fast",
     density: DensityName = "cfm",
@@ -96,11 +101,12 @@ async def submit_fit(
         preset=preset,
         resolution=resolution,
         roi=read_roi(roi),
+        window=read_window(window),
         alpha=alpha,
     )
     presets.check(options.plan())
     submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
-    return await _accept(request, response, parts, submission, idempotency_key)
+    return await _accept(request, response, parts, submission, idempotency_key, thinning)
 
 
 @router.post("/v1/detectors/{detector}/teach", dependencies=ADMIN, openapi_extra=uploads.lesson_body(), **_ACCEPTED)
@@ -109,6 +115,7 @@ async def submit_lesson(
     request: Request,
     response: Response,
     parts: Service,
+    thinning: ThinningQuery,
     alpha: _DefaultAlpha = None,
     catch: Annotated[
         float | None, Query(gt=0, le=1, description="Store the least alpha that catches this share of known defects.")
@@ -126,10 +133,12 @@ async def submit_lesson(
     submission = Submission(
         id=new_id(), request_id=logs.request_id.get(), detector=own_name, version=version, teach=options
     )
-    return await _accept(request, response, parts, submission, idempotency_key)
+    return await _accept(request, response, parts, submission, idempotency_key, thinning)
 
 
-async def _accept(request: Request, response: Response, parts: Parts, submission: Submission, key: str | None) -> Job:
+async def _accept(
+    request: Request, response: Response, parts: Parts, submission: Submission, key: str | None, thinning: Thinning
+) -> Job:
     job = await asyncio.to_thread(parts.jobs.for_key, key) if key else None
     if job is None:
         backlog = len(await asyncio.to_thread(parts.jobs.unfinished)) + parts.uploading_jobs
@@ -137,7 +146,7 @@ async def _accept(request: Request, response: Response, parts: Parts, submission
             raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
         parts.uploading_jobs += 1
         try:
-            job = await _store(request, parts, submission, key)
+            job = await _store(request, parts, submission, key, thinning)
         finally:
             parts.uploading_jobs -= 1
         parts.scheduler.wake()
@@ -150,11 +159,11 @@ async def _accept(request: Request, response: Response, parts: Parts, submission
     return found
 
 
-async def _store(request: Request, parts: Parts, submission: Submission, key: str | None) -> str:
+async def _store(request: Request, parts: Parts, submission: Submission, key: str | None, thinning: Thinning) -> str:
     settings = parts.settings
     most = settings.max_batch_gb * 2**30
     too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
-    reader = Reader(settings.image_limits, most, too_large)
+    reader = Reader(settings.image_limits, most, too_large, replace(thinning, for_fit=bool(submission.fit)))
     writer = JobWriter(parts.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
     try:
         async with aclosing(uploads.files(request, most, too_large, fields=_FIELDS[submission.kind])) as files:

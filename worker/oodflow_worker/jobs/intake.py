@@ -6,9 +6,10 @@ from oodflow.encoders.names import PIXEL_AE
 from oodflow.errors import InputError, LimitError
 from oodflow.images.limits import MEGABYTE
 from oodflow.images.reader import Reader
-from oodflow_worker.jobs.records import Submission
+from oodflow.images.reels import Reel
+from oodflow_worker.jobs.records import FORMAT_VERSION, Submission
 from oodflow_worker.jobs.store import JobStore
-from oodflow_worker.messages import Upload
+from oodflow_worker.messages import Page, Upload
 
 _CHUNK_BYTES = 32 * MEGABYTE
 _LIGHT_CHUNK = 1024
@@ -23,15 +24,13 @@ class JobWriter:
         self._chunk_size = _LIGHT_CHUNK if submission.makes_version or submission.spaces == [PIXEL_AE] else chunk
         self._waiting: list[Upload] = []
         self._waiting_bytes = 0
+        self._last_reel: tuple[Reel, str] | None = None
         self.count = 0
 
     def add(self, name: str, stream: IO[bytes]) -> None:
         """Take an image, an archive or an array file."""
         for item in self._reader.from_upload(name, stream):
-            try:
-                upload = Upload(item.name, item.file_bytes())
-            except InputError as error:
-                upload = Upload(item.name, error=str(error))
+            upload = Upload(item.name, page=self._page(*item.place)) if item.place else Upload.of(item)
             self.count += 1
             if self.count > self._most_images:
                 raise LimitError(f"over the limit of {self._most_images} images a batch (OODFLOW_MAX_BATCH_IMAGES)")
@@ -56,11 +55,18 @@ class JobWriter:
             raise InputError(f"the upload holds no images ({self._reader.skipped} other files were skipped)")
         if self._waiting:
             self._flush()
-        self._submission.skipped = self._reader.skipped
+        self._submission.skipped, self._submission.skipped_files = self._reader.skipped, self._reader.skipped_files
         return self._jobs.submit(self._submission, idempotency_key)
 
     def abandon(self) -> None:
         self._jobs.remove(self._submission.id)
+
+    def _page(self, reel: Reel, number: int) -> Page:
+        """The file is stored once, and the workers decode it."""
+        if self._last_reel is None or self._last_reel[0] is not reel:
+            self._last_reel = reel, self._jobs.write_reel(self._submission.id, self.count, reel.file)
+            self._submission.format_version = FORMAT_VERSION
+        return Page(number=number, stored=self._last_reel[1])
 
     def _flush(self) -> None:
         self._jobs.write_chunk(self._submission.id, len(self._submission.chunks), self._waiting)

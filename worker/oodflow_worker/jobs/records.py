@@ -9,7 +9,8 @@ from oodflow.fitting.intake import Intake, Lesson, StrangeFile
 from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe
 from oodflow.verdicts.drift import Drift
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only a job with a video or a stack is of format 2, so that an older worker can still run any other."""
 FIT, SUMMARY = "fit", "summary"
 JobKind = Literal["score", "fit", "teach"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -32,6 +33,7 @@ class FitOptions(BaseModel):
     resolution: int | None = None
     roi: tuple[int, int, int, int] | None = None
     alpha: float | None = None
+    window: tuple[float, float] | None = None
 
     def plan(self, mask: bytes | None = None) -> Plan:
         return Plan(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
@@ -50,7 +52,7 @@ class TeachOptions(BaseModel):
 class Submission(BaseModel):
     """Written last, after every chunk. From then on the job exists."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     id: str
     created: datetime = Field(default_factory=now)
     request_id: str
@@ -63,6 +65,7 @@ class Submission(BaseModel):
     chunks: list[int] = []
     """The number of images in each."""
     skipped: int = 0
+    skipped_files: list[str] = []
 
     @property
     def kind(self) -> JobKind:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -30,7 +30,7 @@ class NewerFormatError(UnavailableError):
 
 
 class _Format(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
 
 def new_id() -> str:
@@ -45,6 +45,12 @@ class JobStore:
 
     def write_chunk(self, job: str, index: int, uploads: list[Upload]) -> None:
         self._files.write(f"jobs/{job}/inputs/{index}", Images().packed(uploads))
+
+    def write_reel(self, job: str, index: int, file: IO[bytes]) -> str:
+        """Store a video or a stack, and tell where."""
+        file.seek(0)
+        self._files.write(path := f"jobs/{job}/inputs/reel-{index}", file)
+        return path
 
     def write_mask(self, job: str, mask: bytes) -> None:
         self._files.write(f"jobs/{job}/inputs/mask", mask)

@@ -1,0 +1,52 @@
+"""What `watch` and `score --events` share: an event's line, and its picture."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+
+from oodflow.errors import InputError
+from oodflow.images.data import Data
+from oodflow.images.decode import decode
+from oodflow.images.items import Item
+from oodflow.images.view import View
+from oodflow.results import Result
+from oodflow.verdicts.events import Event, Events, Sighting
+from oodflow.verdicts.lines import Row
+from oodflow_cli.overlays import Album, unexplained
+
+
+def sightings(
+    images: Data, score: Callable[[Data], Iterable[Row]], view: View, with_pictures: bool
+) -> Iterator[Sighting]:
+    """`score` gives one row for each item, and may read a few ahead."""
+    waiting = deque[Sighting]()
+
+    def remembered() -> Iterator[Item]:
+        for item in images:
+            look, picture = None, None
+            try:
+                look = decode(picture := item.read(), images.limits, view).overview
+                item = Item(item.name, Item.holding("", picture).read, time=item.time)
+            except InputError as error:
+                item = item.failing(error)
+            waiting.append(Sighting({}, look, picture if with_pictures else None))
+            yield item
+
+    for row in score(Data(remembered(), images.limits)):
+        yield waiting.popleft()._replace(row=row)
+
+
+def of_videos(seen: Iterable[Sighting], persist: int) -> Iterator[Event]:
+    for _, frames in groupby(seen, lambda each: each.row["filename"].rpartition("#")[0]):
+        events = Events(persist)
+        for frame in frames:
+            if "time" not in frame.row and "error" not in frame.row:
+                raise InputError(f"--events is for videos, and {frame.row['filename']} is a still image")
+            yield from events.add(frame)
+        yield from events.close()
+
+
+def line_of(event: Event, album: Album | None, explain: bool = False) -> Row:
+    row, picture = event.worst.row, event.worst.picture
+    line = event.to_dict() | {"worst": row if explain else unexplained(row)}
+    return line | ({"picture": str(album.add(picture, Result(**row)))} if album and picture is not None else {})

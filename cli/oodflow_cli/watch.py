@@ -1,0 +1,104 @@
+"""`oodflow watch`."""
+
+import json
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from oodflow.errors import InputError
+from oodflow.verdicts.lines import Row
+from oodflow_cli import options
+from oodflow_cli.terminal import note
+from oodflow_worker.settings import LimitSettings
+
+if TYPE_CHECKING:
+    from oodflow.images.data import Data
+    from oodflow.images.view import View
+    from oodflow.verdicts.events import Sighting
+    from oodflow_cli.feeds import Arrival
+    from oodflow_cli.overlays import Album
+
+_Score = Callable[["Data"], Iterator[Row]]
+
+
+def watch(
+    detector: options.DetectorArgument,
+    feed: Annotated[
+        str, Argument(metavar="SOURCE", help="An rtsp:// or http:// stream, a camera such as /dev/video0, or a folder.")
+    ],
+    alpha: options.AlphaOption = None,
+    persist: options.PersistOption = None,
+    events: Annotated[bool, Option("--events", help="Print only events, and not each frame's result.")] = False,
+    save: options.SaveOption = None,
+    url: Annotated[str | None, Option(help="Have this server do the scoring.")] = None,
+    source: Annotated[str | None, Option(help="With --url: this camera's name, for drift.")] = None,
+    api_key: options.ApiKeyOption = None,
+    store: options.StoreOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """Follow a live source until stopped, and print results and events as JSON Lines."""
+    if source and not url:
+        raise InputError("--source names this camera to a server: give --url too")
+    from oodflow.images.data import Data
+    from oodflow_cli import feeds
+    from oodflow_cli.events import sightings
+    from oodflow_cli.overlays import Album, require_apart
+
+    limits, stopping, is_folder = LimitSettings().image_limits, threading.Event(), os.path.isdir(feed)
+    stream = None if is_folder else feeds.Stream(feed, limits, stopping)
+    require_apart(save, [feed])
+    score: _Score
+    if url:
+        from oodflow_cli.remote import LiveScorer
+
+        remote = LiveScorer(url, api_key, detector, alpha, source, bool(save), stopping, patient=is_folder)
+        score, view = remote.score, remote.view
+    else:
+        score, view = _local(detector, store, device, alpha, bool(save))
+    arrivals = stream or feeds.Folder(feed, limits, view, stopping)
+    album = Album(save, view.window, replacing=False) if save else None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # In a thread, since a handler that sets an event can deadlock a main thread that waits on it.
+        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+    note(f"Watching {stream.name if stream else feed}. Stop with Ctrl-C.")
+
+    def look(arrival: "Arrival") -> "Sighting":
+        (seen,) = sightings(Data([arrival.item], limits), score, view, bool(save))
+        when = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return seen._replace(row=seen.row | {"skipped": arrival.skipped, "scored_at": when})
+
+    for line in _lines(map(look, arrivals), persist, album, only_events=events, may_freeze=not is_folder):
+        print(json.dumps(line), flush=True)
+
+
+def _local(detector: str, store: str | None, device: str, alpha: float | None, explain: bool) -> tuple[_Score, "View"]:
+    from oodflow.scorer import Scorer
+
+    scorer = Scorer(model := options.load(detector, store, device), alpha, explain)
+    view = model.manifest.view.model_copy(update={"resolution": None})
+    return lambda data: (each.result.to_dict() for each in scorer.stream(data, 1)), view
+
+
+def _lines(
+    seen: Iterable["Sighting"], persist: int | None, album: "Album | None", only_events: bool, may_freeze: bool
+) -> Iterator[Row]:
+    from oodflow.verdicts.events import USUAL_PERSIST, Events
+    from oodflow_cli.events import line_of
+    from oodflow_cli.overlays import unexplained
+
+    events, told, scored, skipped = Events(persist or USUAL_PERSIST, may_freeze), None, 0, 0
+    for frame in seen:
+        ended, scored, skipped = events.add(frame), scored + 1, skipped + frame.row["skipped"]
+        if (event := events.open) and event is not told:
+            note(f"An event began at {event.start:.1f} s: {event.worst.row.get('reason') or event.kind}")
+            told = event
+        if not only_events:
+            yield unexplained(frame.row) | ({"event": event.kind} if event else {})
+        yield from (line_of(each, album) for each in ended)
+    yield from (line_of(each, album) for each in events.close())
+    note(f"{scored} frames scored, and {skipped} skipped.")

@@ -1,0 +1,44 @@
+"""From a video, a TIFF or a DICOM file to one item for each of its pictures."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+from oodflow.errors import InputError
+from oodflow.images import clutter
+from oodflow.images.decode import Picture, naming_the_cause, open_reel
+from oodflow.images.items import Item
+from oodflow.images.limits import ImageLimits
+from oodflow.images.reels import Reel, Thinning
+
+
+def items(name: str, file: IO[bytes], limits: ImageLimits, thinning: Thinning) -> Iterator[Item] | None:
+    """None for a TIFF of one page, which is an image like any other."""
+    file.seek(0)
+    is_dicom = clutter.reel_kind(file.read(clutter.HEAD_BYTES)) == clutter.DICOM
+    try:
+        reel = open_reel(file, limits)
+    except InputError as error:
+        return iter([Item.broken(name, error)])
+    if reel.times or len(reel) > 1:
+        return _numbered(name, reel, thinning)
+    reel.file.seek(0)
+    return iter([Item.holding(name, reel.file.read())]) if is_dicom else None
+
+
+def item(name: str, reel: Reel, number: int) -> Item:
+    return Item(
+        name, partial(_picture, reel, number), False, reel.times[number] if reel.times else None, (reel, number)
+    )
+
+
+def _numbered(name: str, reel: Reel, thinning: Thinning) -> Iterator[Item]:
+    for number in thinning.numbers(reel.times) if reel.times else range(len(reel)):
+        yield item(f"{name}#{number}", reel, number)
+    if reel.cut_short:
+        yield Item.broken(f"{name}#{len(reel)}", InputError("the file is cut short here, and the rest is missing"))
+
+
+@naming_the_cause()
+def _picture(reel: Reel, number: int) -> Picture:
+    return reel.picture(number)

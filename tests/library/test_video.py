@@ -1,0 +1,123 @@
+import io
+import shutil
+
+import numpy as np
+import pytest
+
+from oodflow.errors import InputError
+from oodflow.fitting.sample import Example
+from oodflow.fitting.split import split_for_fit
+from oodflow.images.data import Data
+from oodflow.images.decode import decode, open_reel
+from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
+from oodflow.images.reels import Thinning
+from oodflow.plan import Plan
+from oodflow.verdicts import conformal
+from oodflow.verdicts.events import Events, Sighting
+from support.footage import camera, counting, video
+from support.pictures import scenes
+
+KINDS = [
+    ("mp4", "libx264"), ("matroska", "libx264"), ("mpegts", "libx264"), ("avi", "libx264"), ("avi", "mpeg4"),
+    ("h264", "libx264"), ("webm", "libvpx-vp9"), ("flv", "libx264"),
+]  # fmt: skip
+
+
+def number_in(picture):
+    return round((decode(picture).overview.mean() - 20) / 5)
+
+
+def read(images, limits=DEFAULT_LIMITS, **thinning):
+    found = []
+    for item in Data(images, limits, thinning=Thinning(**thinning)):
+        try:
+            found.append((item.name, item.time, number_in(item.read())))
+        except InputError as error:
+            found.append((item.name, item.time, str(error)))
+    return found
+
+
+@pytest.mark.parametrize(("container", "codec"), KINDS)
+def test_each_frame_has_its_number_and_time_in_any_order(container, codec):
+    file = video(counting(35), container, codec)
+    assert read(file) == [(f"#{number}", pytest.approx(number / 10), number) for number in range(35)]
+    reel, order = open_reel(io.BytesIO(file), DEFAULT_LIMITS), [33, 2, 21, 21, 20, 34, 9, 0]
+    assert [number_in(reel.picture(number)) for number in order] == order
+
+
+def test_thinning_follows_a_variable_rate():
+    times = [0, 0.1, 0.2, 0.3, 1.5, 1.6, 2.0, 2.1]
+    file = video(counting(8), "matroska", times=times)
+    assert [time for _, time, _ in read(file)] == pytest.approx(times)
+    assert [[n for *_, n in read(file, **how)] for how in ({"every": 3}, {"fps": 1})] == [[0, 3, 6], [0, 4, 6]]
+    assert len(list(Thinning(for_fit=True).numbers(np.arange(3000) / 30))) == 300
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_a_phones_rotation_is_applied(degrees):
+    upright = scenes(1, side=48)[0, :32]
+    (item,) = Data(video([np.rot90(upright, -degrees // 90)], rotation=degrees))
+    assert np.abs(decode(item.read()).overview - upright.astype(int)).mean() < 6
+
+
+def test_deep_frames_keep_their_levels():
+    (item,) = Data(video([levels := np.arange(1024, dtype=np.uint16).reshape(32, 32)], "matroska", "ffv1"))
+    assert np.array_equal(item.read().values[..., 0], levels)
+
+
+@pytest.mark.parametrize(("container", "muxing"), [("matroska", {}), ("mp4", {"movflags": "frag_keyframe"})])
+def test_a_file_cut_short_gives_what_it_has(container, muxing):
+    file = video(camera(40), container, muxing=muxing, bf="0")
+    found = [number for *_, number in read(file[: len(file) * 5 // 8])]
+    assert 15 < sum(isinstance(each, int) for each in found) < 30
+    assert container != "matroska" or "cut short" in found[-1]
+
+
+def test_refusals_name_their_cause():
+    file = video(counting(9))
+    assert "cut short before its index" in read(file[:-600])[0][2]
+    assert "limit of 8 frames" in read(file, ImageLimits(frames=8))[0][2]
+    assert "megapixels" in read(file, ImageLimits(megapixels=0.001))[0][2]
+    assert "not an image" in read(b"#EXTM3U\n#EXTINF:1,\nclip.ts\n#EXT-X-ENDLIST")[0][2]
+
+
+@pytest.mark.parametrize("packing", [None, "zip", "gztar"])
+def test_a_video_among_other_files(tmp_path, packing):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "clip").write_bytes(video(counting(3)))
+    source = shutil.make_archive(tmp_path / "packed", packing, tmp_path / "in") if packing else tmp_path / "in"
+    assert read(source) == [(f"{source}/clip#{number}", number / 10, number) for number in range(3)]
+
+
+def test_a_fit_holds_out_whole_stretches_of_a_video():
+    frames = [Example(str(number), None, None, timed=True) for number in range(400)]
+    stretches = [[int(each.name) for each in turn.calibration] for turn in split_for_fit(frames, Plan()).rounds]
+    assert sorted(stretches) == np.arange(400).reshape(5, 80).tolist()
+
+
+def test_frames_that_follow_each_other_count_for_less():
+    noise = np.random.default_rng(0).normal(size=4000)
+    assert conformal.independent_count(noise) > 3600
+    assert conformal.independent_count(noise[:200].repeat(20)) == pytest.approx(200, rel=0.25)
+    plain, wide = (conformal.false_alarm_interval(0.01, 300, independent=count) for count in (None, 20))
+    assert wide[0] < plain[0] < plain[1] < 0.03 < 0.15 < wide[1]
+
+
+def events_of(looks, flagged=(), persist=3):
+    events, found = Events(persist), []
+    for n, look in enumerate(looks):
+        found += events.add(Sighting({"time": n / 10, "ood": n in flagged, "score": -abs(n - 12)}, look))
+    return [(each.kind, each.start, each.end, each.frames, each.worst.row["time"]) for each in found + events.close()]
+
+
+def test_an_event_needs_flags_in_a_row_and_outlasts_a_gap():
+    flagged = [1, 2, 4, 10, 11, 12, 15, 27, 28, 29]
+    assert events_of(camera(30), flagged) == [("flagged", 1.0, 1.5, 4, 1.2), ("flagged", 2.7, 2.9, 3, 2.7)]
+
+
+def test_a_frozen_or_black_feed_is_one_event_and_a_quiet_scene_is_none():
+    frozen, black = camera(60), camera(60)
+    frozen[20:40], black[20:40] = frozen[19], 0
+    assert events_of(frozen) == [("frozen", 2.0, 3.9, 20, 2.0)]
+    assert events_of(black, range(20, 40)) == [("black", 2.0, 3.9, 20, 2.0)]
+    assert (events_of([frozen[0]] * 200), len(events_of([frozen[0]] * 400))) == ([], 1)
