@@ -27,7 +27,7 @@ _NETWORK = {"rtsp_transport": "tcp", "protocol_whitelist": "rtsp,rtsps,rtp,http,
 _LOOK_SECONDS = 0.2
 _SILENT_SECONDS, _LONGEST_PAUSE_SECONDS = 5, 5
 _SETTLED_SECONDS, _DAMAGED_SECONDS = 1, 10
-"""How long a file must stay unchanged: if it can be read, and if it cannot."""
+"""How long a file must stay unchanged: an image that can be read, and anything else, since a recorder may pause."""
 _UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart", "~")
 
 
@@ -51,7 +51,7 @@ class Stream:
             raise InputError(f"a stream's address must start with {', '.join(f'{each}://' for each in _SCHEMES)}")
         if not (self._is_url or os.path.exists(self._source)):
             raise InputError(f"{self._source}: no such folder, camera or file")
-        self.name = re.sub(r"(?<=://).*@|\?.*", "", source)  # without a password or a token
+        self.name = _without_secrets(source) if self._is_url else source
         self._newest: tuple[int, float, Any] = (-1, 0, None)
         self._changed = threading.Condition()
         self._started = time.monotonic()
@@ -116,6 +116,11 @@ class Stream:
             self._changed.notify()
 
 
+def _without_secrets(url: str) -> str:
+    """Cameras take a password before the host, in the query, or as settings in the path."""
+    return re.sub(r"/[^/]*[=;&].*", "", re.sub(r"(?<=://)[^=]*@|(?<=://)[^/]*@", "", url.partition("?")[0]))
+
+
 class Folder:
     """It is polled, since network shares send no notice of a change."""
 
@@ -149,6 +154,8 @@ class Folder:
     def _is_whole(self, path: str, size: int) -> bool:
         try:
             for item in self._reader.from_member(path):
+                if item.time is not None:
+                    return False
                 if item.place is None:
                     decode(item.read(), self._reader.limits, self._view)
         except InputError:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import quote
@@ -29,6 +30,8 @@ _PART_IMAGES = 2000
 _PART_BYTES = 64 * MEGABYTE
 _JOBS_AHEAD = 4
 _POLL_SECONDS = 0.2
+_MOST_REFUSALS = 3
+"""Of one file, by a server that is otherwise well."""
 _REPORT_SECONDS = 10
 
 
@@ -80,7 +83,8 @@ class LiveScorer(_OnServer):
             yield self._one(item, data) | _label(item)
 
     def _one(self, item: Item, data: Data) -> Row:
-        while True:
+        refusals = 0
+        for tries in count(1):
             try:
                 file = _picture_file(item, data)
                 (row,) = self._client.call("POST", self._route, 0, content=file, params=self._options).json()["results"]
@@ -89,8 +93,18 @@ class LiveScorer(_OnServer):
                 status = error.status if isinstance(error, Refused) else 422 if isinstance(error, InputError) else 503
                 if status in (401, 403, 404):
                     raise
-                if status in (413, 422) or self._stopping.wait(1) or not self._patient:
-                    return {"error": str(error)}
+                refusals += isinstance(error, Refused) and status != 429 and self._ready()
+                cause, hopeless = str(error), status in (413, 422) or refusals >= _MOST_REFUSALS
+                if hopeless or self._stopping.wait(1) or not self._patient:
+                    break
+                if tries == 1:
+                    note(f"{item.name} waits for the server: {error}")
+        return {"error": cause}
+
+    def _ready(self) -> bool:
+        with suppress(OodflowError):
+            return self._client.call("GET", "/readyz", 0).is_success
+        return False
 
 
 class RemoteScorer(_OnServer):

@@ -91,6 +91,9 @@ class Backlog:
             if not line.requests:
                 del self._lines[request.source]
 
+    def requests_of(self, source: str | None) -> int:
+        return len(self._lines[source].requests) if source in self._lines else 0
+
     def seconds(self) -> float:
         return sum(map(self._seconds_of, self._lines.values()))
 
@@ -107,11 +110,13 @@ class Backlog:
         while request := next(self._next_requests(task[0].request if task else None), None):
             pace, line = self.pace.of(request.terms), self._lines[request.source]
             most = max(_LEAST_TASK_IMAGES, min(_TASK_IMAGES, _TASK_SECONDS / pace)) if pace else _FIRST_TASK_IMAGES
-            if len(task) >= most or size >= _TASK_BYTES or len(requests | {request}) > most_requests:
+            upload = line.requests[request][0].upload
+            added = 0 if task and upload.shares_file(task[-1].upload) else len(upload.data)
+            if len(task) >= most or (added and size >= _TASK_BYTES) or len(requests | {request}) > most_requests:
                 break
             task.append(line.requests[request].popleft())
             requests.add(request)
-            size += len(task[-1].upload.data)
+            size += added
             line.served += pace or _TASK_SECONDS / _FIRST_TASK_IMAGES
             if not line.requests[request]:
                 self.remove(request)

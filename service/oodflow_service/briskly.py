@@ -1,7 +1,9 @@
 """Questions that must be answered soon, even while Redis or the store is frozen."""
 
 import asyncio
+import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -14,8 +16,10 @@ _Answer = TypeVar("_Answer")
 class Briskly(Generic[_Answer]):
     """Runs the work in a thread of its own, and in only one at a time, so that a frozen part holds up nothing else."""
 
-    def __init__(self, work: Callable[[], _Answer], otherwise: _Answer) -> None:
-        self._work, self._otherwise = work, otherwise
+    def __init__(self, work: Callable[[], _Answer], otherwise: _Answer, stale_seconds: float = 0) -> None:
+        """If the work is late, its last answer stands in while it is younger than `stale_seconds`."""
+        self._work, self._otherwise, self._stale_seconds = work, otherwise, stale_seconds
+        self._last = (-math.inf, otherwise)
         self._running: Future[_Answer] | None = None
 
     async def __call__(self) -> _Answer:
@@ -24,10 +28,12 @@ class Briskly(Generic[_Answer]):
             threading.Thread(target=self._run, args=[self._running], daemon=True).start()
         with suppress(TimeoutError):
             return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self._running)), _PATIENCE_SECONDS)
-        return self._otherwise
+        return self._last[1] if time.monotonic() - self._last[0] < self._stale_seconds else self._otherwise
 
     def _run(self, answer: Future[_Answer]) -> None:
         try:
-            answer.set_result(self._work())
+            found = self._work()
+            self._last = time.monotonic(), found
+            answer.set_result(found)
         except Exception as error:
             answer.set_exception(error)

@@ -23,6 +23,7 @@ from oodflow_worker.logs import Complaints
 from oodflow_worker.settings import LANES, Lane
 
 _REPLACED_SECONDS = 300
+_STALE_SECONDS = 90
 _WORKERS = "Workers able to take tasks."
 
 log = logging.getLogger(__name__)
@@ -43,9 +44,11 @@ class ServiceGauges:
         self._parts = parts
         self._complaints = Complaints(log)
         no_workers = _by_lane("oodflow_workers", _WORKERS, lambda _: 0)
-        groups: list[tuple[Callable[[], Iterable[Metric]], Sequence[Metric]]] = [(self._queue, [no_workers])]
-        groups += [(group, []) for group in (self._jobs, self._drift, self._forget_deleted)]
-        self._groups = [Briskly(partial(self._read, group, otherwise), otherwise) for group, otherwise in groups]
+        self._groups: list[Briskly[Sequence[Metric]]] = [
+            Briskly(partial(self._read, self._queue, [no_workers]), [no_workers])
+        ]
+        for group in (self._jobs, self._drift, self._forget_deleted):
+            self._groups.append(Briskly(partial(self._read, group, []), [], _STALE_SECONDS))
 
     async def text(self) -> bytes:
         found = await asyncio.gather(*(group() for group in self._groups))

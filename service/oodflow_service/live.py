@@ -20,6 +20,7 @@ from oodflow_worker.messages import Entry, Reply, Scoring, Upload
 from oodflow_worker.queues.base import TaskQueue, timed_out
 
 _MOST_TASKS = 64
+_MOST_PLACES_A_SOURCE = 0.75
 _BURST_SECONDS, _BURST_WAITS = 0.25, 4
 """Cameras on one trigger are no overload. So soon after an idle moment, a request may wait this many times as long."""
 _OVERDUE_SECONDS, _OVERDUE_PACES = 3, 4
@@ -78,6 +79,10 @@ class LiveScorer:
         """Refuse a request that would wait too long: longer than the usual limit, or than its caller says it will."""
         with self._lock:
             wait, now = self._until_taken(self._backlog.seconds_ahead(terms, source)), time.monotonic()
+            if (
+                own := self._backlog.requests_of(source)
+            ) >= _MOST_PLACES_A_SOURCE * self._settings.max_waiting_requests:
+                raise BusyError(f"{own} requests of this source are waiting (OODFLOW_MAX_WAITING_REQUESTS)")
         if not self._feeders:
             self._idle_at = now
         most = self._settings.max_wait_seconds * (_BURST_WAITS if now - self._idle_at < _BURST_SECONDS else 1)

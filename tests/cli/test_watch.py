@@ -62,7 +62,12 @@ def test_a_stream_that_is_cut_and_restarted(cluster, detector):
     Store(cluster.store).save(detector, "scenes")
     first = Camera(port := free_port(), camera(50))
     watch = cluster.run(
-        *OODFLOW, "watch", "scenes", f"http://me:secret@127.0.0.1:{port}/live", "--save", cluster.folder / "kept"
+        *OODFLOW,
+        "watch",
+        "scenes",
+        f"http://me:secret@127.0.0.1:{port}/user=me&pwd=secret?a=b@secret",
+        "--save",
+        cluster.folder / "kept",
     )
     eventually(lambda: len(watch.log_lines()) > 20)
     first.cut()

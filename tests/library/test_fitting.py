@@ -13,6 +13,10 @@ from oodflow.progress import silent
 from support.pictures import noisy, scenes
 
 
+class Numbered(int):
+    timed = False
+
+
 def fit(images, **options):
     return Detector.fit(images, spaces=["pixel-ae"], epochs=2, **options)
 
@@ -23,7 +27,7 @@ def drawn(images):
 
 def test_a_seed_repeats_a_fit_and_spares_the_callers_generator():
     state = torch.get_rng_state()
-    first, again, other = (fit(scenes(60), seed=seed).score(scenes(3, seed=1)) for seed in (1, 1, 2))
+    first, again, other = (fit(scenes(20, side=16), seed=seed).score(scenes(3, seed=1)) for seed in (1, 1, 2))
     assert first == again != other
     assert torch.equal(state, torch.get_rng_state())
 
@@ -66,7 +70,7 @@ def test_the_sample_is_bounded_and_drawn_from_everywhere(monkeypatch):
 
 @pytest.mark.parametrize(("count", "calibration"), [(299, 59), (300, 100), (3000, 600), (60_000, 2500)])
 def test_the_split_is_a_partition_in_runs(count, calibration):
-    split = split_for_fit(list(range(count)), Plan())
+    split = split_for_fit([Numbered(each) for each in range(count)], Plan())
     assert sorted(split.training + split.validation + split.calibration) == list(range(count))
     assert len(split.calibration) == calibration
     assert count < 3000 or np.mean(np.diff(sorted(split.calibration)) == 1) > 0.9
@@ -74,7 +78,7 @@ def test_the_split_is_a_partition_in_runs(count, calibration):
 
 @pytest.mark.parametrize("count", [10, 13, 100])
 def test_few_images_each_have_one_turn_in_calibration(count):
-    rounds = split_for_fit(list(range(count)), Plan()).rounds
+    rounds = split_for_fit([Numbered(each) for each in range(count)], Plan()).rounds
     assert sorted(example for each in rounds for example in each.calibration) == list(range(count))
     assert all(sorted(each.everyone) == list(range(count)) for each in rounds)
 

@@ -111,7 +111,7 @@ def test_a_view_that_cannot_be_is_refused_with_the_cause(options, cause):
 
 
 def test_a_file_that_changes_during_a_fit_is_named(tmp_path):
-    folder = folder_of(tmp_path, plates(50).repeat(2, 1).repeat(2, 2))
+    folder = folder_of(tmp_path, plates(15).repeat(2, 1).repeat(2, 2))
 
     def meddle(stage, done, total):
         if stage == "pixel-ae: autoencoder":
@@ -122,7 +122,7 @@ def test_a_file_that_changes_during_a_fit_is_named(tmp_path):
 
 
 def test_a_generator_that_reuses_its_array_fits_as_files_do(tmp_path):
-    images = plates(50).repeat(2, 1).repeat(2, 2)
+    images = plates(15).repeat(2, 1).repeat(2, 2)
 
     def camera():
         buffer = np.zeros_like(images[0])

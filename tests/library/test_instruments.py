@@ -92,6 +92,15 @@ def test_pages_are_images_and_a_thumbnail_is_not(tmp_path):
     assert all("limit of 2 frames" in read(file, frames=2)["#0"] for file in (tiff(*pages), dicom(pages)))
 
 
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"imagej": True, "truncate": True}])
+def test_a_stack_whose_headers_are_missing_gives_the_pages_that_it_has(options):
+    tifffile.imwrite(stack := io.BytesIO(), pages := scenes(8)[..., 0], **options)
+    assert np.array_equal([each[..., 0] for each in read(stack.getvalue()).values()], pages)
+    found = list(read(stack.getvalue()[:5000]).values())
+    assert np.array_equal([each[..., 0] for each in found[:4]], pages[:4])
+    assert [("cut short" in each) for each in found[4:]] == [True] * 4
+
+
 def test_nothing_of_a_dicom_header_is_passed_on():
     for file in (dicom(GREY), dicom(scenes(2)[..., 0]), dicom(GREY)[:-99]):
         assert PATIENT.encode() in file
@@ -120,6 +129,7 @@ def test_every_form_of_the_same_levels_gets_the_same_window():
     assert np.array_equal(list(read(forms, view).values()), [COLOUR] * 5)
     assert np.array_equal(read(counts + 9, view)["#0"], COLOUR + 9)
     assert read(np.full((9, 9), 100, np.uint8), View(window=Window(low=50, high=305, white=255)))["#0"].max() == 50
+    assert read(np.zeros((9, 9), np.int16), View(window=Window(low=-100, high=155, white=None)))["#0"].max() == 100
     assert "has 8 bits" in read(encoded(GREY), View(window=Window(low=-1000, high=400, white=None)))["#0"]
 
 

@@ -45,6 +45,12 @@ def test_each_frame_has_its_number_and_time_in_any_order(container, codec):
     assert [number_in(reel.picture(number)) for number in order] == order
 
 
+def test_a_stream_that_refreshes_in_strips_loses_no_frame():
+    file = video([np.tile(each, (2, 4, 1)) for each in counting(45)], **{"x264-params": "intra-refresh=1:bframes=0"})
+    assert [number for *_, number in read(file)] == list(range(45))
+    assert number_in(open_reel(io.BytesIO(file), DEFAULT_LIMITS).picture(41)) == 41
+
+
 def test_thinning_follows_a_variable_rate():
     times = [0, 0.1, 0.2, 0.3, 1.5, 1.6, 2.0, 2.1]
     file = video(counting(8), "matroska", times=times)
@@ -119,5 +125,5 @@ def test_a_frozen_or_black_feed_is_one_event_and_a_quiet_scene_is_none():
     frozen, black = camera(60), camera(60)
     frozen[20:40], black[20:40] = frozen[19], 0
     assert events_of(frozen) == [("frozen", 2.0, 3.9, 20, 2.0)]
-    assert events_of(black, range(20, 40)) == [("black", 2.0, 3.9, 20, 2.0)]
+    assert events_of(black, range(20, 40)) == events_of(black) == [("black", 2.0, 3.9, 20, 2.0)]
     assert (events_of([frozen[0]] * 200), len(events_of([frozen[0]] * 400))) == ([], 1)

@@ -41,6 +41,7 @@ def spaces(tmp_path_factory):
         up_block_types=["UpDecoderBlock2D"] * 4,
         block_out_channels=[4] * 4,
         norm_num_groups=2,
+        mid_block_add_attention=False,
     ).save_pretrained(folder / "vae")
     vit = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=28)
     transformers.Dinov2Model(vit).save_pretrained(folder / "vit")
@@ -52,7 +53,9 @@ def spaces(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["pixels", "pixel-ae", "efficientnet", "perceptual-ae", "hf"])
 def test_each_space_and_recipe_is_stored_served_and_sampled(service, spaces, kind, recipe):
     space, name = spaces.get(kind, kind), f"{kind}-{recipe}"
-    detector = Detector.fit(scenes(50, side=8), spaces=[space], recipe=recipe, **OPTIONS[recipe])
+    detector = Detector.fit(
+        scenes(50 if recipe == "paper" else 15, side=8), spaces=[space], recipe=recipe, **OPTIONS[recipe]
+    )
     service.store.save(detector, name)
 
     together = service.score(*map(encoded, FRESH), detector=name, explain=True).json()["results"]

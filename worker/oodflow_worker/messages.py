@@ -36,6 +36,9 @@ class Upload(NamedTuple):
     """Whether the error is that of a limit."""
     page: Page | None = None
 
+    def shares_file(self, other: "Upload") -> bool:
+        return bool(self.page and self.data) and self.data is other.data
+
     @classmethod
     def of(cls, item: "Item") -> "Upload":
         try:
@@ -51,19 +54,27 @@ class Images(BaseModel):
     errors: dict[int, str] = {}
     too_large: list[int] = []
     pages: dict[int, Page] = {}
+    repeats: list[int] = []
+    """These are pages of the same file as the upload before, which is sent once."""
 
     def packed(self, uploads: Sequence[Upload]) -> bytes:
+        repeats = [i for i in range(1, len(uploads)) if uploads[i].shares_file(uploads[i - 1])]
         listed = {
+            "repeats": repeats,
             "names": [upload.name for upload in uploads],
             "errors": {index: upload.error for index, upload in enumerate(uploads) if upload.error},
             "too_large": [index for index, upload in enumerate(uploads) if upload.too_large],
             "pages": {index: upload.page for index, upload in enumerate(uploads) if upload.page},
         }
-        return pack(self.model_copy(update=listed), [upload.data for upload in uploads])
+        return pack(
+            self.model_copy(update=listed), [b"" if i in repeats else each.data for i, each in enumerate(uploads)]
+        )
 
     @classmethod
     def unpacked(cls, message: bytes) -> tuple[Self, list[Upload]]:
         header, files = unpack(cls, message)
+        for index in header.repeats:
+            files[index] = files[index - 1]
         pairs = enumerate(zip(header.names, files, strict=True))
         return header, [
             Upload(name, data, header.errors.get(index), index in header.too_large, header.pages.get(index))

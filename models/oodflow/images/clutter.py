@@ -50,4 +50,4 @@ def is_picture(head: bytes) -> bool:
 
 def reel_kind(head: bytes) -> str | None:
     """Of a file that may hold many pictures."""
-    return found.lastgroup if (found := _REEL.match(head)) else None
+    return found.lastgroup if (found := _REEL.match(head)) and not _SIGNATURE.match(head) else None

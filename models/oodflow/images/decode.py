@@ -88,7 +88,8 @@ def opened(picture: Picture, limits: ImageLimits) -> Image.Image | Raster:
     limits.check_pixels(*image.size)
     if isinstance(image, Image.Image) and (image.mode == "F" or image.mode.startswith("I")):
         values = np.asarray(image)[..., None]
-        return Raster(values, usual_white(values.dtype), _orientation(image))
+        twelve_bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,)
+        return Raster(values, 4095 if twelve_bits else usual_white(values.dtype), _orientation(image))
     return image
 
 

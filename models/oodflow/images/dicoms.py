@@ -122,9 +122,9 @@ def _check_size(file: Any, limits: ImageLimits) -> None:
     pydicom.filereader.read_preamble(file, force=True)
     meta = pydicom.filereader.read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-        while size <= most and (piece := file.read(2**14)):
-            size += len(inflater.decompress(piece))
+        inflater, inflated = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while piece := file.read(2**14):
+            limits.check_bytes(inflated := inflated + len(inflater.decompress(piece)))
     if size > most:
         raise LimitError(f"a DICOM file may have {_IMAGES_A_FILE} times the bytes of an image (OODFLOW_MAX_IMAGE_MB)")
 

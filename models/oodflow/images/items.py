@@ -44,7 +44,7 @@ class Item:
             return picture
         with naming_the_cause():
             image = opened(picture, NO_LIMITS)
-            if isinstance(image, Raster) and image.levels():
+            if isinstance(image, Raster) and (image.values.dtype != "uint8" or image.white != 255):
                 from oodflow.images import tiffs
 
                 return tiffs.encoded(image)

@@ -12,6 +12,7 @@ from oodflow.errors import InputError
 from oodflow.images.rasters import Raster
 
 _FRAMES_A_FIT, _LEAST_FPS_A_FIT = 300, 0.5
+_MOST_FPS = 1_000_000
 
 
 class Reel(ABC):
@@ -44,8 +45,8 @@ class Thinning:
             raise InputError("thin a video by every or by fps, not both")
         if self.every is not None and self.every < 1:
             raise InputError(f"every must be at least 1, not {self.every}")
-        if self.fps is not None and not 0 < self.fps < math.inf:
-            raise InputError(f"fps must be above 0, not {self.fps:g}")
+        if self.fps is not None and not 0 < self.fps <= _MOST_FPS:
+            raise InputError(f"fps must be above 0 and at most {_MOST_FPS:,}, not {self.fps:g}")
 
     def numbers(self, times: Sequence[float]) -> Iterator[int]:
         fps = self.fps

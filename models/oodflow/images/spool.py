@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 from weakref import finalize
 
-from oodflow.errors import InputError
+from oodflow.errors import InputError, UnavailableError
 from oodflow.images.decode import Picture
 from oodflow.images.items import Item
 
@@ -34,8 +34,13 @@ class Spool:
         return self._written(item, data), len(data)
 
     def _written(self, item: Item, data: bytes) -> Item:
-        self._folder = self._folder or TemporaryDirectory(prefix="oodflow-")
-        (path := Path(self._folder.name, str(next(self._numbers)))).write_bytes(data)
+        try:
+            self._folder = self._folder or TemporaryDirectory(prefix="oodflow-")
+            (path := Path(self._folder.name, str(next(self._numbers)))).write_bytes(data)
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot write a temporary file ({error.strerror}): set TMPDIR to a roomy folder"
+            ) from error
         kept = Item(item.name, path.read_bytes, True, item.time)
         finalize(kept, path.unlink, missing_ok=True)
         return kept

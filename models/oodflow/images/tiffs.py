@@ -3,6 +3,7 @@
 import io
 import json
 import math
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -33,15 +34,30 @@ class Tiff(Reel):
             limits.check_pages(index + 1)
             if not (page.is_reduced or page.is_mask):
                 sizes[index] = page.imagewidth, page.imagelength
+        first = self._tiff.pages.first
+        if not sizes and first.subifds:
+            raise InputError("its pages are only thumbnails, as in a camera's raw file: convert it first")
         self._indices = [*sizes][: 1 if _is_pyramid([*sizes.values()]) else None] or [0]
+        # ImageJ writes a large stack as one header and then all the pixels. So does any such stack that is cut short.
+        bare = len(self._tiff.pages) == 1 and first.is_final and (self._tiff.is_imagej or self._tiff.is_shaped)
+        self._bare_pages = _stated_pages(self._tiff) if bare else 1
+        limits.check_pages(self._bare_pages)
         file.seek(self._tiff.pages.next_page_offset)
-        self.cut_short = len(self._indices) > 1 and any(file.read(self._tiff.tiff.offsetsize))
+        following = int.from_bytes(
+            file.read(self._tiff.tiff.offsetsize), "big" if self._tiff.byteorder == ">" else "little"
+        )
+        self.cut_short = (
+            self._bare_pages == 1
+            and following > 0
+            and following + 2 * self._tiff.tiff.tagsize > file.seek(0, io.SEEK_END)
+        )
 
     def __len__(self) -> int:
-        return len(self._indices)
+        return max(len(self._indices), self._bare_pages)
 
     def picture(self, number: int) -> Raster | Image.Image:
-        page = self._tiff.pages[self._indices[number]]
+        bare = self._bare_pages > 1
+        page = self._tiff.pages[0 if bare else self._indices[number]]
         self._limits.check_pixels(page.imagewidth, page.imagelength)
         if (bands := page.samplesperpixel) > _MOST_BANDS + (page.photometric == PHOTOMETRIC.SEPARATED):
             raise InputError(
@@ -52,13 +68,22 @@ class Tiff(Reel):
         if page.tilewidth * page.tilelength > self._limits.megapixels * 1e6:
             raise LimitError(f"each of its tiles is {self._limits.too_many_pixels}")
         if page.photometric in _MEASURED and np.min(page.bitspersample) >= 8:
-            return _measured(page)
+            return _measured(page, self._bare(page, number) if bare else page.asarray(squeeze=False, maxworkers=1))
+        if bare and number:
+            raise InputError("a stack with one header must be grey or RGB")
         if page.planarconfig == tifffile.PLANARCONFIG.SEPARATE and np.max(page.bitspersample) > 8:
             raise InputError("separate planes of more than 8 bits must be grey or RGB")
         self.file.seek(0)
         (image := Image.open(self.file, formats=["TIFF"])).seek(self._indices[number])
         image.load()
         return image
+
+    def _bare(self, page: Any, number: int) -> np.ndarray:
+        self.file.seek(page.dataoffsets[0] + number * page.nbytes)
+        stored = np.frombuffer(self.file.read(page.nbytes), page.dtype.newbyteorder(self._tiff.byteorder))
+        if stored.nbytes < page.nbytes:
+            raise InputError("the file is cut short before this page")
+        return stored.astype(page.dtype).reshape(page.shaped)
 
 
 def encoded(raster: Raster) -> bytes:
@@ -78,10 +103,10 @@ def encoded(raster: Raster) -> bytes:
     return file.getvalue()
 
 
-def _measured(page: Any) -> Raster:
-    if page.dtype is None or page.dtype.kind not in "uif":
+def _measured(page: Any, stored: np.ndarray) -> Raster:
+    if stored.dtype.kind not in "uif":
         raise InputError("its pixels are neither whole nor real numbers")
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    planes = stored[:, 0]
     values = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
     orientation, bands, extra = int(page.tags.valueof(_ORIENTATION, 1)), values.shape[2], page.extrasamples[-1:]
     if page.software == _OWN_SOFTWARE:
@@ -103,6 +128,14 @@ def _measured(page: Any) -> Raster:
         values = values if values.dtype != np.int16 else values.astype(np.int32)
         values[..., :colours] = white - values[..., :colours]
     return Raster(values, white, orientation, bands > 2 and white == 65535 and values.dtype == np.uint16)
+
+
+def _stated_pages(tiff: Any) -> int:
+    if tiff.is_imagej:
+        return int(tiff.imagej_metadata.get("images", 1))
+    with suppress(ValueError, KeyError):
+        return max(1, math.prod(json.loads(tiff.pages.first.shaped_description)["shape"]) // tiff.pages.first.size)
+    return 1
 
 
 def _is_pyramid(sizes: list[tuple[int, int]]) -> bool:

@@ -20,7 +20,7 @@ def items(name: str, file: IO[bytes], limits: ImageLimits, thinning: Thinning) -
         reel = open_reel(file, limits)
     except InputError as error:
         return iter([Item.broken(name, error)])
-    if reel.times or len(reel) > 1:
+    if reel.times or len(reel) > 1 or reel.cut_short:
         return _numbered(name, reel, thinning)
     reel.file.seek(0)
     return iter([Item.holding(name, reel.file.read())]) if is_dicom else None

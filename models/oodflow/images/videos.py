@@ -19,6 +19,7 @@ from oodflow.images.reels import Reel
 _ORIENTATIONS = {90: 8, 180: 3, 270: 6}
 """From degrees anticlockwise to EXIF's numbers."""
 _USUAL_FPS = 25
+_KEYS_TRIED, _NEAR_FRAMES = 3, 30
 
 
 class Video(Reel):
@@ -41,16 +42,25 @@ class Video(Reel):
         return len(self.times or ())
 
     def picture(self, number: int) -> Raster:
-        start = self._keys[at - 1] if (at := bisect_right(self._keys, number)) else 0
-        if not start <= self._asked <= number or self._held[0] == np.inf:
-            self._frames, self._held = self._decoded(start), (-1, None)
-        self._asked = number
-        while self._held[0] < number:
-            self._held = next(self._frames, (len(self), None))
+        keys = [0, *self._keys[: bisect_right(self._keys, number)]][-_KEYS_TRIED:]
+        if self._held[0] < np.inf and self._asked <= number and keys[-1] <= self._asked + _NEAR_FRAMES:
+            self._advance(number)
+        else:
+            # A stream that refreshes its picture in strips shows nothing until well after a key frame.
+            for key in dict.fromkeys(reversed(keys)):
+                self._frames, self._held = self._decoded(key), (-1, None)
+                if self._advance(number):
+                    break
         found, frame = self._held
         if found != number or frame is None or frame.is_corrupt:
             raise InputError("the frame is damaged, or the video is cut short")
         return raster_of(frame, self._limits)
+
+    def _advance(self, number: int) -> bool:
+        self._asked = number
+        while self._held[0] < number:
+            self._held = next(self._frames, (len(self), None))
+        return self._held[0] == number
 
     def _open(self) -> None:
         self.file.seek(0)

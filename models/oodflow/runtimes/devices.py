@@ -65,9 +65,9 @@ def in_batches(
         try:
             with naming_memory():
                 done.append(work(batch))
-        except OutOfMemoryError:
+        except OutOfMemoryError as error:
             if not (size := len(batch) // 2):
-                raise
+                raise OutOfMemoryError(f"{device} lacks the memory for one image: {error}") from None
         if done:
             start += len(batch)
             yield len(batch), done.pop()

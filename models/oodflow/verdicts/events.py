@@ -11,7 +11,7 @@ from oodflow.verdicts.lines import Row
 
 Kind = Literal["flagged", "black", "frozen"]
 USUAL_PERSIST = 3
-_BLACK_LEVEL, _BLACK_SHARE = 24, 0.99
+_BLACK_LEVEL, _BLACK_SHARE = 24, 0.998
 _REMEMBERED_CHANGES, _LEAST_CHANGES = 200, 5
 _STILL_SHARE, _LEAST_LIFE = 0.1, 0.05
 """A frame is still if it changes by under this share of the feed's own noise, which takes so many grey levels."""
@@ -46,6 +46,7 @@ class Events:
         self._flags, self._stills, self._may_freeze = _Run(persist), _Run(persist), may_freeze
         self._changes: deque[float] = deque(maxlen=_REMEMBERED_CHANGES)
         self._last: np.ndarray | None = None
+        self._had_light = False
 
     @property
     def open(self) -> Event | None:
@@ -55,10 +56,12 @@ class Events:
         """Those that this frame ends. One that could not be read changes nothing."""
         if seen.look is None or "error" in seen.row:
             return []
-        black = np.mean(seen.look[::4, ::4] < _BLACK_LEVEL) >= _BLACK_SHARE
+        black = bool(np.mean(seen.look[::4, ::4] < _BLACK_LEVEL) >= _BLACK_SHARE)
+        self._had_light |= not black
+        flagged = seen.row["ood"] or (black and self._had_light)
         still, seconds = self._is_still(seen.look)
         ended = (
-            self._flags.add(seen, ("black" if black else "flagged") if seen.row["ood"] else None),
+            self._flags.add(seen, ("black" if black else "flagged") if flagged else None),
             self._stills.add(seen, "frozen" if still and self._may_freeze and not black else None, seconds),
         )
         return [event for event in ended if event]
