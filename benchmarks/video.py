@@ -7,7 +7,6 @@ Parts:
   memory         `oodflow score` on 1,000 and on 10,000 frames
 """
 
-import os
 import subprocess
 import tempfile
 import time
@@ -24,7 +23,7 @@ from oodflow.images.reels import Thinning
 from oodflow.scorer import Scorer
 from oodflow.verdicts.events import USUAL_PERSIST
 from oodflow_cli.events import of_videos, sightings
-from parts import bench, judging
+from parts import bench, judging, servers
 from support.footage import video
 from support.processes import OODFLOW
 
@@ -87,7 +86,6 @@ def planted(arguments) -> dict:
 
 
 def false_alarms(arguments) -> dict:
-
     rows = []
     for seed in range(1 if arguments.quick else arguments.fits):
         frames = Data(video(list(islice(camera(seed, (48, 32)), 3300)), crf="18"))
@@ -107,7 +105,13 @@ def memory(_) -> dict:
             file.write(video(frames * (count // 100), crf="25", preset="ultrafast"))
             file.flush()
             scoring = subprocess.Popen([*OODFLOW, "score", "demo", file.name, "--events"], stdout=subprocess.DEVNULL)
-            peaks[f"megabytes_for_{count}"] = os.wait4(scoring.pid, 0)[2].ru_maxrss / 1024
+            peak = 0.0
+            while scoring.poll() is None:  # the peak that `wait` reports starts from this process's own
+                peak = max(peak, servers.peak_megabytes(scoring.pid))
+                time.sleep(0.05)
+            if scoring.returncode:
+                raise RuntimeError("the scoring failed")
+            peaks[f"megabytes_for_{count}"] = peak
     return peaks
 
 
