@@ -46,7 +46,10 @@ def _cifar(arguments, detector: Detector, seconds: float, normal_count: int, str
     strange = {name: bench.frames(arguments.data / file, counts[name]) for name, file in _OTHER_SETS.items()}
     for name, corruption in (corruptions.MAIN | corruptions.OTHERS).items():
         strange[name] = corruptions.apply(corruption, test[-strange_count:])
+    strange = {name: strange[name] for name in arguments.against or strange}
     figures = judging.judge(detector, test[:normal_count], strange, with_peers="dinov2" in detector.spaces)
+    if arguments.against:
+        return {"fit_seconds": seconds, **figures}
     eight = [figures["against"][name] for name in (*_OTHER_SETS, *corruptions.MAIN)]
     mean = {"oodflow": np.mean([row["auroc"] for row in eight])}
     mean |= {peer: np.mean([row["peer_auroc"][peer] for row in eight]) for peer in eight[0].get("peer_auroc", {})}
@@ -61,6 +64,7 @@ def main() -> None:
         "--fitted", type=int, help="how many CIFAR-10 images the default detector gets; all if not given"
     )
     options.add_argument("--preset", choices=PRESETS, default="balanced", help="for the default part")
+    options.add_argument("--against", action="append", choices=_OTHER_SETS, help="only this set; may be repeated")
     arguments = options.parse_args()
     chosen = arguments.part or (PARTS[:2] if arguments.quick else PARTS)
     runs = {
