@@ -33,4 +33,9 @@ def _cached(encode, folder: Path):
         found.grids = [grid.float() for grid in found.grids]
         return found
 
-    return lambda encoder, frames: Features.joined([one(encoder, frame) for frame in frames])
+    def each(encoder, frames: list[Frame]) -> Features:
+        if encoder.files:  # an int8 graph belongs to one fit
+            return encode(encoder, frames)
+        return Features.joined([one(encoder, frame) for frame in frames])
+
+    return each

@@ -37,7 +37,7 @@ def fit(
     recipe: Annotated[Recipe, Option(help="`paper` is for research, and needs a GPU at full size.")] = "fast",
     density: Annotated[DensityName, Option(help="`pcf` needs no ODE, and shows how the images vary.")] = "cfm",
     precision: Annotated[
-        Precision, Option(help="Of the dinov2 and hf: spaces. int8 is the fastest on a CPU; float32 is repeatable.")
+        Precision, Option(help="Of the pretrained networks. int8 is the fastest on a CPU; float32 is repeatable.")
     ] = "float32",
     epochs: Annotated[
         int | None, Option(min=1, help="The most that the autoencoder may train, and the paper recipe's flow.")

@@ -64,8 +64,8 @@ class Detector:
         more than 8 bits it is chosen from them.
 
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
-        of the flow's network. A reduced `precision` speeds up DINOv2, now and whenever it scores. Given a folder for
-        `checkpoints`, the same call resumes a fit that was interrupted.
+        of the flow's network. A reduced `precision` speeds up the pretrained networks whenever they run. Given a folder
+        for `checkpoints`, the same call resumes a fit that was interrupted.
         """
         plan = Plan(
             recipe=recipe,

@@ -25,7 +25,7 @@ from oodflow.verdicts.lessons import Lessons
 from oodflow.verdicts.reference import Reference
 from oodflow.verdicts.statistics import Histogram
 
-_LESSONS = "lessons."
+_LESSONS, _FILES = "lessons.", "files."
 
 
 @dataclass
@@ -81,8 +81,8 @@ class Model:
         return type(self)(after.ensemble, record, after.lessons)
 
     @classmethod
-    def load(cls, catalogue: Catalogue, detector: str, device: str) -> Self:
-        opened = catalogue.open(detector)
+    def load(cls, catalogue: Catalogue, detector: str, device: str, staged: bool = False) -> Self:
+        opened = catalogue.open_staged(detector) if staged else catalogue.open(detector)
         return cls.built(opened.record, catalogue.weights(opened), device, opened.name, opened.version)
 
     @classmethod
@@ -90,8 +90,10 @@ class Model:
     def built(cls, record: Record, weights: Weights, device: str, name: str | None, version: int | None) -> Self:
         """Checks that this machine reproduces the stored test scores."""
         manifest, chosen = record.manifest, choose_device(device)
-        taught = {key.removeprefix(_LESSONS): weights.pop(key) for key in list(weights) if key.startswith(_LESSONS)}
-        spaces = [Space(space.name, chosen, space.settings) for space in manifest.spaces]
+        taught, spaces = _taken(weights, _LESSONS), []
+        for number, space in enumerate(manifest.spaces):
+            files = {file: data.tobytes() for file, data in _taken(weights, f"{_FILES}{number}.").items()}
+            spaces.append(Space(space.name, chosen, space.settings, files))
         nn.ModuleList(spaces).load_state_dict({key: torch.tensor(each) for key, each in weights.items()})
         ensemble = Ensemble(manifest.view, spaces, manifest.searches)
         probes.verify(manifest, ensemble.read(probes.frames(manifest.view)).values)
@@ -110,12 +112,19 @@ class Model:
     def weights(self) -> Weights:
         state = nn.ModuleList(self.ensemble.spaces).state_dict()
         weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
+        for number, space in enumerate(self.ensemble.spaces):
+            files = space.encoder.files.items()
+            weights |= {f"{_FILES}{number}.{file}": np.frombuffer(data, np.uint8) for file, data in files}
         return weights | {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.lessons.arrays().items()}
 
     def forget_checkpoints(self) -> None:
         if self.checkpoints:
             self.checkpoints.forget()
         self.checkpoints = None
+
+
+def _taken(weights: Weights, prefix: str) -> Weights:
+    return {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
 
 
 def _record(ensemble: Ensemble, calibration: pipeline.Calibration, **chosen: Any) -> Record:

@@ -3,13 +3,15 @@ import os
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
 
 from oodflow import Detector, OodflowError, Store
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.runtimes import reduced
+from oodflow.runtimes import graphs, reduced
+from oodflow.runtimes.quantising import quantised
 from support.pictures import scenes
 from support.processes import OODFLOW
 
@@ -44,9 +46,10 @@ def test_a_processors_file_gives_the_normalisation_but_not_to_a_detector_fitted_
     processor = {"image_processor": {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "size": 32}}
     (tmp_path / "processor_config.json").write_text(json.dumps(processor))
     new = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), None)
-    old = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), new._origin.settings())
-    black = np.zeros((1, 1, 1, 3), np.uint8)
-    assert [each.inputs(black)[0, 0].item() for each in (new, old)] == pytest.approx([-2, -0.485 / 0.229])
+    old = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), new.origin.settings())
+    black = torch.zeros((1, 1, 1, 3), dtype=torch.uint8)
+    seen = [each.runtime.network.normaliser(black)[0, 0].item() for each in (new, old)]
+    assert seen == pytest.approx([-2, -0.485 / 0.229])
 
 
 def test_a_model_that_masks_at_random_is_refused(tmp_path):
@@ -66,14 +69,19 @@ def test_a_product_is_as_near_as_its_precision_allows_for_large_and_small_tokens
     torch.testing.assert_close(reduced.product(weight, bias, precision)(torch.zeros(1, 64))[0], bias)
 
 
-@pytest.mark.parametrize("width", [64, 65])
-def test_int8_products_do_not_overflow_where_large_weights_meet_large_inputs(width):
+def test_a_quantised_graph_is_near_its_network_and_no_pair_of_its_products_overflows_16_bits():
     torch.manual_seed(0)
-    weight = (1 + torch.rand(40, width)) * torch.tensor([1, -1]).repeat(20)[:, None]
-    inputs = torch.ones(9, width).fill_diagonal_(0)
-    torch.testing.assert_close(reduced.product(weight, None, "int8")(inputs), inputs @ weight.T, rtol=0.005, atol=0)
-    levels, _ = reduced._weight_levels(weight)
-    assert (levels[:, :-1:2] + levels[:, 1::2]).abs().max() * 255 < 2**15
+    convolutions = [torch.nn.Conv2d(3, 16, 3), torch.nn.ReLU(), torch.nn.Conv2d(16, 16, 3)]
+    network = torch.nn.Sequential(*convolutions, torch.nn.Linear(8, 24)).requires_grad_(False)
+    *images, new = torch.rand(9, 1, 3, 12, 12).numpy()
+    graph = quantised(graphs.exported(network, [torch.tensor(new)]), images)
+    exact, (found,) = network(torch.tensor(new)).numpy(), graphs.Graph(graph)(new)
+    assert 1e-4 < np.linalg.norm(found - exact) / np.linalg.norm(exact) < 0.03
+
+    constants = map(onnx.numpy_helper.to_array, onnx.load_from_string(graph).graph.initializer)
+    weights = [each.astype(int) for each in constants if each.dtype == np.int8 and each.ndim == 4]
+    assert len(weights) == 2
+    assert all(2 * 255 * np.abs(each).max() < 2**15 for each in weights)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
@@ -96,7 +104,7 @@ def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_i
 
 
 def test_a_precision_that_would_change_nothing_is_refused():
-    with pytest.raises(OodflowError, match="int8 is for the dinov2 and hf: spaces"):
+    with pytest.raises(OodflowError, match="int8 is for the dinov2, resnet18 and hf: spaces"):
         Detector.fit(scenes(50), spaces=["pixel-ae"], precision="int8")
 
 

@@ -101,7 +101,7 @@ def _remember_features() -> None:
     compute, known = BackboneEncoder.as_squares, {}
 
     def features(backbone: BackboneEncoder, frames: list) -> tuple[torch.Tensor, None]:
-        keys = [(backbone._origin.source, frame.overview.tobytes()) for frame in frames]
+        keys = [(backbone.origin.source, frame.overview.tobytes()) for frame in frames]
         if any(key not in known for key in keys):
             known.update(zip(keys, compute(backbone, frames)[0], strict=True))
         return torch.stack([known[key] for key in keys]), None

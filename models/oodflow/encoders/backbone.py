@@ -2,20 +2,33 @@
 
 import json
 import math
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodflow.encoders.base import Settings
+from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin
-from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, PretrainedEncoder, joined_layers, unit
+from oodflow.encoders.pretrained import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
+    INT8_GRAPH,
+    Normaliser,
+    PretrainedEncoder,
+    joined_layers,
+    precision_settings,
+    unit,
+)
 from oodflow.errors import InputError
 from oodflow.images.frames import Frame, resized, stretched, with_area
 from oodflow.images.view import View
 from oodflow.plan import PRESETS, Plan
+from oodflow.runtimes import reduced
+from oodflow.runtimes.network import Runtime
 
 DINOV2_SMALL = "facebook/dinov2-small"
 _DEFAULT_SIDE = 224
@@ -33,58 +46,99 @@ class BackboneEncoder(PretrainedEncoder):
     patch_say = 1.3
     usual_source = DINOV2_SMALL
 
-    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
-        super().__init__(name, device, stored)
-        self._origin = Origin.of(name, self.usual_source, stored)
-        self._config = (model := self._origin.load(_load)).config
+    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
+        super().__init__(name, device, stored, files)
+        self.origin = Origin.of(name, self.usual_source, stored)
+        self.runtime = Runtime(self._network, device)
+        if stored and INT8_GRAPH in self.files:
+            self._input, self._patch = stored["input"], stored.get("patch", 0)
+            return
+        self._config = (model := self.origin.load(_load)).config
         # A detector without this setting was fitted with what the older file alone says, and must keep to that.
-        self._input = (stored or {}).get("input") or _input_of(self._origin, self._config, older_file=bool(stored))
-        self._side = self._input["side"]
-        self.use(model, self._input["mean"], self._input["deviation"])
+        self._input = (stored or {}).get("input") or _input_of(self.origin, self._config, older_file=bool(stored))
+        self._patch = getattr(self._config, "patch_size", 0)
+        self._unrun = [_Tokens(model, Normaliser(self._input["mean"], self._input["deviation"]))]
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
         (whole, first), (_, again) = (self.as_squares(training[:1]) for _ in range(2))
         if not torch.allclose(first, again, rtol=1e-3, atol=1e-3):
             raise InputError(
-                f"{self._origin.source} gives other features each time, as a model that masks its input at random "
+                f"{self.origin.source} gives other features each time, as a model that masks its input at random "
                 "does. Its scores would not repeat: choose another"
             )
-        settings = self._origin.settings() | {"shape": list(whole.shape[1:]), "input": self._input}
+        settings = self.origin.settings() | {"shape": list(whole.shape[1:]), "input": self._input}
         if self.has_patches:
-            settings["precision"] = plan.precision
+            settings |= precision_settings(plan.precision)
         if self.has_patches and view.resolution and self._config.model_type in _ANY_SHAPE:
             preset = PRESETS[plan.preset]
             side = preset.backbone_side * (math.sqrt(view.detail_area) / preset.side if plan.resolution else 1)
-            settings["side"] = round(min(side, _LARGEST_SIDE))
+            settings |= {"side": round(min(side, _LARGEST_SIDE)), "patch": self._patch}
             settings["blocks"] = sorted({math.ceil(depth * self._config.num_hidden_layers) for depth in _DEPTHS})
         return settings
 
     def build(self, settings: Settings) -> None:
         super().build(settings)
-        self.runtime.prepare(settings.get("precision", "float32"))
+        if self.runtime.graph is None:
+            network = cast(_Tokens, self.runtime.network)
+            network.blocks = settings.get("blocks", [])
+            if "runtime" not in settings:
+                reduced.convert(network.model, settings.get("precision", "float32"))
 
     def encode(self, frames: list[Frame]) -> Features:
-        if "blocks" in self.settings:
-            return Features.joined([self._in_detail(frame) for frame in frames])
-        whole, patches = self.as_squares(frames)
-        return Features(unit(whole), list(unit(patches)))
+        if "blocks" not in self.settings:
+            whole, patches = self.as_squares(frames)
+            return Features(unit(whole), list(unit(patches)))
+        wholes, grids = zip(*(self.runtime(next(self.pictures(frame))) for frame in frames), strict=True)
+        return Features(unit(torch.cat(wholes)), [grid[0] for grid in grids])
 
-    def as_squares(self, frames: list[Frame]) -> tuple[Tensor, Tensor]:
+    def as_squares(self, frames: list[Frame]) -> tuple[Tensor, ...]:
         """The last layer: for the whole frame, N x D, and for its patches, N x rows x columns x D."""
-        tokens = self.runtime(self.inputs(stretched(frames, self._side, self._side))).last_hidden_state
+        return self.runtime(stretched(frames, self.square_side, self.square_side))
+
+    @property
+    def square_side(self) -> int:
+        return int(self._input["side"])
+
+    @property
+    def detail_rule(self) -> tuple[int, int, int]:
+        """The area, the unit and the longest side of what it sees of a frame's detail."""
+        return self.settings["side"] ** 2, self._patch, _MOST_STRETCH * self.settings["side"]
+
+    def pictures(self, frame: Frame) -> Iterator[np.ndarray]:
+        if "blocks" in self.settings:
+            yield resized(frame.in_detail(), with_area(frame.box[2:], *self.detail_rule))[None]
+        else:
+            yield stretched([frame], self.square_side, self.square_side)
+
+    def example(self) -> tuple[np.ndarray, bool]:
+        any_size = "blocks" in self.settings
+        sides = (3 * self._patch, 5 * self._patch) if any_size else (self.square_side,) * 2
+        return np.zeros((1, *sides, 3), np.uint8), any_size
+
+    def _network(self) -> nn.Module:
+        return self._unrun.pop()
+
+
+class _Tokens(nn.Module):
+    """The whole picture's features, and a grid: of the last layer, or of some `blocks` joined into unit vectors."""
+
+    def __init__(self, model: Any, normaliser: Normaliser) -> None:
+        super().__init__()
+        self.model, self.normaliser, self.blocks = model, normaliser, list[int]()
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        found = self.model(self.normaliser(pixels), output_hidden_states=bool(self.blocks))
+        tokens = found.last_hidden_state
+        if self.blocks:
+            rows, columns = (side // self.model.config.patch_size for side in pixels.shape[1:3])
+            first = 1 + getattr(self.model.config, "num_register_tokens", 0)
+            cells = joined_layers([found.hidden_states[block][:, first:] for block in self.blocks])
+            return tokens[:, 0], cells.reshape(-1, rows, columns, cells.shape[-1])
         if tokens.ndim == 4:  # a convolutional network
             return tokens.mean((2, 3)), tokens.permute(0, 2, 3, 1)
         grid = math.isqrt(tokens.shape[1])  # class and register tokens, if any, come before the grid
         whole = tokens[:, 0] if tokens.shape[1] > grid * grid else tokens.mean(1)
         return whole.clone(), tokens[:, -grid * grid :].unflatten(1, (grid, grid))
-
-    def _in_detail(self, frame: Frame) -> Features:
-        side, patch = self.settings["side"], self._config.patch_size
-        size = with_area(frame.box[2:], side**2, patch, _MOST_STRETCH * side)
-        columns, rows = (length // patch for length in size)
-        found = self.runtime(self.inputs(resized(frame.in_detail(), size)[None].copy()), output_hidden_states=True)
-        layers = [found.hidden_states[block][0, -rows * columns :] for block in self.settings["blocks"]]
-        return Features(unit(found.last_hidden_state[:, 0]), [joined_layers(layers).unflatten(0, (rows, columns))])
 
 
 def _load(origin: Origin) -> nn.Module:

@@ -12,10 +12,13 @@ from oodflow.encoders.features import Features
 from oodflow.images.frames import Frame
 from oodflow.images.view import View
 from oodflow.plan import Plan
+from oodflow.runtimes.network import on_device
 from oodflow.runtimes.training import Begin
 
 Settings = dict[str, Any]
 """All that is needed, besides the weights, to rebuild a fitted space. Stored as JSON."""
+Files = dict[str, bytes]
+"""What an encoder stores whole, such as a quantised graph."""
 Work = Callable[[list[int]], Features]
 
 _GREY_LEVELS = 1.0
@@ -33,9 +36,9 @@ class Encoder(nn.Module, ABC):
     """Whether its grids are unit vectors that can be compared with those of normal images."""
     patch_say = 1.0
 
-    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
+    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
         super().__init__()
-        self.device = device
+        self.device, self.files = device, dict(files or {})
         self.settings: Settings = {}
 
     @abstractmethod
@@ -69,10 +72,7 @@ class Decodable(ABC):
 
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
     """uint8 N x H x W x 3 to floats in [0, 1], N x 3 x H x W."""
-    levels = torch.from_numpy(pixels)
-    if device.type == "cuda":
-        levels = levels.pin_memory().to(device, non_blocking=True)
-    return levels.permute(0, 3, 1, 2) / 255
+    return on_device(pixels, device).permute(0, 3, 1, 2) / 255
 
 
 def channels_of(frames: list[Frame]) -> int:

@@ -3,7 +3,7 @@
 import torch
 
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.encoders.base import Settings
+from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.images.frames import Frame
 from oodflow.runtimes.extras import import_extra
@@ -13,9 +13,9 @@ class ClassifierEncoder(BackboneEncoder):
     has_patches = False
     usual_source = "timm/efficientnet_b4.ra2_in1k"
 
-    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
+    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
         import_extra("timm")
-        super().__init__(name, device, stored)
+        super().__init__(name, device, stored, files)
 
     def encode(self, frames: list[Frame]) -> Features:
         return Features(self.as_squares(frames)[0])

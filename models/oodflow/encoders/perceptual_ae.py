@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from oodflow.encoders.base import Decodable, Encoder, Settings, to_tensor
+from oodflow.encoders.base import Decodable, Encoder, Files, Settings, to_tensor
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin
 from oodflow.images.frames import Frame, stretched
@@ -16,8 +16,8 @@ _SIDE = 224
 
 
 class PerceptualAeEncoder(Encoder, Decodable):
-    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
-        super().__init__(name, device, stored)
+    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
+        super().__init__(name, device, stored, files)
         self.batch_size = 2 if device.type == "cpu" else 16
         diffusers = import_extra("diffusers")
         diffusers.logging.set_verbosity_error()

@@ -1,34 +1,75 @@
 """What the encoders with a frozen network share."""
 
-from collections.abc import Sequence
+import statistics
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.encoders.base import Encoder, Work, to_tensor
+from oodflow.encoders.base import Encoder, Settings, Work
 from oodflow.encoders.features import Features
+from oodflow.images.frames import Frame
 from oodflow.runtimes.network import Runtime
 
+if TYPE_CHECKING:
+    import onnx
+
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+INT8_GRAPH = "int8.onnx"
 
 
 class PretrainedEncoder(Encoder):
     runtime: Runtime
 
-    def use(self, network: nn.Module, mean: Sequence[float], deviation: Sequence[float]) -> None:
-        self.runtime = Runtime(network, self.device)
-        self._mean, self._deviation = (
-            torch.tensor(each, device=self.device).view(-1, 1, 1) for each in (mean, deviation)
-        )
+    @abstractmethod
+    def pictures(self, frame: Frame) -> Iterator[np.ndarray]:
+        """What the network is shown of a frame, each as 1 x H x W x 3."""
 
-    def inputs(self, pixels: np.ndarray) -> Tensor:
-        """uint8 N x H x W x 3 as the network takes it."""
-        return (to_tensor(pixels, self.device) - self._mean) / self._deviation
+    @abstractmethod
+    def example(self) -> tuple[np.ndarray, bool]:
+        """A picture to trace the network with, and whether others may have another size."""
+
+    def build(self, settings: Settings) -> None:
+        super().build(settings)
+        if INT8_GRAPH in self.files:
+            self.runtime.adopt(self.files[INT8_GRAPH], settings["usual_picture"])
+
+    def quantise(self, frames: list[Frame]) -> None:
+        """Change to int8, with the ranges that these normal frames show."""
+        pictures = [picture for frame in frames for picture in self.pictures(frame)]
+        self.settings["usual_picture"] = list(statistics.mode(picture.shape for picture in pictures))
+        self.files[INT8_GRAPH] = self.runtime.quantised(*self.example(), pictures)
+        self.build(self.settings)
+
+    def as_onnx(self) -> "onnx.ModelProto":
+        return self.runtime.as_onnx(*self.example())
 
     def share(self, work: Work, rows: list[int]) -> list[Features]:
         return self.runtime.share(work, rows)
+
+
+class Normaliser(nn.Module):
+    """uint8 N x H x W x 3 to N x 3 x H x W, as a network was trained to take it."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(-1, 1, 1))
+        self.register_buffer("deviation", torch.tensor(deviation, dtype=torch.float32).view(-1, 1, 1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels.permute(0, 3, 1, 2) / 255 - self.mean) / self.deviation
+
+
+def precision_settings(precision: str) -> Settings:
+    """int8 without a `runtime` is that of release 0.1.0, which has no graph."""
+    return {"precision": precision} | ({"runtime": "openvino"} if precision == "int8" else {})
 
 
 def unit(features: Tensor) -> Tensor:

@@ -9,16 +9,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.encoders.base import Settings
+from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin
-from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, PretrainedEncoder, joined_layers, unit
+from oodflow.encoders.pretrained import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
+    Normaliser,
+    PretrainedEncoder,
+    joined_layers,
+    precision_settings,
+    unit,
+)
 from oodflow.images.frames import Frame, stretched
 from oodflow.images.view import CELL, View
 from oodflow.plan import Plan
+from oodflow.runtimes import reduced
+from oodflow.runtimes.network import Runtime
 
 _TORCHVISION_WEIGHTS = "timm/resnet18.tv_in1k"
-_SMALL_SIDE = 128
+SMALL_SIDE = 128
+_NORM_EPSILON = 1e-5
 _TILE_CELLS = 64
 _MARGIN_CELLS = 8
 """A patch depends on no pixel further off than this, so tiles give exactly what the whole picture would."""
@@ -27,28 +38,41 @@ _MARGIN_CELLS = 8
 class ResNetEncoder(PretrainedEncoder):
     has_patches = True
 
-    def __init__(self, name: str, device: torch.device, stored: Settings | None) -> None:
-        super().__init__(name, device, stored)
-        self._origin = Origin.of(name, _TORCHVISION_WEIGHTS, stored)
-        self.use(self._origin.load(_Layers), IMAGENET_MEAN, IMAGENET_DEVIATION)
+    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
+        super().__init__(name, device, stored, files)
+        self.origin = Origin.of(name, _TORCHVISION_WEIGHTS, stored)
+        self.runtime = Runtime(self._network, device)
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
-        return self._origin.settings() | {"shape": [384 if view.resolution else 512], "detailed": bool(view.resolution)}
+        self.origin.load(_Weights)  # to learn its revision and hash
+        own = {"shape": [384 if view.resolution else 512], "detailed": bool(view.resolution)}
+        return self.origin.settings() | own | precision_settings(plan.precision)
 
     def encode(self, frames: list[Frame]) -> Features:
         if not self.settings["detailed"]:
-            inputs = self.inputs(stretched(frames, _SMALL_SIDE, _SMALL_SIDE))
-            return Features(unit(self.runtime(inputs, to_the_end=True).mean((2, 3))))
+            return Features(self.runtime(stretched(frames, SMALL_SIDE, SMALL_SIDE))[0])
         grids = [self._patches(frame.in_detail()) for frame in frames]
         return Features(unit(torch.stack([grid.mean((0, 1)) for grid in grids])), grids)
+
+    def pictures(self, frame: Frame) -> Iterator[np.ndarray]:
+        if not self.settings["detailed"]:
+            return iter([stretched([frame], SMALL_SIDE, SMALL_SIDE)])
+        rows, columns = (_tiles(side // CELL) for side in frame.in_detail().shape[:2])
+        return (frame.in_detail()[None, down[0], across[0]] for down, across in product(rows, columns))
+
+    def example(self) -> tuple[np.ndarray, bool]:
+        return np.zeros((1, SMALL_SIDE, SMALL_SIDE, 3), np.uint8), self.settings["detailed"]
+
+    def _network(self) -> nn.Module:
+        brief = self.settings.get("precision") == "bfloat16"
+        kind = reduced.bfloat16_on(self.device) if brief else torch.float32
+        return _Layers(self.origin.load(_Weights).tensors, self.settings["detailed"], kind)
 
     def _patches(self, pixels: np.ndarray) -> Tensor:
         rows, columns = (side // CELL for side in pixels.shape[:2])
         grid = torch.empty(rows, columns, self.settings["features"], device=self.device)
         for (down, own_rows, kept_rows), (across, own_columns, kept_columns) in product(_tiles(rows), _tiles(columns)):
-            layers = self.runtime(self.inputs(np.stack([pixels[down, across]])))
-            kept = [layer[0].permute(1, 2, 0)[kept_rows, kept_columns] for layer in layers]
-            grid[own_rows, own_columns] = joined_layers(kept)
+            grid[own_rows, own_columns] = self.runtime(pixels[None, down, across])[0][0, kept_rows, kept_columns]
         return grid
 
 
@@ -61,21 +85,59 @@ def _tiles(cells: int) -> Iterator[tuple[slice, slice, slice]]:
         yield slice(first * CELL, (end + _MARGIN_CELLS) * CELL), slice(start, end), slice(start - first, end - first)
 
 
-class _Layers(nn.Module):
+class _Weights(nn.Module):
+    """The file's tensors. Those that were learned are its parameters, by which it is recognised."""
+
     def __init__(self, origin: Origin) -> None:
-        from torchvision.models import resnet18  # takes a second, and `pixel-ae` alone never needs it
-
         super().__init__()
-        with torch.device("meta"):
-            self.net = resnet18()
-        self.net.load_state_dict(safetensors.torch.load(origin.file("model.safetensors").read_bytes()), assign=True)
+        self.tensors = safetensors.torch.load(origin.file("model.safetensors").read_bytes())
+        self.learned = nn.ParameterList(each for key, each in self.tensors.items() if key.endswith(("weight", "bias")))
 
-    def forward(self, inputs: Tensor, to_the_end: bool = False) -> Tensor | list[Tensor]:
-        """The second and third layers, each averaged over 3 x 3 neighbours, on the third's grid. Or the last layer."""
-        net = self.net
-        second = net.layer2(net.layer1(net.maxpool(net.relu(net.bn1(net.conv1(inputs))))))
-        third = net.layer3(second)
-        if to_the_end:
-            return net.layer4(third)
-        second, third = (functional.avg_pool2d(layer, 3, 1, 1, count_include_pad=False) for layer in (second, third))
-        return [functional.avg_pool2d(second, 2), third]
+
+class _Layers(nn.Module):
+    """Built here, and not by torchvision, which takes a second to import. It ends at the last layer that is used."""
+
+    def __init__(self, tensors: dict[str, Tensor], detailed: bool, kind: torch.dtype) -> None:
+        super().__init__()
+        self._detailed, self._kind = detailed, kind
+        self.normaliser = Normaliser(IMAGENET_MEAN, IMAGENET_DEVIATION)
+        self.stem = _folded(tensors, "conv1", "bn1", stride=2).to(kind)
+        self.layers = nn.ModuleList(
+            nn.Sequential(*(_Block(tensors, f"layer{layer}.{block}") for block in (0, 1)))
+            for layer in range(1, 4 if detailed else 5)
+        ).to(kind)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+        """The second and third layers, each averaged over 3 x 3 neighbours, on the third's grid. Or the last's mean."""
+        found = [functional.max_pool2d(self.stem(self.normaliser(pixels).to(self._kind)).relu_(), 3, 2, 1)]
+        for layer in self.layers:
+            found.append(layer(found[-1]))
+        if not self._detailed:
+            return (unit(found[-1].float().mean((2, 3))),)
+        second, third = (functional.avg_pool2d(each.float(), 3, 1, 1, count_include_pad=False) for each in found[-2:])
+        second = functional.avg_pool2d(second, 2, ceil_mode=True)  # so that an export can tell that the grids agree
+        return (joined_layers([each.permute(0, 2, 3, 1) for each in (second, third)]),)
+
+
+class _Block(nn.Module):
+    def __init__(self, tensors: dict[str, Tensor], name: str) -> None:
+        super().__init__()
+        shrinks = f"{name}.downsample.0.weight" in tensors
+        self.first = _folded(tensors, f"{name}.conv1", f"{name}.bn1", stride=1 + shrinks)
+        self.second = _folded(tensors, f"{name}.conv2", f"{name}.bn2", stride=1)
+        self.skip = _folded(tensors, f"{name}.downsample.0", f"{name}.downsample.1", 2) if shrinks else nn.Identity()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.second(self.first(inputs).relu_()).add_(self.skip(inputs)).relu_()
+
+
+def _folded(tensors: dict[str, Tensor], convolution: str, norm: str, stride: int) -> nn.Conv2d:
+    """A convolution and the batch norm after it, as one."""
+    weight = tensors[f"{convolution}.weight"]
+    statistics = (tensors[f"{norm}.running_mean"], tensors[f"{norm}.running_var"], _NORM_EPSILON)
+    outputs, inputs, side, _ = weight.shape
+    layer = nn.Conv2d(inputs, outputs, side, stride, side // 2, device="meta")
+    layer.weight, layer.bias = nn.utils.fuse_conv_bn_weights(
+        weight, None, *statistics, tensors[f"{norm}.weight"], tensors[f"{norm}.bias"]
+    )
+    return layer.to(memory_format=torch.channels_last)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections import Counter
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from oodflow.encoders.pretrained import PretrainedEncoder
 from oodflow.errors import InputError
 from oodflow.fitting import forecast, observing, presets, sample
 from oodflow.fitting.checkpoints import Checkpoints, Folder
@@ -36,6 +38,8 @@ from oodflow.verdicts import conformal
 from oodflow.verdicts.lessons import Traits
 from oodflow.verdicts.reference import Reference
 
+_RANGE_IMAGES = 16
+"""They show int8 how far each layer's inputs reach."""
 _TOO_FEW = "add more normal images"
 _TOO_FEW_FRESH = "calibrate on a fair sample that the fit has not seen, or correct a few false alarms with teach --fine"
 
@@ -66,9 +70,10 @@ def fit(
             conformal.check_alpha(plan.alpha, sum(len(each.calibration) for each in split.rounds))
         if view.resolution:
             split.deal_folds(examples)
-        with seeded(plan.seed, device), exact_arithmetic():
+        with seeded(plan.seed, device):
             spaces = [_opened(name, device, view, split, plan) for name in plan.spaces]
-            forecast.warn_if_long(spaces, view, split, plan)
+            with exact_arithmetic():
+                forecast.warn_if_long(spaces, view, split, plan)
         checkpoints = Checkpoints(progress, folder, _fingerprint(examples, spaces, view, plan))
         trained = {}
         for space in spaces:
@@ -139,7 +144,12 @@ def _view(examples: list[Example], plan: Plan, mask: Image.Image | None) -> View
 def _opened(name: str, device: torch.device, view: View, split: Split, plan: Plan) -> Space:
     """All are opened before any is trained, so that a bad one fails early."""
     space = Space(name, device)
-    space.build(space.choose([example.frame for example in training_set(space, split, plan)], plan, view))
+    training = training_set(space, split, plan)
+    with exact_arithmetic():
+        space.build(space.choose([example.frame for example in training], plan, view))
+    # Outside that block, since torch's exporter fails under its flags.
+    if isinstance(space.encoder, PretrainedEncoder) and "runtime" in space.settings:
+        space.encoder.quantise(sample.read_again(training[:: math.ceil(len(training) / _RANGE_IMAGES)], view))
     return space
 
 

@@ -12,11 +12,14 @@ BLOCK = 40
 Product = Callable[[Tensor], Tensor]
 """... x inputs to ... x outputs."""
 
-ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+_PRIVATE_OPERATORS = ("_linear_pointwise", "_reorder_linear_weight", "_is_mkldnn_bf16_supported")
+"""A torch that has dropped any of these gets its public, slower, ones."""
+ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and all(
+    hasattr(torch.ops.mkldnn, name) for name in _PRIVATE_OPERATORS
+)
 _USUAL_ROWS = 512
 _WORTHWHILE_WEIGHTS = 2**14
 _WORTHWHILE_ROWS, _WORTHWHILE_TRAINING_ROWS = 8, 64
-_ONEDNN_IS_FASTER = ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -24,10 +27,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
     torch sends float32 products to MKL and convolutions to oneDNN. Only oneDNN uses AVX-512 on AMD processors.
     """
+    if torch.compiler.is_exporting():
+        return functional.linear(inputs, weight, bias)
     rows, training = inputs.numel() // inputs.shape[-1], torch.is_grad_enabled()
     worthwhile = rows >= (_WORTHWHILE_TRAINING_ROWS if training else _WORTHWHILE_ROWS)
     worthwhile &= training or weight.numel() >= _WORTHWHILE_WEIGHTS
-    if not (_ONEDNN_IS_FASTER and worthwhile and inputs.is_cpu and inputs.dtype == torch.float32):
+    if not (ONEDNN and worthwhile and inputs.is_cpu and inputs.dtype == torch.float32):
         return functional.linear(inputs, weight, bias)
     if not training:
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
@@ -41,9 +46,13 @@ def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
     """`functional.linear` with weights that no longer change, and so can be laid out once for the processor."""
     weight, bias = weight.detach(), None if bias is None else bias.detach()
     if weight.is_cpu and weight.dtype != torch.float64 and weight.numel() >= _WORTHWHILE_WEIGHTS:
-        if _ONEDNN_IS_FASTER:
+        if ONEDNN:
             packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-            return lambda inputs: torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
+            return lambda inputs: (
+                functional.linear(inputs, weight, bias)
+                if torch.compiler.is_exporting()
+                else torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
+            )
         weight = weight.T.contiguous().T  # the order in which MKL is fastest
     return lambda inputs: functional.linear(inputs, weight, bias)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from oodflow.encoders.base import Settings
+from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.flows.choice import build_flow, choose_flow
 from oodflow.flows.paper.density import PaperDensity
@@ -28,11 +28,13 @@ _PIXELS_A_BATCH = 8_000_000
 
 
 class Space(nn.Module):
-    def __init__(self, name: str, device: torch.device, stored: Settings | None = None) -> None:
+    def __init__(
+        self, name: str, device: torch.device, stored: Settings | None = None, files: Files | None = None
+    ) -> None:
         """Given its stored settings it is ready for its weights. Otherwise `choose` its settings and `build` it."""
         super().__init__()
         self.name, self.device, self._description = name, device, describe(name)
-        self.encoder = self._description.encoder(name, device, stored)
+        self.encoder = self._description.encoder(name, device, stored, files)
         self.bank: Bank | None = None
         if stored is not None:
             self.build(stored)

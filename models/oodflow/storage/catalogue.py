@@ -120,6 +120,11 @@ class Catalogue:
         pointer = (self._home(name).read(_pointer(name)) or b"").strip()
         return int(pointer) if pointer.isdigit() and len(pointer) < 10 else None
 
+    def current_versions(self) -> dict[str, int]:
+        """Of the detectors whose pointers can be read."""
+        known = filter(names.is_name, {names.DEMO, *self._files.names("detectors")})
+        return {name: version for name in known if (version := self.current(name))}
+
     def promote(self, detector: str) -> None:
         with self._changing(detector) as (name, version):
             if version is None:
@@ -161,6 +166,15 @@ class Catalogue:
         name, version = self.resolve(detector)
         return Opened(name, version, self._record(name, version))
 
+    def open_staged(self, detector: str) -> Opened:
+        """`name@version`, which may have been published meanwhile."""
+        name, version = names.parse(detector)
+        assert version
+        try:
+            return Opened(name, version, self._read_record(name, version, _STAGED))
+        except NotFoundError:
+            return self.open(detector)
+
     @contextmanager
     def _changing(self, detector: str) -> Iterator[tuple[str, int | None]]:
         """The name, and the version if one is given. Both exist, and nobody else changes them meanwhile."""
@@ -188,9 +202,9 @@ class Catalogue:
             raise NotFoundError(f"{name}@{version} has no {file}: it has been deleted")
         return data
 
-    def _read_record(self, name: str, version: int) -> Record:
+    def _read_record(self, name: str, version: int, manifest: str = _MANIFEST) -> Record:
         try:
-            fields = json.loads(self._read(name, version, _MANIFEST))
+            fields = json.loads(self._read(name, version, manifest))
             if fields["format_version"] > FORMAT_VERSION:
                 raise UnavailableError(f"{name}@{version} was stored by a newer oodflow: upgrade to use it")
             return Record.from_arrays(
