@@ -8,14 +8,14 @@ import torch
 
 from oodflow.errors import InputError
 from oodflow.flows.pcf.density import PcfDensity
-from oodflow.images.batches import Label, decoded
+from oodflow.images.batches import Batch, Label, decoded
 from oodflow.images.data import Data
 from oodflow.images.frames import Frame
 from oodflow.model import Model
-from oodflow.progress import Progress, silent
+from oodflow.progress import Progress, Stopwatch, silent
 from oodflow.results import Heatmap, Result, SpaceResult
 from oodflow.signals.kinds import LIKELIHOOD, SIGNALS, Values, key_of, kind_of
-from oodflow.spaces.ensemble import Reading
+from oodflow.spaces.ensemble import VERDICT, Reading
 from oodflow.verdicts import places, reasons
 from oodflow.verdicts.lessons import LIKENESS, Shown
 
@@ -42,11 +42,17 @@ class _Place(NamedTuple):
 
 class Scorer:
     def __init__(
-        self, model: Model, alpha: float | None = None, explain: bool = False, progress: Progress = silent
+        self,
+        model: Model,
+        alpha: float | None = None,
+        explain: bool = False,
+        progress: Progress = silent,
+        stopwatch: Stopwatch | None = None,
     ) -> None:
         self.alpha = model.manifest.alpha(alpha)
         self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
         self._lessons, self._explain, self._progress = model.lessons, explain, progress
+        self._stopwatch = stopwatch or Stopwatch()
         mapping = model.ensemble.mapping_spaces
         self._heat_scale = next((space.heat_scale for space in model.manifest.spaces if space.name in mapping), 1)
 
@@ -55,14 +61,24 @@ class Scorer:
         size = min(self._ensemble.rows_a_batch, most_rows or self._ensemble.rows_a_batch)
         # On a CPU the model already takes every core, and decoding beside it would stall its threads.
         read_ahead = self._ensemble.space().device.type == "cuda" and not most_rows
-        for batch in decoded(data, self._ensemble.view, size, torch.get_num_threads(), read_ahead, self._progress):
-            scored = self._score_frames([(label, each) for label, each in batch if not isinstance(each, InputError)])
+        batches = decoded(data, self._ensemble.view, size, torch.get_num_threads(), read_ahead, self._progress)
+        while batch := self._next(batches):
+            named = [(label, each) for label, each in batch if not isinstance(each, InputError)]
+            scored = iter(self._score_frames(named) if named else ())
             for (name, time), frame in batch:
                 failed = isinstance(frame, InputError)
                 yield Scored(Result(filename=name, time=time, error=str(frame)), frame, {}) if failed else next(scored)
 
-    def _score_frames(self, named: list[tuple[Label, Frame]]) -> Iterator[Scored]:
-        reading = self._ensemble.read([frame for _, frame in named], self._progress)
+    def _next(self, batches: Iterator[Batch]) -> Batch:
+        with self._stopwatch.timing("decode"):
+            return next(batches, [])
+
+    def _score_frames(self, named: list[tuple[Label, Frame]]) -> list[Scored]:
+        reading = self._ensemble.read([frame for _, frame in named], self._progress, self._stopwatch)
+        with self._stopwatch.timing(VERDICT):
+            return list(self._verdicts(named, reading))
+
+    def _verdicts(self, named: list[tuple[Label, Frame]], reading: Reading) -> Iterator[Scored]:
         traits = self._ensemble.traits(reading) if self._lessons.fine or self._lessons.defects else {}
         values, surprises = self._lessons.judge(Shown(traits, reading.values), self._reference)
         scores = self._reference.fused(surprises)

@@ -13,6 +13,7 @@ from oodflow_worker.queues import redis_keys
 from oodflow_worker.queues.redis_queue import RedisQueue
 from oodflow_worker.runner import Runner
 from oodflow_worker.settings import TaskSettings
+from oodflow_worker.warming import Warmer
 from support.pictures import NORMAL
 
 
@@ -24,7 +25,7 @@ def jobs(tmp_path):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "_PAUSE_SECONDS", 0)
-    runner = Runner(TaskSettings(store=str(tmp_path)), "bulk", threading.Event())
+    runner = Runner(TaskSettings(store=str(tmp_path)), "bulk", threading.Event(), Warmer(str(tmp_path)))
     yield lambda job: runner.run(JobTask(job=job, step="0").model_dump_json().encode())
     runner.supervisor.stop()
 

@@ -1,11 +1,8 @@
-"""Inside a child process: scoring and fitting, with detectors kept loaded."""
+"""Inside a child process: scoring and fitting."""
 
-import gc
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 from multiprocessing.connection import Connection
 
 import torch
@@ -15,20 +12,31 @@ from oodflow.images.data import Data
 from oodflow.images.thumbnails import thumbnail_url
 from oodflow.model import Model
 from oodflow.plan import Aim
-from oodflow.runtimes import allowance
+from oodflow.progress import Stopwatch
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
 from oodflow.storage.catalogue import Catalogue
 from oodflow_worker.jobs.records import FitOptions, TeachOptions
 from oodflow_worker.jobs.store import JobStore
-from oodflow_worker.messages import LOAD, Entry, Fitting, Kind, Problem, Reply, Scoring, Tick, Upload, header_of
+from oodflow_worker.messages import (
+    LOAD,
+    Entry,
+    Fitting,
+    Kind,
+    Problem,
+    Reply,
+    Scoring,
+    Tick,
+    Upload,
+    Warming,
+    header_of,
+)
 from oodflow_worker.settings import TaskSettings
+from oodflow_worker.shelf import Shelf
 from oodflow_worker.supervisor import LOADING
 from oodflow_worker.unpacking import Unpacker
 
-_MOST_LOADED, _BYTES_A_DETECTOR = 8, 2**30
 _TICK_SECONDS, _IDLE_SECONDS = 0.25, 2
-_REFUSAL_SECONDS = 30
 
 
 class Engine:
@@ -38,10 +46,8 @@ class Engine:
         self._store = Catalogue(settings.store)
         self._jobs = JobStore(settings.store)
         self._unpacker = Unpacker(settings.store, settings.image_limits)
-        self._detector = lru_cache(max(1, min(_MOST_LOADED, allowance.memory_bytes() // _BYTES_A_DETECTOR)))(self._load)
-        self._refused: dict[str, tuple[float, str]] = {}
-        self._seconds: dict[str, float] = defaultdict(float)
-        self._last_report = self._last_tick = 0.0
+        self._shelf = Shelf(self._store, settings.device)
+        self._last_tick = 0.0
 
     def serve(self) -> None:
         """Say whether we can work, then answer until the parent goes. An unforeseen exception is a crash."""
@@ -53,8 +59,7 @@ class Engine:
                 self._answer(self._connection.recv_bytes())
 
     def _answer(self, message: bytes | None) -> None:
-        self._seconds.clear()
-        self._last_report = self._last_tick = time.monotonic()
+        self._last_tick = time.monotonic()
         try:
             device = choose_device(self._settings.device)
             reply = Reply() if message is None else self._run(message)
@@ -62,20 +67,17 @@ class Engine:
         except OodflowError as error:
             reply = Reply(problem=Problem.of(error))
         if reply.problem and isinstance(reply.problem.error(), OutOfMemoryError):
-            self._free_memory()
+            self._shelf.clear()
         self._send(reply)
-
-    def _free_memory(self) -> None:
-        self._detector.cache_clear()
-        gc.unfreeze()
-        gc.collect()
-        torch.cuda.empty_cache()
 
     @naming_memory()
     def _run(self, message: bytes) -> Reply:
         try:
-            if header_of(Kind, message).kind == "fit":
+            if (kind := header_of(Kind, message).kind) == "fit":
                 return self._fit(header_of(Fitting, message))
+            if kind == "warm":
+                task = header_of(Warming, message)
+                return Reply(loading=not self._shelf.warm(task.detector, task.staged))
             return self._score(*Scoring.unpacked(message))
         except FileNotFoundError as error:  # waiting would not bring it back
             raise UnavailableError(f"the worker has lost a file: {error}") from error
@@ -83,9 +85,9 @@ class Engine:
             raise StoreError(f"the worker cannot use the store: {error.strerror or error}") from error
 
     def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
-        scorer = Scorer(self._detector(task.detector), task.alpha, task.explain, self._progress)
-        scored = scorer.stream(self._data(uploads))
-        return Reply(entries=[_entry(each, task.thumbnails) for each in scored], stage_seconds=self._seconds)
+        model = self._detector(task.detector, stopwatch := Stopwatch())
+        scored = Scorer(model, task.alpha, task.explain, self._progress, stopwatch).stream(self._data(uploads))
+        return Reply(entries=[_entry(each, task.thumbnails) for each in scored], stage_seconds=stopwatch.seconds)
 
     def _fit(self, task: Fitting) -> Reply:
         job = self._jobs.submission(task.job)
@@ -107,24 +109,15 @@ class Engine:
         for position, upload in enumerate(uploads):
             groups[position in options.defects].append(upload)
         fine, defects = (self._data(group) if group else None for group in groups)
-        return self._detector(detector).taught(fine, defects, Aim(options.alpha, options.catch), self._progress)
+        aim = Aim(options.alpha, options.catch)
+        return self._detector(detector, Stopwatch()).taught(fine, defects, aim, self._progress)
 
-    def _load(self, detector: str) -> Model:
-        self._refused = {name: each for name, each in self._refused.items() if each[0] > time.monotonic()}
-        if detector in self._refused:
-            raise UnavailableError(self._refused[detector][1])
+    def _detector(self, detector: str, stopwatch: Stopwatch) -> Model:
+        if self._shelf.holds(detector):
+            return self._shelf.take(detector)
         self._send(Reply(tick=Tick(stage=LOADING)))
-        try:
-            loaded = Model.load(self._store, detector, self._settings.device)
-        except OutOfMemoryError:
-            raise
-        except UnavailableError as error:  # remembered, or every request for it would hold up the lane
-            self._refused[detector] = time.monotonic() + _REFUSAL_SECONDS, str(error)
-            raise
-        # A full collection over torch's objects would stall some request for a tenth of a second.
-        gc.unfreeze()
-        gc.collect()
-        gc.freeze()
+        with stopwatch.timing(LOAD):
+            loaded = self._shelf.take(detector)
         self._last_tick = 0  # the next report must go out, to end the patience that loading is given
         self._progress(LOAD, 0, 0)
         return loaded
@@ -133,10 +126,7 @@ class Engine:
         return Data(self._unpacker.items(uploads), self._settings.image_limits, skipped)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
-        now = time.monotonic()
-        self._seconds[stage.removesuffix(": score")] += now - self._last_report
-        self._last_report = now
-        if now - self._last_tick >= _TICK_SECONDS:
+        if (now := time.monotonic()) - self._last_tick >= _TICK_SECONDS:
             self._last_tick = now
             self._send(Reply(tick=Tick(stage=stage, done=done, total=total)))
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from oodflow.images.items import Item
 
 LOAD = "load"
+WARMING_PATIENCE, WARMING_PAUSE = 20, 0.05
+"""Seconds that anyone waits for a version to be loaded ahead, and between two looks at it."""
 _SIZE = struct.Struct("<Q")
 _Header = TypeVar("_Header", bound=BaseModel)
 
@@ -100,6 +102,14 @@ class Scoring(Images):
     sent: float = Field(default_factory=time.time)
 
 
+class Warming(BaseModel):
+    """It is answered at once, and may be repeated until the reply no longer says `loading`."""
+
+    kind: Literal["warm"] = "warm"
+    detector: str
+    staged: bool = False
+
+
 class Fitting(BaseModel):
     kind: Literal["fit"] = "fit"
     job: str
@@ -161,6 +171,7 @@ class Reply(BaseModel):
     entries: list[Entry] = []
     send_apart: bool = False
     """A shared task hung, so each of its requests must come again by itself."""
+    loading: bool = False
     stage_seconds: dict[str, float] = {}
     gpu_bytes: int | None = None
 
@@ -201,4 +212,4 @@ def _parts(message: bytes) -> Iterator[bytes]:
 class Kind(BaseModel):
     """Enough of a header to tell what the rest is."""
 
-    kind: Literal["score", "fit"]
+    kind: Literal["score", "warm", "fit"]

@@ -8,9 +8,10 @@ import time
 from oodflow.errors import OodflowError
 from oodflow_worker import isolation, logs, metrics
 from oodflow_worker.jobs.steps import JobSteps
-from oodflow_worker.messages import JobTask, Problem, Reply, Scoring
+from oodflow_worker.messages import JobTask, Kind, Problem, Reply, Scoring, header_of
 from oodflow_worker.settings import Lane, TaskSettings
 from oodflow_worker.supervisor import Supervisor
+from oodflow_worker.warming import Warmer
 
 _STANDBYS = 2
 _STANDBY_KEPT_SECONDS = 60
@@ -20,21 +21,27 @@ log = logging.getLogger(__name__)
 
 class Runner:
     def __init__(
-        self, settings: TaskSettings, lane: Lane, stopping: threading.Event, relieves: "Runner | None" = None
+        self,
+        settings: TaskSettings,
+        lane: Lane,
+        stopping: threading.Event,
+        warmer: Warmer,
+        relieves: "Runner | None" = None,
     ) -> None:
         """One that `relieves` another is a standby. It has a child, and takes tasks, only while that one is stuck."""
         self.lane = lane
         self.supervisor = Supervisor(settings, lane)
-        self._steps = JobSteps(settings.store, self.supervisor, stopping)
+        self._steps = JobSteps(settings.store, self.supervisor, stopping, warmer.announce)
+        self._warmer = warmer
         self._relieves, self._needed_at = relieves, -math.inf
         self._overdue_seconds, self._stuck = math.inf, False
         metrics.CRASHES.labels(lane)
 
     @classmethod
-    def crew(cls, settings: TaskSettings, lane: Lane, stopping: threading.Event) -> list["Runner"]:
-        runners = [cls(settings, lane, stopping)]
+    def crew(cls, settings: TaskSettings, lane: Lane, stopping: threading.Event, warmer: Warmer) -> list["Runner"]:
+        runners = [cls(settings, lane, stopping, warmer)]
         for _ in range(_STANDBYS if lane == "live" else 0):
-            runners.append(cls(settings, lane, stopping, runners[-1]))
+            runners.append(cls(settings, lane, stopping, warmer, runners[-1]))
         return runners
 
     @property
@@ -57,12 +64,13 @@ class Runner:
         self._needed_at = time.monotonic()
         if self.lane == "live":
             self.supervisor.start()
+            self._warmer.begin(self.supervisor)
         return True
 
     def run(self, message: bytes) -> bytes:
         """Never raises. A live task's reply is returned; a bulk task leaves its outcome in the store."""
         try:
-            reply = self._score(message) if self.lane == "live" else self._step(message)
+            reply = self._answer(message) if self.lane == "live" else self._step(message)
         except OodflowError as error:
             log.warning("a %s task failed: %s", self.lane, error)
             reply = Reply(problem=Problem.of(error))
@@ -72,7 +80,9 @@ class Runner:
         self._overdue_seconds, self._stuck = math.inf, False
         return reply.model_dump_json(exclude_defaults=True).encode()
 
-    def _score(self, message: bytes) -> Reply:
+    def _answer(self, message: bytes) -> Reply:
+        if header_of(Kind, message).kind == "warm":
+            return self.supervisor.call(message)
         task, uploads = Scoring.unpacked(message)
         self._begin(",".join(task.request_ids), task.sent)
         self._overdue_seconds, self._stuck = task.overdue_seconds or math.inf, False

@@ -57,14 +57,14 @@ class Stopped(UnavailableError):
 
 
 class Supervisor:
-    """Takes one caller at a time; only `stop` and `silent_seconds` may come from another thread."""
+    """Callers take turns. `stop` and `silent_seconds` do not wait for one."""
 
     def __init__(self, settings: TaskSettings, lane: Lane) -> None:
         self.lane = lane
         self._settings = settings.model_dump_json(include=set(TaskSettings.model_fields)).encode()
         self._patience = settings.stall_seconds * (4 if lane == "bulk" else 1)
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._lock = threading.Lock()
+        self._lock, self._turn = threading.Lock(), threading.Lock()
         self._stopped = False
         self._heard: float | None = None
 
@@ -75,6 +75,27 @@ class Supervisor:
 
     def start(self) -> Connection:
         """Make sure that a child is ready, or raise the reason why none can be."""
+        with self._turn:
+            return self._start()
+
+    def call(self, message: bytes, on_tick: Callable[[Tick], None] = lambda _: None, patience: float = 0) -> Reply:
+        """Have the child do a task. If `on_tick` raises, the task is abandoned."""
+        with self._turn:
+            return self._exchange(self._start(), message, on_tick, patience or self._patience)
+
+    def retire(self) -> None:
+        """Free the child's memory. The next task starts another."""
+        with self._lock:
+            self._discard()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._child:
+                self._child[0].kill()
+                self._child[0].wait()
+
+    def _start(self) -> Connection:
         with self._lock:
             if self._stopped:
                 raise Stopped("the worker is shutting down")
@@ -96,22 +117,6 @@ class Supervisor:
             self.retire()
             raise greeting.problem.error()
         return connection
-
-    def call(self, message: bytes, on_tick: Callable[[Tick], None] = lambda _: None, patience: float = 0) -> Reply:
-        """Have the child do a task. If `on_tick` raises, the task is abandoned."""
-        return self._exchange(self.start(), message, on_tick, patience or self._patience)
-
-    def retire(self) -> None:
-        """Free the child's memory. The next task starts another."""
-        with self._lock:
-            self._discard()
-
-    def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-            if self._child:
-                self._child[0].kill()
-                self._child[0].wait()
 
     def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = Pipe()

@@ -15,6 +15,7 @@ from oodflow_worker.queues import redis_keys
 from oodflow_worker.queues.rq_consumer import Consumer
 from oodflow_worker.runner import Runner, finish
 from oodflow_worker.settings import LANES, WorkerSettings
+from oodflow_worker.warming import Warmer
 
 _FORGET_SECONDS = 5
 
@@ -33,7 +34,8 @@ def run(settings: WorkerSettings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     lanes = [lane for lane in LANES if settings.lane in (None, lane)]
-    runners = [runner for lane in lanes for runner in Runner.crew(settings, lane, stopping)]
+    warmer = Warmer(settings.store)
+    runners = [runner for lane in lanes for runner in Runner.crew(settings, lane, stopping, warmer)]
     consumers = (Consumer(settings.redis_url, runner, stopping) for runner in runners)
     threads = [threading.Thread(target=consumer.work, daemon=True) for consumer in consumers]
     for runner in runners:

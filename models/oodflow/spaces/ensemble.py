@@ -11,13 +11,16 @@ from oodflow.encoders.names import PIXEL_AE
 from oodflow.errors import InputError
 from oodflow.images.frames import Frame
 from oodflow.images.view import View
-from oodflow.progress import Progress, silent
+from oodflow.progress import Progress, Stopwatch, silent
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import in_batches
 from oodflow.signals.kinds import Values, key_of
 from oodflow.signals.patches import combined, worst
 from oodflow.signals.search import Search
 from oodflow.spaces.space import Space
+
+VERDICT = "verdict"
+"""The stage from the spaces' signals to results."""
 
 
 @dataclass
@@ -59,16 +62,14 @@ class Ensemble:
         return found[name] if name else self.spaces[0]
 
     @torch.no_grad()
-    def read(self, frames: list[Frame], progress: Progress = silent) -> Reading:
-        found = {}
+    def read(self, frames: list[Frame], progress: Progress = silent, stopwatch: Stopwatch | None = None) -> Reading:
+        found, stopwatch = {}, stopwatch or Stopwatch()
         with exact_arithmetic():
             for space in self.spaces:
-                parts = []
-                for _, part in in_batches(space.read, frames, space.rows_a_batch(self.view), space.device):
-                    parts.append(part)
-                    progress(f"{space.name}: score", sum(map(len, parts)), len(frames))
-                found[space.name] = Features.joined(parts)
-        return self.combine(found)
+                with stopwatch.timing(space.name):
+                    found[space.name] = self._read_in(space, frames, progress)
+        with stopwatch.timing(VERDICT):
+            return self.combine(found)
 
     def combine(self, found: dict[str, Features]) -> Reading:
         """The map is that of the first search, or else the autoencoder's error."""
@@ -94,6 +95,15 @@ class Ensemble:
                     found = signal.locate(reading.features[space.name][[row]])
                     return None if found is None else found[0].double().cpu().numpy()
         return None
+
+    def _read_in(self, space: Space, frames: list[Frame], progress: Progress) -> Features:
+        parts = []
+        for _, part in in_batches(space.read, frames, space.rows_a_batch(self.view), space.device):
+            parts.append(part)
+            progress(f"{space.name}: score", sum(map(len, parts)), len(frames))
+        if space.device.type == "cuda":  # or its time would be counted in the next stage
+            torch.cuda.synchronize(space.device)
+        return Features.joined(parts)
 
     def _maps(self, search: Search, found: dict[str, Features]) -> list[Tensor]:
         standardised = []

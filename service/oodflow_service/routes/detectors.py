@@ -1,13 +1,16 @@
 """Listing, describing, promoting and deleting detectors."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter
 
-from oodflow.errors import NotFoundError, UnavailableError
+from oodflow.errors import NotFoundError, OodflowError, UnavailableError
 from oodflow.storage.catalogue import Catalogue
 from oodflow.verdicts.conformal import smallest_alpha
 from oodflow_service.problems import documented
 from oodflow_service.schemas import DamagedDetector, DetectorDetail, DetectorList, DetectorSummary
 from oodflow_service.state import ADMIN, DetectorPath, Service
+from oodflow_service.warming import warm_workers
 
 router = APIRouter(tags=["detectors"])
 
@@ -51,7 +54,9 @@ def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
 
 @router.post("/v1/detectors/{detector}/promote", dependencies=ADMIN, responses=documented(404, 409))
 def promote_detector(detector: DetectorPath, parts: Service) -> DetectorSummary:
-    """Make `name@3` the current version. Takes the admin key."""
+    """Make `name@3` the current version, once the workers have loaded it. Takes the admin key."""
+    with suppress(OodflowError):  # promoting names the fault better
+        warm_workers(parts.queue, "{}@{}".format(*parts.store.resolve(detector)))
     parts.store.promote(detector)
     return _summary(parts.store, detector)
 

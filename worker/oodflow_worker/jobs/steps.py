@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from oodflow.errors import ConflictError, InputError, NotFoundError, StoreError, UnavailableError
@@ -24,10 +25,13 @@ log = logging.getLogger(__name__)
 
 
 class JobSteps:
-    def __init__(self, store_url: str, supervisor: Supervisor, stopping: threading.Event) -> None:
+    def __init__(
+        self, store_url: str, supervisor: Supervisor, stopping: threading.Event, announce: Callable[[str], None]
+    ) -> None:
+        """`announce` is given each new version just before it becomes current."""
         self._store = Catalogue(store_url)
         self._jobs = JobStore(store_url)
-        self._supervisor, self._stopping = supervisor, stopping
+        self._supervisor, self._stopping, self._announce = supervisor, stopping, announce
         self._complaints = logs.Complaints(log)
         self._store_faults = 0
 
@@ -120,6 +124,8 @@ class JobSteps:
                 raise UnavailableError(f"the fit was interrupted {_MOST_TRIES} times; check the workers' memory")
             self._train(job)
         version = self._jobs.version(job.id)
+        if job.promotes:
+            self._announce(f"{job.new_name}@{version}")
         self._jobs.require_unfinished(job.id)
         self._store.publish(job.new_name, version, job.promotes)
         manifest = self._store.open(f"{job.new_name}@{version}").record.manifest

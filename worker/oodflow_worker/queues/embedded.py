@@ -14,6 +14,7 @@ from oodflow_worker.messages import JobTask
 from oodflow_worker.queues.base import POLL_SECONDS, timed_out
 from oodflow_worker.runner import Runner, finish
 from oodflow_worker.settings import LANES, Lane, TaskSettings
+from oodflow_worker.warming import Warmer
 
 _LOOK_SECONDS, _RETRY_SECONDS = 1, 5
 
@@ -28,7 +29,8 @@ class _Task(NamedTuple):
 
 class EmbeddedQueue:
     def __init__(self, settings: TaskSettings) -> None:
-        self._lanes = {lane: _Lane(settings, lane) for lane in LANES}
+        warmer = Warmer(settings.store)
+        self._lanes = {lane: _Lane(settings, lane, warmer) for lane in LANES}
 
     def ask(self, message: bytes, timeout: float, wanted: Callable[[], bool]) -> bytes | None:
         task, deadline = _Task("", message, Future()), time.monotonic() + timeout
@@ -65,13 +67,13 @@ class EmbeddedQueue:
 
 
 class _Lane:
-    def __init__(self, settings: TaskSettings, lane: Lane) -> None:
+    def __init__(self, settings: TaskSettings, lane: Lane, warmer: Warmer) -> None:
         self.waiting: deque[_Task] = deque()
         self.able: set[Runner] = set()
         self._running = ""
         self._closing = threading.Event()
         self._changed = threading.Condition()
-        self.runners = Runner.crew(settings, lane, self._closing)
+        self.runners = Runner.crew(settings, lane, self._closing, warmer)
         self.threads = [threading.Thread(target=self._work, args=[runner], daemon=True) for runner in self.runners]
         for thread in self.threads:
             thread.start()

@@ -1,0 +1,23 @@
+"""Asking the workers to load a version before it becomes current."""
+
+import time
+from contextlib import suppress
+
+from oodflow.errors import UnavailableError
+from oodflow_worker.messages import WARMING_PATIENCE, WARMING_PAUSE, Reply, Warming, pack
+from oodflow_worker.queues.base import TaskQueue
+
+
+def warm_workers(queue: TaskQueue, detector: str) -> None:
+    """Workers take tasks in turn, so two rounds of ready answers stand for all of them.
+
+    A worker that fails or is slow stops no promotion, since that may be the roll-back that mends things.
+    """
+    message, deadline, ready = pack(Warming(detector=detector)), time.monotonic() + WARMING_PATIENCE, 0
+    with suppress(UnavailableError):
+        while ready < 2 * queue.workers("live") and (left := deadline - time.monotonic()) > 0:
+            if Reply.model_validate_json(queue.ask(message, left, lambda: True) or b"{}").loading:
+                ready = 0
+                time.sleep(WARMING_PAUSE)
+            else:
+                ready += 1
