@@ -57,11 +57,11 @@ def _ranges(model: onnx.ModelProto, axes: dict[str, int], images: Iterable[np.nd
     (probed := onnx.ModelProto()).CopyFrom(model)
     del probed.graph.output[:]
     probed.graph.output.extend(map(helper.make_empty_tensor_value_info, axes))
-    run, seen = Graph(probed.SerializeToString()), {name: [] for name in axes}  # type: ignore[var-annotated]
+    run, seen = Graph(probed.SerializeToString()), {name: list[_Range]() for name in axes}
     for image in images if axes else ():
         for (name, axis), values in zip(axes.items(), run(image), strict=True):
             others = tuple(np.delete(np.arange(values.ndim), axis))
-            seen[name].append(_Range(*(each(values, others) for each in (np.min, np.max, np.mean)), values.ndim))
+            seen[name].append(_Range(values.min(others), values.max(others), values.mean(others), values.ndim))
     return {name: _pooled(each) for name, each in seen.items()}
 
 
