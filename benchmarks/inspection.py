@@ -9,23 +9,24 @@ Detectors:
 """
 
 import json
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from oodflow.evaluation.metrics import auroc
-from oodflow.plan import PRESETS
+from oodflow.plan import PRESETS, Precision
 from parts import bench, feature_cache, judging
 from parts.inspection import cost, ours, peers, sets
 
 
-def preset_rows(preset: str, part: sets.Part, splits: int, cache: Path) -> list[dict]:
+def preset_rows(preset: str, part: sets.Part, splits: int, cache: Path, precision: str) -> list[dict]:
     rows = []
     for seed in range(splits):
-        detector, _ = judging.fitted(
-            cache, f"{preset}-{part.name}-{seed}", part.split(seed)[0], preset=preset, seed=seed
-        )
-        rows.append(ours.figures(detector, part, seed, spoil=(preset, seed) == ("balanced", 0)))
+        name = f"{preset}-{part.name}-{seed}" + ("" if precision == "float32" else f"-{precision}")
+        detector, _ = judging.fitted(cache, name, part.split(seed)[0], preset=preset, precision=precision, seed=seed)
+        rows.append(ours.figures(detector, part, seed, spoil=(preset, seed, precision) == ("balanced", 0, "float32")))
     return rows
 
 
@@ -40,10 +41,11 @@ def peer_rows(peer: str, part: sets.Part, splits: int, cache: Path) -> list[dict
     ]
 
 
-def judge(detector: str, parts: list[sets.Part], splits: int, cache: Path) -> dict:
+def judge(detector: str, parts: list[sets.Part], splits: int, cache: Path, precision: str) -> dict:
     figures = {}
     for part in parts:
-        rows = (preset_rows if detector in PRESETS else peer_rows)(detector, part, splits, cache)
+        rows_of = partial(preset_rows, precision=precision) if detector in PRESETS else peer_rows
+        rows = rows_of(detector, part, splits, cache)
         figures[part.name] = {key: np.mean([row[key] for row in rows if key in row]) for key in rows[0]}
         figures[part.name]["auroc_by_split"] = [row["auroc"] for row in rows]
         bench.say(f"{detector}, {part.name}", figures[part.name])
@@ -54,6 +56,7 @@ def main() -> None:
     options = bench.parser(__doc__)
     options.add_argument("--detector", action="append", choices=[*PRESETS, *peers.PEERS], help="may be repeated")
     options.add_argument("--splits", type=int, default=3)
+    options.add_argument("--precision", choices=get_args(Precision), default="float32", help="of the presets")
     options.add_argument("--cost", action="store_true")
     options.add_argument("--cache", type=Path, default=bench.CACHE)
     arguments = options.parse_args()
@@ -63,9 +66,8 @@ def main() -> None:
         return
     feature_cache.install(arguments.cache / "features")
     detectors = arguments.detector or (["fast"] if arguments.quick else [*PRESETS, *peers.PEERS])
-    bench.finish(
-        {each: judge(each, parts, 1 if arguments.quick else arguments.splits, arguments.cache) for each in detectors}
-    )
+    splits = 1 if arguments.quick else arguments.splits
+    bench.finish({each: judge(each, parts, splits, arguments.cache, arguments.precision) for each in detectors})
 
 
 if __name__ == "__main__":

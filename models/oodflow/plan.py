@@ -19,19 +19,26 @@ _WINDOW = TypeAdapter(tuple[FiniteFloat, FiniteFloat])
 _ROI = TypeAdapter(tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt])
 
 
+class BankSize(NamedTuple):
+    patches: int
+    components: int = 96
+    """The nearest patches are looked for along this many principal axes."""
+    nearest: int = 8
+
+
 class Preset(NamedTuple):
     side: int
     """An image is searched in as many pixels as a square of this side has."""
     backbone_side: int
     """The same, for DINOv2."""
-    stored_patches: int
+    bank: BankSize
     """For each encoder."""
 
 
 PRESETS: dict[PresetName, Preset] = {
-    "fast": Preset(384, 224, 16_000),
-    "balanced": Preset(384, 224, 16_000),
-    "thorough": Preset(448, 448, 24_000),
+    "fast": Preset(384, 224, BankSize(8000, components=64, nearest=5)),
+    "balanced": Preset(384, 224, BankSize(16_000)),
+    "thorough": Preset(448, 448, BankSize(24_000)),
 }
 
 

@@ -116,6 +116,16 @@ def test_an_alpha_out_of_reach_is_refused_with_the_count(detector):
         detector.score(FRESH, alpha=0.001)
 
 
+def test_scoring_a_file_imports_nothing_that_only_other_work_needs(tmp_path):
+    Image.fromarray(FRESH[0]).save(file := tmp_path / "one.png")
+    command = [sys.executable, "-X", "importtime", "-m", "oodflow_cli", "score", "demo", file, "--store", tmp_path]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "torch" in imported
+    heavy = {"transformers", "torchvision", "torchdiffeq", "openvino", "onnx", "sklearn", "matplotlib", "fastapi"}
+    assert not imported & (heavy | {"scipy.sparse", "scipy.stats", "scipy.fft", "huggingface_hub.file_download"})
+
+
 def test_importing_the_front_end_and_the_command_loads_no_torch():
     code = "import sys, oodflow, oodflow_cli.main, oodflow_service.app; oodflow.Store; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from oodflow import Detector
 from oodflow.fitting import copies, labels
 from oodflow.images.decode import decode
+from oodflow.plan import BankSize
 from oodflow.signals.bank import Bank
 from parts.folders import kits
 from support.pictures import encoded, folder_of, noisy, plates, scenes
@@ -100,7 +101,7 @@ def test_the_bank_leaves_out_what_only_a_strange_image_shows():
     usual, flaw = torch.randn(2, 16)
     offered = usual + 0.1 * torch.randn(40, 30, 16)
     offered[17, :3] = flaw + 0.1 * torch.randn(3, 16)
-    bank, suspects = Bank.of(list(normalize(offered, dim=-1).half()), [row % 5 for row in range(40)], 1200)
+    bank, suspects = Bank.of(list(normalize(offered, dim=-1).half()), [row % 5 for row in range(40)], BankSize(1200))
     near, far = bank.distances(normalize(torch.stack([usual, flaw])))
     assert suspects[0] == 17
     assert far > 50 * near

@@ -14,7 +14,7 @@ from oodflow.fitting import presets
 from oodflow.images.frames import Frame
 from oodflow.images.upright import Upright
 from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.plan import BankSize, Plan
 from oodflow.signals.bank import Bank
 from oodflow.signals.coreset import k_centres
 from oodflow.verdicts import places
@@ -39,7 +39,8 @@ def test_a_coreset_of_equal_points_takes_each_once():
 def test_a_hidden_fold_is_as_if_it_had_never_been_offered():
     torch.manual_seed(0)
     offered = list(normalize(torch.randn(5, 30, 16), dim=-1).half())
-    (whole, _), (without, _) = Bank.of(offered, [0, 1, 2, 3, 4], 100), Bank.of(offered[:4], [0, 1, 2, 3], 100)
+    size = BankSize(100)
+    (whole, _), (without, _) = Bank.of(offered, [0, 1, 2, 3, 4], size), Bank.of(offered[:4], [0, 1, 2, 3], size)
     patches = offered[4].float()
     torch.testing.assert_close(whole.distances(patches, 4), without.distances(patches), atol=1e-4, rtol=0)
     assert whole.distances(patches).median() < without.distances(patches).min() / 10
@@ -47,7 +48,7 @@ def test_a_hidden_fold_is_as_if_it_had_never_been_offered():
 
 def test_a_distance_does_not_jump_where_the_neighbours_change():
     torch.manual_seed(0)
-    bank, _ = Bank.of(list(normalize(torch.randn(5, 40, 16), dim=-1).half()), [0, 1, 2, 3, 4], 200)
+    bank, _ = Bank.of(list(normalize(torch.randn(5, 40, 16), dim=-1).half()), [0, 1, 2, 3, 4], BankSize(200))
     start, end = torch.randn(2, 16)
     coarse, fine = (
         bank.distances(normalize(start.lerp(end, torch.linspace(0, 1, steps)[:, None]))).diff().abs().max()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from huggingface_hub import hf_hub_download
+import huggingface_hub
 from torch import nn
 
 from oodflow.encoders import names
@@ -36,7 +36,7 @@ class Origin:
         try:
             if not Path(self.source).is_dir():
                 # The cache names a snapshot's folder for its commit.
-                self.revision = Path(hf_hub_download(self.source, "config.json", revision=self.revision)).parent.name
+                self.revision = self.file("config.json").parent.name
             model = loader(self)
         except Exception as error:  # transformers, diffusers and the hub client share no base class
             raise UnavailableError(
@@ -55,7 +55,7 @@ class Origin:
     def file(self, name: str) -> Path:
         if Path(self.source).is_dir():
             return Path(self.source, name)
-        return Path(hf_hub_download(self.source, name, revision=self.revision))
+        return Path(huggingface_hub.hf_hub_download(self.source, name, revision=self.revision))
 
     def settings(self) -> Settings:
         return {"source": self.source, "revision": self.revision, "weights_sha256": self.weights_sha256}

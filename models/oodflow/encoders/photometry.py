@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import scipy.fft
 import torch
 from torch import Tensor, nn
 
@@ -104,4 +103,6 @@ def _mean_of_extreme(planes: Tensor, share: float, largest: bool) -> Tensor:
 
 
 def _dct_matrix(size: int) -> Tensor:
-    return torch.from_numpy(scipy.fft.dct(np.eye(size), norm="ortho", axis=0)).float().contiguous()
+    """The orthonormal DCT-II. Importing SciPy's would add a fifth of a second to every start."""
+    index = torch.arange(size, dtype=torch.float64)
+    return nn.functional.normalize((index[:, None] * (index + 0.5) * (math.pi / size)).cos(), dim=1).float()

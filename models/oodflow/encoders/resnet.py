@@ -72,7 +72,8 @@ class ResNetEncoder(PretrainedEncoder):
         rows, columns = (side // CELL for side in pixels.shape[:2])
         grid = torch.empty(rows, columns, self.settings["features"], device=self.device)
         for (down, own_rows, kept_rows), (across, own_columns, kept_columns) in product(_tiles(rows), _tiles(columns)):
-            grid[own_rows, own_columns] = self.runtime(pixels[None, down, across])[0][0, kept_rows, kept_columns]
+            layers = self.runtime(pixels[None, down, across])
+            grid[own_rows, own_columns] = joined_layers([each[0, kept_rows, kept_columns] for each in layers])
         return grid
 
 
@@ -107,7 +108,7 @@ class _Layers(nn.Module):
             for layer in range(1, 4 if detailed else 5)
         ).to(kind)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The second and third layers, each averaged over 3 x 3 neighbours, on the third's grid. Or the last's mean."""
         found = [functional.max_pool2d(self.stem(self.normaliser(pixels).to(self._kind)).relu_(), 3, 2, 1)]
         for layer in self.layers:
@@ -116,7 +117,7 @@ class _Layers(nn.Module):
             return (unit(found[-1].float().mean((2, 3))),)
         second, third = (functional.avg_pool2d(each.float(), 3, 1, 1, count_include_pad=False) for each in found[-2:])
         second = functional.avg_pool2d(second, 2, ceil_mode=True)  # so that an export can tell that the grids agree
-        return (joined_layers([each.permute(0, 2, 3, 1) for each in (second, third)]),)
+        return second.permute(0, 2, 3, 1), third.permute(0, 2, 3, 1)
 
 
 class _Block(nn.Module):

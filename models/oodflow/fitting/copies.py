@@ -4,10 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-import scipy.fft
+import scipy
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from oodflow.encoders.photometry import LUMA_CHROMA
@@ -35,7 +33,8 @@ def scenes(frames: list[Frame]) -> list[list[int]]:
     close = lru_cache(maxsize=1024)(lambda row, side: stretched([frames[row]], side, side)[0].transpose(2, 0, 1))
     pairs = [(row, other) for row, near in _candidates(frames) for other in _confirmed(frames, close, row, *near)]
     first, second = np.array(pairs, int).reshape(-1, 2).T
-    labels = connected_components(coo_array((np.ones(len(pairs)), (first, second)), (len(frames),) * 2), False)[1]
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), (first, second)), (len(frames),) * 2)
+    labels = scipy.sparse.csgraph.connected_components(links, False)[1]
     groups: dict[int, list[int]] = {}
     for row, label in enumerate(labels):
         groups.setdefault(label, []).append(row)

@@ -94,7 +94,7 @@ class Training:
     def _teach_bank(self, teachers: list[Example]) -> tuple[Features, list[Example]]:
         offered = observing.offer(self.space, self.view, teachers, self.begin("patches"))
         patches, folds = [grid[0] for grid in offered.grids], [example.fold for example in teachers]
-        bank, suspects = Bank.of(patches, folds, PRESETS[self.plan.preset].stored_patches)
+        bank, suspects = Bank.of(patches, folds, PRESETS[self.plan.preset].bank)
         self.space.adopt(bank)
         offered.grids = []
         return offered, [teachers[row] for row in suspects]

@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
 
 from oodflow.flows import likelihood, matching
 from oodflow.flows.density import Density
 from oodflow.flows.field import Field
+from oodflow.flows.ode import odeint
 from oodflow.flows.solver import Solver
 from oodflow.runtimes.training import Stage
 

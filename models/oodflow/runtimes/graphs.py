@@ -85,6 +85,8 @@ class _Variant(NamedTuple):
 @cache
 def _core() -> Any:
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # or it reports its use to its makers
+    if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):  # it crashes if only some of its kernels are held back
+        os.environ.setdefault("OV_CPU_MAX_ISA", limit)
     import openvino
 
     return openvino.Core()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -64,10 +65,20 @@ class Linear(nn.Linear):
 
 def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`topk` of each row, several times sooner: the largest values lie in the blocks with the largest maxima."""
+    if torch.compiler.is_exporting():
+        return values.topk(count)
     if padding := -values.shape[1] % BLOCK:
         values = nn.functional.pad(values, (0, padding), value=-torch.inf)
     blocks = values.unflatten(1, (BLOCK, -1))
-    best = blocks.amax(1).topk(min(count, blocks.shape[2])).indices
+    best = _places_of_largest(blocks.amax(1), min(count, blocks.shape[2]))
     places = (best[:, None] + blocks.shape[2] * torch.arange(BLOCK, device=values.device)[:, None]).flatten(1)
-    found, among = values.gather(1, places).topk(count)
-    return found, places.gather(1, among)
+    places = places.gather(1, _places_of_largest(values.gather(1, places), count))
+    found, order = values.gather(1, places).sort(descending=True)
+    return found, places.gather(1, order)
+
+
+def _places_of_largest(values: Tensor, count: int) -> Tensor:
+    """In no order. NumPy has vector instructions for this, and torch has none."""
+    if not values.is_cpu:
+        return values.topk(count, sorted=False).indices
+    return torch.from_numpy(np.argpartition(values.numpy(), -count, 1)[:, -count:])

@@ -37,9 +37,8 @@ class Amounts(Signal):
 
     def totals(self, cells: Tensor) -> Tensors:
         """From N x cells x width. A few random sums of an image's cells have the covariance of the cells."""
-        mean = cells.mean(1)
-        sketch = _signs(cells.shape[1]).to(cells.device) @ (cells - mean[:, None])
-        return {self.kind.name: mean, f"{self.kind.name} sketch": sketch}
+        sketch = _signs(cells.shape[1]).to(cells.device) @ cells
+        return {self.kind.name: cells.mean(1), f"{self.kind.name} sketch": sketch}
 
     def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
         means, sketches = seen.extras[self.kind.name], seen.extras[f"{self.kind.name} sketch"].flatten(0, 1).double()
@@ -62,4 +61,6 @@ class Amounts(Signal):
 
 @lru_cache(maxsize=4)
 def _signs(cells: int) -> Tensor:
-    return (2 * torch.randint(2, (_SKETCH_ROWS, cells), generator=torch.Generator().manual_seed(0)) - 1) / cells**0.5
+    """Centred, which comes to the same as centring the cells."""
+    signs = (2 * torch.randint(2, (_SKETCH_ROWS, cells), generator=torch.Generator().manual_seed(0)) - 1) / cells**0.5
+    return signs - signs.mean(1, keepdim=True)

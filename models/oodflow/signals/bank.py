@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from oodflow.encoders.pretrained import unit
-from oodflow.plan import Precision
+from oodflow.plan import BankSize, Precision
 from oodflow.runtimes import reduced
 from oodflow.runtimes.linear import BLOCK, largest
 from oodflow.signals.coreset import k_centres
@@ -16,13 +16,11 @@ from oodflow.signals.suspects import doubtful
 FOLDS = 5
 NO_FOLD = -1
 _TAUGHT = FOLDS
-_COMPONENTS = 96
-_NEAREST = 8
 _RIDGE = 0.05
 _CANDIDATES = 64_000
 """The most patches that a fit holds for each encoder, whatever the number and size of its images."""
 _AXIS_SAMPLE = 10_000
-_PATCHES_A_SEARCH = 256
+_PATCHES_A_SEARCH = 144
 _WORTH_TEACHING = 0.5
 _MOST_TAUGHT_AN_IMAGE = 400
 _FORGIVEN = (0.25, 0.55)
@@ -72,19 +70,20 @@ class Bank(nn.Module):
         self.register_load_state_dict_post_hook(lambda bank, _: bank._index())
 
     @classmethod
-    def of(cls, offered: list[Tensor], folds: list[int], size: int) -> tuple["Bank", list[int]]:
+    def of(cls, offered: list[Tensor], folds: list[int], size: BankSize) -> tuple["Bank", list[int]]:
         """From each image's candidates, and its fold. Also gives the images whose strangest patches it left out."""
         step = math.ceil(sum(map(len, offered)) / _AXIS_SAMPLE)
-        axes = _principal_axes(torch.cat([each[index % step :: step] for index, each in enumerate(offered)]).float())
+        sample = torch.cat([each[index % step :: step] for index, each in enumerate(offered)])
+        axes = _principal_axes(sample.float(), size.components)
         chosen = []
         for fold in sorted(set(folds)):
             rows = [row for row, own in enumerate(folds) if own == fold]
             pool = torch.cat([offered[row] for row in rows])
             owners = torch.cat([torch.full((len(offered[row]),), row, device=axes.device) for row in rows])
-            kept = k_centres(pool.float() @ axes, size // FOLDS)
+            kept = k_centres(pool.float() @ axes, size.patches // FOLDS)
             chosen.append((pool[kept], owners[kept]))
         patches, owners = (torch.cat(each) for each in zip(*chosen, strict=True))
-        layout = Layout(size=0, width=len(axes), components=axes.shape[1], nearest=_NEAREST, half=True)
+        layout = Layout(size=0, width=len(axes), components=axes.shape[1], nearest=size.nearest, half=True)
         bank = cls._holding(layout, patches, owners.new_tensor(folds)[owners], axes)
         distances = torch.cat([bank.distances(patches[span].float(), fold) for fold, span in bank._spans.items()])
         dropped, suspects = doubtful(distances, owners)
@@ -175,8 +174,9 @@ class Bank(nn.Module):
         # A neighbour fades out as it nears the first one left out, so that rounding cannot make the score jump.
         margins = closest[:, :-1] - closest[:, -1:]
         presence = (margins / margins[:, :1].clamp(min=1e-12)).clamp(min=1e-4)
-        nearest = self.patches[indices[:, :-1].clamp(max=self.layout.size - 1)].float()
-        return patches - unit(_blend(nearest, patches, presence))
+        nearest = self.patches.index_select(0, indices[:, :-1].clamp(max=self.layout.size - 1).flatten())
+        offsets = nearest.float().unflatten(0, presence.shape).sub_(patches[:, None])
+        return patches - unit(patches + _blend(offsets, presence))
 
 
 def _unforgiven(left: Tensor) -> Tensor:
@@ -190,15 +190,14 @@ def _spot_weights(distances: Tensor) -> Tensor:
     return distances.double() ** 6 + 1e-200
 
 
-def _blend(nearest: Tensor, patches: Tensor, presence: Tensor) -> Tensor:
-    """The affine combination of N x k x D neighbours that comes closest to each patch, by ridge regression."""
-    offsets = nearest - patches[:, None]
+def _blend(offsets: Tensor, presence: Tensor) -> Tensor:
+    """The shortest affine combination of the N x k x D offsets to each patch's neighbours, by ridge regression."""
     gram = offsets @ offsets.mT
     ridge = (_RIDGE * (gram.diagonal(dim1=1, dim2=2) * presence).sum(1) / presence.sum(1) + 1e-12)[:, None] / presence
     weights = torch.linalg.solve(gram + ridge.diag_embed(), torch.ones_like(presence))
-    return ((weights / weights.sum(1, keepdim=True))[:, None] @ nearest)[:, 0]
+    return ((weights / weights.sum(1, keepdim=True)).contiguous()[:, None] @ offsets)[:, 0]
 
 
-def _principal_axes(patches: Tensor) -> Tensor:
+def _principal_axes(patches: Tensor, count: int) -> Tensor:
     centred = patches - patches.mean(0)
-    return torch.linalg.eigh((centred.T @ centred).double()).eigenvectors[:, -_COMPONENTS:].float().contiguous()
+    return torch.linalg.eigh((centred.T @ centred).double()).eigenvectors[:, -count:].float().contiguous()

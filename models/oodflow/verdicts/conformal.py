@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from oodflow.errors import InputError
 
@@ -55,8 +55,8 @@ def false_alarm_interval(
     """
     rank, worth = flagged_ranks(alpha, count), _CROSSED_WORTH if crossed else 1
     share = (independent or count) / count
-    low = betaincinv(worth * share * rank, worth * share * (count + 1 - rank), 0.025)
-    high = betaincinv(worth * (1 + share * (rank - 1)), worth * share * (count + 1 - rank), 0.975)
+    low = scipy.special.betaincinv(worth * share * rank, worth * share * (count + 1 - rank), 0.025)
+    high = scipy.special.betaincinv(worth * (1 + share * (rank - 1)), worth * share * (count + 1 - rank), 0.975)
     return float(low), float(high)
 
 

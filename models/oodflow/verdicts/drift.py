@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, Field
-from scipy.special import betainc
 
 from oodflow.signals import kinds
 from oodflow.verdicts.reference import Reference
@@ -86,7 +86,7 @@ class DriftTest:
         # A camera may linger anywhere within the normal range, but has no business outside it.
         count = len(rows) * np.where(_TAILS == 0, 1, self._independence(rows))[:, None, None]
         granted = self._normal_beyond + _TOLERATED_EXCESS * len(self._normal)
-        tail = betainc(np.maximum(share * count, 1e-9), granted + 1, count / (count + len(self._normal)))
+        tail = scipy.special.betainc(np.maximum(share * count, 1e-9), granted + 1, count / (count + len(self._normal)))
         p_values = np.minimum(1, tail * tail.size)
         evidence = np.where(share - expected >= _LEAST_EXCESS[:, None, None], p_values, 1)
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from oodflow.images.frames import Frame
 from oodflow.results import Region
@@ -42,16 +42,16 @@ def regions(heat: np.ndarray, frame: Frame) -> list[Region]:
     unclaimed, found = heat.copy(), list[Region]()
     while len(found) < _MOST_REGIONS and (peak := float(unclaimed.max())) > 1:
         place = np.unravel_index(unclaimed.argmax(), heat.shape)
-        labels, _ = ndimage.label(heat >= _EDGE * peak, np.ones((3, 3)))
+        labels, _ = scipy.ndimage.label(heat >= _EDGE * peak, np.ones((3, 3)))
         hill = labels == labels[place]
         if heat[hill].max() == peak:
-            rows, columns = ndimage.find_objects(hill.astype(int))[0]
+            rows, columns = scipy.ndimage.find_objects(hill.astype(int))[0]
             x, y = math.floor(columns.start * across), math.floor(rows.start * down)
             right, bottom = min(width, math.ceil(columns.stop * across)), min(height, math.ceil(rows.stop * down))
             found.append(Region(box=(left + x, top + y, right - x, bottom - y), score=round(peak, 2)))
             unclaimed[rows, columns] = 0
         else:
-            labels, _ = ndimage.label(unclaimed >= _EDGE * peak, np.ones((3, 3)))
+            labels, _ = scipy.ndimage.label(unclaimed >= _EDGE * peak, np.ones((3, 3)))
             unclaimed[labels == labels[place]] = 0
     return found
 

@@ -5,8 +5,8 @@ from statistics import NormalDist
 from typing import Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, Field
-from scipy.special import stdtr
 
 from oodflow.signals.kinds import SignalKind
 from oodflow.verdicts import tails
@@ -97,7 +97,8 @@ class Statistics(BaseModel):
         if self.assumed_tail:
             return self.assumed_tail.surprise(values)
         if self.tail_scale is None or self.tail_shape is None:
-            return -np.log(stdtr(_DEGREES_OF_FREEDOM, self.z_score(values) * (1 if self.low_is_strange else -1)))
+            inwards = self.z_score(values) * (1 if self.low_is_strange else -1)
+            return -np.log(scipy.special.stdtr(_DEGREES_OF_FREEDOM, inwards))
         knots = np.array(self.quantiles)
         if self.low_is_strange:
             values, knots = -values, -knots[::-1]

@@ -4,9 +4,9 @@ import math
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
 
 from oodflow.flows.density import Density
+from oodflow.flows.ode import odeint
 from oodflow.flows.paper import hutchinson, straight_path
 from oodflow.flows.paper.networks import new_field
 from oodflow.flows.paper.straight_path import Hyperparameters

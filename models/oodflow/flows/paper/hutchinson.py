@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torchdiffeq import odeint
 
+from oodflow.flows.ode import odeint
 from oodflow.flows.whitening import standard_normal_log_density
 
 _TOLERANCE = 1e-5
