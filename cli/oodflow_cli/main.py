@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
 from oodflow.images.limits import lift_pillows_limit
-from oodflow_cli import evaluate, fit, measure, sample, score, serve, teach, versions, watch
+from oodflow_cli import evaluate, export, fit, measure, sample, score, serve, teach, versions, watch
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (fit.fit, fit.calibrate, score.score, watch.watch, evaluate.evaluate, sample.sample):
+for command in (fit.fit, fit.calibrate, score.score, watch.watch, evaluate.evaluate, sample.sample, export.export):
     app.command()(command)
 app.command(cls=teach.Command)(teach.teach)
 for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):

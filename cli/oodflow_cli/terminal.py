@@ -52,6 +52,12 @@ def writing(path: Path | None) -> Iterator[TextIO]:
 def writing_png(path: Path) -> Iterator[BinaryIO]:
     if path.suffix.lower() != ".png":
         raise InputError(f"cannot write {path}: the picture is a PNG, so end its name with .png")
+    with writing_bytes(path) as file:
+        yield file
+
+
+@contextmanager
+def writing_bytes(path: Path) -> Iterator[BinaryIO]:
     with _replacing(path) as partial, partial.open("wb") as file:
         yield file
 

@@ -42,6 +42,12 @@ class Model:
     def manifest(self) -> Manifest:
         return self.record.manifest
 
+    @property
+    def heat_scale(self) -> float:
+        """What maps are divided by, so that few normal images pass 1 anywhere."""
+        mapping = self.ensemble.mapping_spaces
+        return next((space.heat_scale for space in self.manifest.spaces if space.name in mapping), 1)
+
     @classmethod
     @naming_memory()
     def fit(

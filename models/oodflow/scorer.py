@@ -53,8 +53,7 @@ class Scorer:
         self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
         self._lessons, self._explain, self._progress = model.lessons, explain, progress
         self._stopwatch = stopwatch or Stopwatch()
-        mapping = model.ensemble.mapping_spaces
-        self._heat_scale = next((space.heat_scale for space in model.manifest.spaces if space.name in mapping), 1)
+        self._heat_scale = model.heat_scale
 
     def stream(self, data: Data, most_rows: int | None = None) -> Iterator[Scored]:
         """Holds one batch of frames at a time. On a GPU it reads one more ahead, unless `most_rows` is given."""

@@ -52,7 +52,7 @@ def test_the_count_sees_one_part_more_under_noise_that_hides_it_from_the_distanc
     def read(images, parts):
         cells = torch.stack([part] * parts + [background] * (200 - parts)) + 0.015 * torch.randn(images, 1, 64)
         found = Features(cells.mean(1), list(cells[:, None] + 0.01 * torch.randn(images, 1, 200, 64)))
-        found.extras = count.observe([], found)
+        found.extras = count.observe(None, found)
         return found
 
     count = Count({"features": 64})

@@ -13,7 +13,6 @@ from PIL import Image
 
 from oodflow.errors import OutOfMemoryError, UnavailableError
 from oodflow.images.data import Data
-from oodflow.images.frames import OVERVIEW_SIDE
 from oodflow.model import Model
 from oodflow.scorer import Scorer
 from oodflow.storage.catalogue import Catalogue
@@ -92,8 +91,7 @@ class Shelf:
 
 def _rehearsed(model: Model) -> Model:
     """Kernels are made on first use, for each shape and each way of sharing the threads."""
-    size = model.ensemble.view.size or (OVERVIEW_SIDE, OVERVIEW_SIDE)
-    Image.radial_gradient("L").convert("RGB").resize(size).save(file := io.BytesIO(), "JPEG")
+    Image.radial_gradient("L").convert("RGB").resize(model.ensemble.view.usual_size).save(file := io.BytesIO(), "JPEG")
     for count in {1, min(torch.get_num_threads(), _MOST_REHEARSED)}:
         for _ in Scorer(model, explain=True).stream(Data([file.getvalue()] * count)):
             pass

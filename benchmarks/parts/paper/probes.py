@@ -5,10 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from oodflow.encoders import autoencoder
-from oodflow.encoders.base import to_tensor
+from oodflow.encoders.overviews import Overviews
 from oodflow.evaluation import charts
 from oodflow.flows.cfm import CfmDensity
-from oodflow.images.frames import stretched
 from oodflow.images.sheets import contact_sheet
 from oodflow.plan import Plan
 from oodflow.runtimes.arithmetic import seeded
@@ -75,7 +74,7 @@ def _middle() -> list[nn.Module]:
 
 
 def _thumbnails(frames: list[np.ndarray]) -> Tensor:
-    return to_tensor(stretched(bench.framed(frames), autoencoder.SIDE, autoencoder.SIDE), choose_device("auto"))
+    return Overviews(bench.framed(frames), choose_device("auto")).images(autoencoder.SIDE, autoencoder.SIDE)
 
 
 def _judge(model: autoencoder.Autoencoder, images: Tensor, normal: Tensor, strange: Tensor, flow: bool) -> dict:

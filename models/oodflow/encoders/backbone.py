@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -86,10 +86,12 @@ class BackboneEncoder(PretrainedEncoder):
 
     def encode(self, frames: list[Frame]) -> Features:
         if "blocks" not in self.settings:
-            whole, patches = self.as_squares(frames)
-            return Features(unit(whole), list(unit(patches)))
-        wholes, grids = zip(*(self.runtime(next(self.pictures(frame))) for frame in frames), strict=True)
-        return Features(unit(torch.cat(wholes)), [grid[0] for grid in grids])
+            return self.features_of(self.as_squares(frames))
+        return Features.joined([self.features_of(self.runtime(next(self.pictures(frame)))) for frame in frames])
+
+    def features_of(self, outputs: Sequence[Tensor]) -> Features:
+        whole, patches = outputs
+        return Features(unit(whole), list(patches if "blocks" in self.settings else unit(patches)))
 
     def as_squares(self, frames: list[Frame]) -> tuple[Tensor, ...]:
         """The last layer: for the whole frame, N x D, and for its patches, N x rows x columns x D."""

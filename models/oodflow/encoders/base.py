@@ -12,7 +12,6 @@ from oodflow.encoders.features import Features
 from oodflow.images.frames import Frame
 from oodflow.images.view import View
 from oodflow.plan import Plan
-from oodflow.runtimes.network import on_device
 from oodflow.runtimes.training import Begin
 
 Settings = dict[str, Any]
@@ -68,11 +67,6 @@ class Decodable(ABC):
     @abstractmethod
     def decode(self, features: Tensor) -> Tensor:
         """N x width to N x C x H x W, about in [0, 1], with one channel or three."""
-
-
-def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
-    """uint8 N x H x W x 3 to floats in [0, 1], N x 3 x H x W."""
-    return on_device(pixels, device).permute(0, 3, 1, 2) / 255
 
 
 def channels_of(frames: list[Frame]) -> int:

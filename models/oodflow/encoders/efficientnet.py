@@ -1,11 +1,13 @@
 """The pooled features of an ImageNet classifier, EfficientNet-B4 unless another is named."""
 
+from collections.abc import Sequence
+
 import torch
+from torch import Tensor
 
 from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
-from oodflow.images.frames import Frame
 from oodflow.runtimes.extras import import_extra
 
 
@@ -17,5 +19,5 @@ class ClassifierEncoder(BackboneEncoder):
         import_extra("timm")
         super().__init__(name, device, stored, files)
 
-    def encode(self, frames: list[Frame]) -> Features:
-        return Features(self.as_squares(frames)[0])
+    def features_of(self, outputs: Sequence[Tensor]) -> Features:
+        return Features(outputs[0])

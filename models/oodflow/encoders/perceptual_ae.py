@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from oodflow.encoders.base import Decodable, Encoder, Files, Settings, to_tensor
+from oodflow.encoders.base import Decodable, Encoder, Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin
-from oodflow.images.frames import Frame, stretched
+from oodflow.encoders.overviews import Overviews
+from oodflow.images.frames import Frame
 from oodflow.images.view import View
 from oodflow.plan import Plan
 from oodflow.runtimes.extras import import_extra
@@ -43,5 +44,5 @@ class PerceptualAeEncoder(Encoder, Decodable):
 
     def _code(self, frames: list[Frame]) -> Tensor:
         """The posterior's mode: a draw from it would change the score on every call."""
-        images = to_tensor(stretched(frames, _SIDE, _SIDE), self.device)
+        images = Overviews(frames, self.device).images(_SIDE, _SIDE)
         return self._encode(2 * images - 1).latent_dist.mode() * self._scale

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodflow.encoders.base import to_tensor
+from oodflow.encoders.overviews import as_images
 from oodflow.runtimes.linear import linear
 
 BANDS = 6
@@ -58,11 +58,10 @@ class Photometer(nn.Module):
         # Formats store chroma at half size or less, so a photograph's finest chroma only tells its format.
         self.chroma = _Spectrum(height, width, 0.25 if max(height, width) > _LARGE_SIDE else 1.0)
 
-    def forward(self, pixels: np.ndarray) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """uint8 N x H x W x 3 to N x PROFILE_WIDTH log energies, and the measurements that reasons quote."""
-        device = self.luma.bands.device
-        count = min(len(pixels), math.ceil(pixels.size / _CACHED_VALUES)) if device.type == "cpu" else 1
-        parts = (self._measure(to_tensor(part, device)) for part in np.array_split(pixels, count))
+        count = min(len(pixels), math.ceil(pixels.numel() / _CACHED_VALUES)) if pixels.is_cpu else 1
+        parts = (self._measure(as_images(part)) for part in pixels.tensor_split(count))
         energies, named = zip(*parts, strict=True)
         return torch.cat(energies), {name: torch.cat([part[name] for part in named]) for name in named[0]}
 
@@ -96,7 +95,7 @@ class Photometer(nn.Module):
 def _mean_of_extreme(planes: Tensor, share: float, largest: bool) -> Tensor:
     values = planes.flatten(1)
     count = math.ceil(share * values.shape[1])
-    if not values.is_cpu:
+    if not values.is_cpu or torch.compiler.is_exporting():
         return values.topk(count, largest=largest, sorted=False).values.mean(1)
     ordered = np.partition(values.numpy(), -count if largest else count - 1, axis=1)  # many times faster than topk
     return torch.from_numpy((ordered[:, -count:] if largest else ordered[:, :count]).mean(1))

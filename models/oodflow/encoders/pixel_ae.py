@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from oodflow.encoders import autoencoder, photometry
-from oodflow.encoders.base import Decodable, Encoder, Settings, Work, channels_of, to_tensor, usual_overview
+from oodflow.encoders.base import Decodable, Encoder, Settings, Work, channels_of, usual_overview
 from oodflow.encoders.features import Features
-from oodflow.images.frames import Frame, stretched
+from oodflow.encoders.overviews import Overviews
+from oodflow.images.frames import Frame
 from oodflow.images.view import View
 from oodflow.plan import Plan
 from oodflow.runtimes import cores
@@ -52,14 +53,17 @@ class PixelAeEncoder(Encoder, Decodable):
         autoencoder.train(self.autoencoder, seen, unseen, plan, begin("autoencoder"), most_steps)
 
     def encode(self, frames: list[Frame]) -> Features:
-        thumbnails = self.thumbnails(frames)
+        return self.encode_overviews(Overviews(frames, self.device))
+
+    def encode_overviews(self, overviews: Overviews) -> Features:
+        count = len(thumbnails := self._thumbnails(overviews))
         # oneDNN compiles kernels for each size of batch, and keeps too few for all the sizes that a service sees.
-        padding = -len(frames) % _ROUND_ROWS if len(frames) > _ROUND_ROWS else 0
+        padding = -count % _ROUND_ROWS if count > _ROUND_ROWS else 0
         padded = functional.pad(thumbnails, (0,) * 7 + (padding,))
         parts = [self.autoencoder(part) for part in padded.split(_CACHED_THUMBNAILS if padded.is_cpu else len(padded))]
-        codes, rebuilt = (torch.cat(each)[: len(frames)] for each in zip(*parts, strict=True))
+        codes, rebuilt = (torch.cat(each)[:count] for each in zip(*parts, strict=True))
         errors = functional.avg_pool2d((rebuilt - thumbnails).square().mean(1), 2)
-        energies, measurements = self.photometer(stretched(frames, self.settings["height"], self.settings["width"]))
+        energies, measurements = self.photometer(overviews.levels(self.settings["height"], self.settings["width"]))
         extras = {"error": errors.mean((1, 2)), "energies": energies}
         return Features(codes, list(errors.sqrt()[..., None]), measurements, extras)
 
@@ -72,5 +76,8 @@ class PixelAeEncoder(Encoder, Decodable):
         return cores.side_by_side(work, rows, self.batch_size, self.batch_size / 12)
 
     def thumbnails(self, frames: list[Frame]) -> Tensor:
-        images = to_tensor(stretched(frames, autoencoder.SIDE, autoencoder.SIDE), self.device)
+        return self._thumbnails(Overviews(frames, self.device))
+
+    def _thumbnails(self, overviews: Overviews) -> Tensor:
+        images = overviews.images(autoencoder.SIDE, autoencoder.SIDE)
         return photometry.luma(images) if self.settings["channels"] == 1 else images

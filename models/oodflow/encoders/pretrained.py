@@ -30,6 +30,10 @@ class PretrainedEncoder(Encoder):
         """What the network is shown of a frame, each as 1 x H x W x 3."""
 
     @abstractmethod
+    def features_of(self, outputs: Sequence[Tensor]) -> Features:
+        """From what the network gives for whole pictures of one size."""
+
+    @abstractmethod
     def example(self) -> tuple[np.ndarray, bool]:
         """A picture to trace the network with, and whether others may have another size."""
 

@@ -1,6 +1,6 @@
 """torchvision's ResNet-18. Its middle layers still see texture, and it can take a picture of any size, tile by tile."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -50,9 +50,11 @@ class ResNetEncoder(PretrainedEncoder):
 
     def encode(self, frames: list[Frame]) -> Features:
         if not self.settings["detailed"]:
-            return Features(self.runtime(stretched(frames, SMALL_SIDE, SMALL_SIDE))[0])
-        grids = [self._patches(frame.in_detail()) for frame in frames]
-        return Features(unit(torch.stack([grid.mean((0, 1)) for grid in grids])), grids)
+            return self.features_of(self.runtime(stretched(frames, SMALL_SIDE, SMALL_SIDE)))
+        return _with_means([self._patches(frame.in_detail()) for frame in frames])
+
+    def features_of(self, outputs: Sequence[Tensor]) -> Features:
+        return _with_means(list(joined_layers(outputs))) if self.settings["detailed"] else Features(outputs[0])
 
     def pictures(self, frame: Frame) -> Iterator[np.ndarray]:
         if not self.settings["detailed"]:
@@ -75,6 +77,10 @@ class ResNetEncoder(PretrainedEncoder):
             layers = self.runtime(pixels[None, down, across])
             grid[own_rows, own_columns] = joined_layers([each[0, kept_rows, kept_columns] for each in layers])
         return grid
+
+
+def _with_means(grids: list[Tensor]) -> Features:
+    return Features(unit(torch.stack([grid.mean((0, 1)) for grid in grids])), grids)
 
 
 def _tiles(cells: int) -> Iterator[tuple[slice, slice, slice]]:

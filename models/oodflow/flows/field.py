@@ -11,7 +11,6 @@ from oodflow.runtimes.linear import Linear, Product, frozen
 
 _HARMONICS = 4
 _TIME_WIDTH = 32
-_times_silu_slope = torch.ops.aten.silu_backward.default
 
 
 class Moment(NamedTuple):
@@ -73,6 +72,12 @@ class FrozenField:
         velocity, input1, input2 = _layers(self._dense, moment, points)
         coupled = self._coupling(_times_silu_slope(moment.scale1.expand_as(input1), input1))
         return velocity, _times_silu_slope(coupled, input2) @ moment.scale2 + moment.trace
+
+
+def _times_silu_slope(factor: Tensor, inputs: Tensor) -> Tensor:
+    if torch.compiler.is_exporting():  # ONNX lacks the fused form
+        return factor * inputs.sigmoid() * (1 + inputs * (-inputs).sigmoid())
+    return torch.ops.aten.silu_backward.default(factor, inputs)
 
 
 def _layers(dense: Sequence[Product], moment: Moment, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:

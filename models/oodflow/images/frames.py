@@ -44,7 +44,7 @@ class Frame:
         """Which cells of a grid over the box hold anything that the mask shows."""
         if self.visible is None:
             return np.ones((rows, columns), bool)
-        return np.asarray(self.visible.resize((columns, rows), Image.Resampling.BOX)) > 0
+        return np.asarray(resampled(self.visible, (columns, rows), kernel=Image.Resampling.BOX)) > 0
 
 
 def stretched(frames: list[Frame], height: int, width: int) -> np.ndarray:
@@ -55,7 +55,25 @@ def stretched(frames: list[Frame], height: int, width: int) -> np.ndarray:
 def resized(pixels: np.ndarray, size: Size) -> np.ndarray:
     if pixels.shape[1::-1] == size:
         return pixels
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
+    return np.asarray(resampled(Image.fromarray(pixels), size))
+
+
+def resampled(
+    image: Image.Image,
+    size: Size,
+    extent: tuple[float, float] | None = None,
+    kernel: Image.Resampling = Image.Resampling.BICUBIC,
+) -> Image.Image:
+    """`extent` is the width and height that count, where the last column or row is partial.
+
+    Each of the two passes rounds, and Pillow's versions differ in which comes first. This keeps the order of version 13.
+    """
+    (width, height), (across, down) = size, extent or image.size
+    if image.height - height > max(0, 2 * (image.width - width)):
+        image = image.resize((image.width, height), kernel, (0, 0, image.width, down))
+        return image.resize(size, kernel, (0, 0, across, height))
+    image = image.resize((width, image.height), kernel, (0, 0, across, image.height))
+    return image.resize(size, kernel, (0, 0, width, down))
 
 
 def with_area(size: Size, area: float, unit: int, longest: float) -> Size:

@@ -11,16 +11,17 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from oodflow.errors import InputError
-from oodflow.images.frames import OVERVIEW_SIDE, Box, Frame, Size, with_area
+from oodflow.images.frames import OVERVIEW_SIDE, Box, Frame, Size, resampled, with_area
 from oodflow.images.upright import Upright, swaps_sides
 from oodflow.images.window import Window
 
 CELL = 16
 """The side of the finest patch, in pixels of a frame's detail."""
-_SHAPE_TOLERANCE = 0.03
-_MOST_STRETCH = 4
+SHAPE_TOLERANCE = 0.03
+MOST_STRETCH = 4
 _LEAST_SHOWN = 0.005
-_IGNORED = (128, 128, 128)
+IGNORED = 128
+"""The grey that stands for what a mask hides."""
 _PIXELS_A_STRIP = 1_000_000
 
 
@@ -52,9 +53,14 @@ class View(BaseModel, frozen=True):
         return cls(size=size, roi=box, mask=base64.b64encode(file.getvalue()).decode())
 
     @property
+    def usual_size(self) -> Size:
+        """A detector of release 0.1.0 has not stored it, and sees no more than this."""
+        return self.size or (OVERVIEW_SIDE, OVERVIEW_SIDE)
+
+    @property
     def region_size(self) -> Size:
         """In a usual image."""
-        return self.roi[2:] if self.roi else self.size or (OVERVIEW_SIDE, OVERVIEW_SIDE)
+        return self.roi[2:] if self.roi else self.usual_size
 
     @property
     def detail_area(self) -> float:
@@ -85,12 +91,12 @@ class View(BaseModel, frozen=True):
             return self.frame_of_reduced(reduced, factor, upright.size, box)
         reduced = Image.new("RGB", (-(-width // factor), -(-height // factor)))
         rows = factor * math.ceil(_PIXELS_A_STRIP / width / factor)
-        shown = self._visible and self._visible.resize((width, height), Image.Resampling.NEAREST)
+        shown = self.visible and self.visible.resize((width, height), Image.Resampling.NEAREST)
         for start in range(0, height, rows):
             end = min(start + rows, height)
             strip = upright.piece((left, top + start, left + width, top + end))
             if shown:
-                ignored = Image.new("RGB", strip.size, _IGNORED)
+                ignored = Image.new("RGB", strip.size, (IGNORED,) * 3)
                 strip = Image.composite(strip.convert("RGB"), ignored, shown.crop((0, start, width, end)))
             reduced.paste(strip.reduce(factor), (0, start // factor))
         return self.frame_of_reduced(reduced, factor, upright.size, box)
@@ -100,20 +106,20 @@ class View(BaseModel, frozen=True):
     ) -> Frame:
         """`region` has been shrunk by `factor`, so its last row and column are partial, and it has yet to `turn`."""
         order = -1 if swaps_sides(turn) else 1
-        extent = (0, 0, *(side / factor for side in box[2:][::order]))
+        across, down = (side / factor for side in box[2:][::order])
 
         def at(target: tuple[int, ...]) -> np.ndarray:
-            small = region if target == region.size else region.resize(target, Image.Resampling.BICUBIC, extent)  # type: ignore[arg-type]
+            small = region if target == region.size else resampled(region, target, (across, down))  # type: ignore[arg-type]
             return np.asarray((small if turn is None else small.transpose(turn)).convert("RGB"))
 
         overview = at(tuple(min(side, OVERVIEW_SIDE) for side in region.size))
         if not self.resolution:
-            return Frame(overview, size, box, visible=self._visible)
-        detail = at(with_area(box[2:], self.detail_area, CELL, _MOST_STRETCH * self.resolution)[::order])
-        return Frame(overview, size, box, detail, self._visible)
+            return Frame(overview, size, box, visible=self.visible)
+        detail = at(with_area(box[2:], self.detail_area, CELL, MOST_STRETCH * self.resolution)[::order])
+        return Frame(overview, size, box, detail, self.visible)
 
     @cached_property
-    def _visible(self) -> Image.Image | None:
+    def visible(self) -> Image.Image | None:
         return Image.open(io.BytesIO(base64.b64decode(self.mask))).convert("L") if self.mask else None
 
     def _box_in(self, size: Size) -> Box:
@@ -142,7 +148,7 @@ def _scaled_span(start: int, length: int, old: int, new: int) -> tuple[int, int]
 
 
 def same_shape(first: Size, second: Size) -> bool:
-    return math.isclose(first[0] * second[1], first[1] * second[0], rel_tol=_SHAPE_TOLERANCE)
+    return math.isclose(first[0] * second[1], first[1] * second[0], rel_tol=SHAPE_TOLERANCE)
 
 
 def _pixels(size: Size) -> str:

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,16 +24,21 @@ _TALKATIVE = ("torch.onnx", "torch.export", "torch._export", "onnxscript", "onnx
 
 
 def exported(
-    module: nn.Module, examples: Sequence[Tensor], free_axes: Sequence[Sequence[int]] = ()
+    module: nn.Module,
+    examples: Sequence[Tensor],
+    free_axes: Sequence[Sequence[int]] = (),
+    rewrites: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> "onnx.ModelProto":
-    """For each input, the axes that may have any length."""
-    shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in free_axes]
+    """For each input, the axes that may have any length. `rewrites` say operators in terms of others."""
+    shapes = torch.export.ShapesCollection()
+    for example, axes in zip(examples, free_axes, strict=False):
+        shapes[example] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     try:
         with _quietly(), torch.no_grad():
-            program = torch.onnx.export(
-                module.eval(), tuple(examples), dynamic_shapes=shapes or None, opset_version=OPSET, verbose=False
-            )
-    except torch.onnx.OnnxExporterError as error:
+            traced = torch.export.export(module.eval(), tuple(examples), dynamic_shapes=shapes, strict=False)
+            traced = traced.run_decompositions(dict(rewrites)) if rewrites else traced
+            program = torch.onnx.export(traced, opset_version=OPSET, verbose=False)
+    except RuntimeError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise InputError(f"torch cannot turn this network into an ONNX graph ({cause})") from error
     assert program

@@ -37,6 +37,8 @@ class Amounts(Signal):
 
     def totals(self, cells: Tensor) -> Tensors:
         """From N x cells x width. A few random sums of an image's cells have the covariance of the cells."""
+        if torch.compiler.is_exporting():  # only a fit reads the sketch
+            return {self.kind.name: cells.mean(1)}
         sketch = _signs(cells.shape[1]).to(cells.device) @ cells
         return {self.kind.name: cells.mean(1), f"{self.kind.name} sketch": sketch}
 

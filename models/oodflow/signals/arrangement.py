@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oodflow.encoders.base import Settings, to_tensor
+from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import Overviews
 from oodflow.encoders.photometry import LUMA_CHROMA
 from oodflow.flows.density import Density
-from oodflow.images.frames import Frame, stretched
 from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals import kinds
 from oodflow.signals.base import Signal
@@ -30,8 +30,8 @@ class Arrangement(Signal):
         self.register_buffer("mean", torch.zeros(4, _CELLS, _CELLS))
         self.register_buffer("variance", torch.ones(4, _CELLS, _CELLS))
 
-    def observe(self, frames: list[Frame], found: Features) -> Tensors:
-        images = to_tensor(stretched(frames, self._side, self._side), self.mean.device)
+    def observe(self, overviews: Overviews, found: Features) -> Tensors:
+        images = overviews.images(self._side, self._side)
         planes = torch.einsum("kc,nchw->nkhw", images.new_tensor(LUMA_CHROMA), images)
         planes = planes / (planes[:, :1].mean((2, 3), keepdim=True) + 0.05)
         cells = functional.avg_pool2d(planes, self._side // _CELLS)

@@ -95,6 +95,10 @@ class Bank(nn.Module):
         bank.load_state_dict({"patches": patches, "folds": folds, "axes": axes, "usual": bank.usual})
         return bank
 
+    @property
+    def taught(self) -> bool:
+        return _TAUGHT in self._spans
+
     def unfamiliar(self, patches: Tensor) -> Tensor:
         """Those of one image's patches that are worth teaching."""
         median, reach = self.usual
@@ -123,7 +127,7 @@ class Bank(nn.Module):
         """
         distances, untaught, spot = self._search_all(grid[seen], hidden_fold)
         heat = torch.full(seen.shape, torch.nan, device=grid.device)
-        if _TAUGHT in self._spans:
+        if self.taught:
             left = torch.ones_like(heat)
             left[seen] = distances / untaught.clamp(min=1e-12)
             distances = distances * _unforgiven(left)[seen]
@@ -136,9 +140,12 @@ class Bank(nn.Module):
 
     def _search_all(self, patches: Tensor, hidden_fold: int) -> tuple[Tensor, Tensor, Tensor]:
         hidden = self._spans.get(hidden_fold, slice(0))
-        distances, untaught, sums = zip(
-            *(self._search(p, hidden) for p in patches.split(_PATCHES_A_SEARCH)), strict=True
-        )
+        distances, untaught, sums = [], [], []
+        for part in patches.split(_PATCHES_A_SEARCH):
+            own, without_taught, residuals = self._search(part, hidden)
+            distances.append(own)
+            untaught.append(without_taught)
+            sums.append(_spot_weights(without_taught) @ residuals.double())
         spot = torch.stack(sums).sum(0) / _spot_weights(torch.cat(untaught)).sum()
         return torch.cat(distances), torch.cat(untaught), spot.float()
 
@@ -158,16 +165,17 @@ class Bank(nn.Module):
         return (patches - self._mean) @ self.axes if self.layout.components else patches - self._mean
 
     def _search(self, patches: Tensor, hidden: slice) -> tuple[Tensor, Tensor, Tensor]:
-        """The distances; those without the taught patches; and the sum of residuals, weighted by `_spot_weights`."""
+        """The distances; those without the taught patches; and the residuals that those come from."""
         closeness = self._closeness(self._place(patches))
-        closeness[:, hidden] = -1e30
+        if hidden.stop:
+            closeness[:, hidden] = -1e30
         with_taught = None
         if taught := self._spans.get(_TAUGHT):
             with_taught = self._residuals(patches, closeness).square().sum(-1) / 2
             closeness[:, taught] = -1e30
         untaught = (residuals := self._residuals(patches, closeness)).square().sum(-1) / 2
         distances = untaught if with_taught is None else with_taught.minimum(untaught)
-        return distances, untaught, _spot_weights(untaught) @ residuals.double()
+        return distances, untaught, residuals
 
     def _residuals(self, patches: Tensor, closeness: Tensor) -> Tensor:
         closest, indices = largest(closeness, min(self.layout.nearest + 1, self.layout.size))

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import Overviews
 from oodflow.flows.density import Density
-from oodflow.images.frames import Frame
 from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals.kinds import SignalKind
 
@@ -26,7 +26,7 @@ class Signal(nn.Module, ABC):
         """What it adds to the encoder's settings, or None if it has no use there."""
         return {}
 
-    def observe(self, frames: list[Frame], found: Features) -> Tensors:
+    def observe(self, overviews: Overviews, found: Features) -> Tensors:
         """What it needs of the frames or their grids, to keep among the extras. This depends on no fitting."""
         return {}
 

@@ -1,14 +1,13 @@
 """The most featureless place in an image. A cover, a pasted box or a lost block of video has not even grain."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import Overviews
 from oodflow.flows.density import Density
-from oodflow.images.frames import Frame, stretched
 from oodflow.runtimes.training import Tensors
 from oodflow.signals import kinds
 from oodflow.signals.base import Signal
@@ -28,13 +27,13 @@ class Blank(Signal):
         super().__init__(settings)
         self._shape = settings["height"], settings["width"]
 
-    def observe(self, frames: list[Frame], found: Features) -> Tensors:
-        levels = torch.from_numpy(stretched(frames, *self._shape)[..., 1].astype(np.float32)).to(found.whole.device)
+    def observe(self, overviews: Overviews, found: Features) -> Tensors:
+        levels = overviews.levels(*self._shape)[..., 1].float()
         own = levels[:, 1:, 1:]
         grain = (own - levels[:, :-1, 1:]).abs() + (own - levels[:, 1:, :-1]).abs()
         grain += _CLIPPED_GRAIN * ((own < _UNCLIPPED[0]) | (own > _UNCLIPPED[1]))
         cells = functional.adaptive_avg_pool2d(grain, _CELLS)
-        cells += _CLIPPED_GRAIN * cells.new_tensor(np.stack([~f.visible_cells(_CELLS, _CELLS) for f in frames]))
+        cells += _CLIPPED_GRAIN * ~overviews.visible(_CELLS, _CELLS)
         return {self.kind.name: -(functional.avg_pool2d(cells, _WINDOW_CELLS, 1) + _LEAST_GRAIN).log()}
 
     def read(self, features: Features, density: Density) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 
 from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
-from oodflow.images.frames import Frame
+from oodflow.encoders.overviews import Overviews
 from oodflow.runtimes.training import Tensors
 from oodflow.signals import kinds
 from oodflow.signals.amounts import Amounts
@@ -20,6 +20,6 @@ class Count(Amounts):
     def choose(settings: Settings, training_images: int) -> Settings | None:
         return {} if settings["detailed"] else None
 
-    def observe(self, frames: list[Frame], found: Features) -> Tensors:
+    def observe(self, overviews: Overviews, found: Features) -> Tensors:
         each = [self.totals(grid.flatten(0, 1)[None]) for grid in found.grids]
         return {name: torch.cat([totals[name] for totals in each]) for name in each[0]}

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oodflow.encoders.base import Settings, to_tensor
+from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import Overviews
 from oodflow.encoders.photometry import LUMA_CHROMA
-from oodflow.images.frames import Frame, stretched
 from oodflow.runtimes.training import Tensors
 from oodflow.signals import kinds
 from oodflow.signals.amounts import Amounts
@@ -31,8 +31,8 @@ class Palette(Amounts):
         super().__init__(settings, len(_DIRECTIONS) * _STEPS, _KEPT_DIRECTIONS)
         self._side = min(max(_SIDES[0], min(settings["height"], settings["width"]) // 2), _SIDES[1])
 
-    def observe(self, frames: list[Frame], found: Features) -> Tensors:
-        logs = (to_tensor(stretched(frames, self._side, self._side), self.mean.device) + _BLACK).log().flatten(2)
+    def observe(self, overviews: Overviews, found: Features) -> Tensors:
+        logs = (overviews.images(self._side, self._side) + _BLACK).log().flatten(2)
         opponent = logs.new_tensor(LUMA_CHROMA) * logs.new_tensor([1, _CHROMA_GAIN, _CHROMA_GAIN])[:, None]
         directions = functional.normalize(logs.new_tensor(_DIRECTIONS), dim=1) @ opponent
         along = (logs - _light(logs.mean(1), self._side)[:, None]).mT @ directions.T

@@ -8,12 +8,12 @@ from torch.nn import functional
 
 from oodflow.signals.search import Search
 
-_WORST_SHARE = 0.01
+WORST_SHARE = 0.01
 
 
 def worst(heat: Tensor, search: Search) -> Tensor:
     cells = heat.flatten()
-    return cells.topk(min(math.ceil(_WORST_SHARE * len(cells)), search.most_cells or len(cells))).values.mean()
+    return cells.topk(min(math.ceil(WORST_SHARE * len(cells)), search.most_cells or len(cells))).values.mean()
 
 
 def combined(maps: list[Tensor], search: Search) -> Tensor:

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oodflow.encoders.base import Settings, to_tensor
+from oodflow.encoders.base import Settings
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import Overviews
 from oodflow.encoders.photometry import luma
 from oodflow.flows.density import Density
-from oodflow.images.frames import Frame, stretched
 from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals import kinds
 from oodflow.signals.base import Signal
@@ -31,8 +31,8 @@ class Seams(Signal):
         self.register_buffer("mean", torch.zeros(2 * len(_PERIODS)))
         self.register_buffer("deviation", torch.ones(2 * len(_PERIODS)))
 
-    def observe(self, frames: list[Frame], found: Features) -> Tensors:
-        grey = luma(to_tensor(stretched(frames, *self._shape), self.mean.device))[:, 0]
+    def observe(self, overviews: Overviews, found: Features) -> Tensors:
+        grey = luma(overviews.images(*self._shape))[:, 0]
         return {self.kind.name: torch.cat([_on_grids(grey, order) + _on_grids(grey.mT, order) for order in (1, 3)], 1)}
 
     def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import Overviews
 from oodflow.flows.choice import build_flow, choose_flow
 from oodflow.flows.paper.density import PaperDensity
 from oodflow.images.frames import Frame
@@ -115,9 +116,11 @@ class Space(nn.Module):
 
     def encode(self, frames: list[Frame]) -> Features:
         """With what its signals observe. A few frames, on the calling thread."""
-        found = self.encoder.encode(frames)
+        return self.observed(Overviews(frames, self.device), self.encoder.encode(frames))
+
+    def observed(self, overviews: Overviews, found: Features) -> Features:
         for signal in self.each_signal().values():
-            found.extras |= signal.observe(frames, found)
+            found.extras |= signal.observe(overviews, found)
         return found
 
     def patches(self, frames: list[Frame]) -> Tensor:

@@ -73,12 +73,21 @@ class Lessons:
         values = self._with_likeness(shown)
         surprises = reference.surprises(values)
         if self.fine:
-            resemblance, taught = self._resemblance(shown.traits), reference.surprises(self._with_likeness(self.fine))
-            for key, found in surprises.items():
-                ordinary = _ORDINARY_SURPRISE + np.log(reference.weights[key])
-                allowed = (resemblance * _ALLOWANCE * (taught[key] - ordinary).clip(min=0)).max(1)
-                surprises[key] = np.maximum(found - allowed, np.minimum(found, ordinary))
+            resemblance = self._resemblance(shown.traits)
+            for key, allowance in self.allowances(reference).items():
+                found, allowed = surprises[key], (resemblance * allowance).max(1)
+                surprises[key] = np.maximum(found - allowed, np.minimum(found, self.ordinary(key, reference)))
         return values, surprises
+
+    def allowances(self, reference: Reference) -> Values:
+        """For each fine image, how much surprise is forgiven in one that is just like it."""
+        taught = reference.surprises(self._with_likeness(self.fine))
+        return {key: _ALLOWANCE * (each - self.ordinary(key, reference)).clip(min=0) for key, each in taught.items()}
+
+    @staticmethod
+    def ordinary(key: str, reference: Reference) -> float:
+        """No surprise is forgiven below this."""
+        return float(_ORDINARY_SURPRISE + np.log(reference.weights[key]))
 
     def held_out_p_values(self, reference: Reference) -> np.ndarray:
         """Of the known defects, each as if only the others had been taught."""

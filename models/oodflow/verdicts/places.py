@@ -15,7 +15,7 @@ _LEAST_PEAK = 1.05
 _WIDESPREAD = 0.1
 _CELLS_A_SPECK = 18
 """Patches overlap, so the smallest flaw heats up to this many."""
-_MOST_CELLS_A_SIDE = 1024
+MOST_CELLS_A_SIDE = 1024
 
 
 def is_local(heat: np.ndarray, signal: str, surprises: dict[str, float], threshold: float, throughout: bool) -> bool:
@@ -63,7 +63,7 @@ def over_the_whole(heat: np.ndarray, frame: Frame) -> np.ndarray:
     for axis in (0, 1):
         start, length, whole = frame.box[1 - axis], frame.box[3 - axis], frame.size[1 - axis]
         own = heat.shape[axis]
-        count = min(math.ceil(own * whole / length), max(own, _MOST_CELLS_A_SIDE))
+        count = min(math.ceil(own * whole / length), max(own, MOST_CELLS_A_SIDE))
         # Each new cell takes the region's cell under its centre, or the hottest of those whose centres it holds.
         under = np.floor(((np.arange(count) + 0.5) * whole / count - start) * own / length).astype(int)
         lines, inside = heat.swapaxes(0, axis), (under >= 0) & (under < own)

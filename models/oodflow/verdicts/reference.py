@@ -11,7 +11,7 @@ from oodflow.signals.kinds import Values
 from oodflow.verdicts import conformal
 from oodflow.verdicts.statistics import Statistics
 
-_TIE = 1e-4
+TIE = 1e-4
 """Scores this close count as equal, so that rounding cannot carry a calibration image's twin across it."""
 
 
@@ -70,7 +70,7 @@ class Reference:
 
     def threshold(self, alpha: float) -> float:
         """Scores above this have a p-value of at most alpha."""
-        return float(self.calibration_scores[-conformal.flagged_ranks(alpha, len(self.calibration_scores))]) + _TIE
+        return float(self.calibration_scores[-conformal.flagged_ranks(alpha, len(self.calibration_scores))]) + TIE
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        return conformal.p_values(scores - _TIE, self.calibration_scores)
+        return conformal.p_values(scores - TIE, self.calibration_scores)

@@ -1,0 +1,1 @@
+"""A whole detector as one ONNX graph, which needs neither oodflow nor torch."""
