@@ -72,7 +72,7 @@ async def storm(port: int, images: list[bytes], capacity: float, times: int, sec
 
 
 def on_queue(arguments, queue: str, images: list[bytes]) -> dict:
-    with servers.cluster(arguments) as cluster:
+    with servers.cluster(arguments, DETECTOR) as cluster:
         port, seconds = cluster.service(queue).port, 3 if arguments.quick else 20
         load.score(port, DETECTOR, images, 1, 3)
         idle = float(np.median(load.score(port, DETECTOR, images, 1, 10).latencies))

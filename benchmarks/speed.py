@@ -3,11 +3,12 @@
 Parts that need only the library:
   flow       the demo's likelihood, against dopri5 with a Hutchinson probe
   backbone   DINOv2 at each precision, against plain transformers
+  patchcore  the keys fast, balanced and fit: the presets against anomalib's PatchCore; needs --data and anomalib
   photos     12-megapixel JPEGs to p-values, against Pillow's open, convert and resize
   stages     each matrix-bound stage as a share of the machine's peak, and one evaluation of the paper's U-Net
   precision  what a reduced precision does to AUROC and to scores; needs --data, and runs only when asked for
 Parts that start servers, and need Linux, Redis and the benchmarks extra:
-  frames     1080p JPEGs over HTTP, against transformers' processor and model
+  frames     the keys frames and camera: 1080p JPEGs over HTTP, against transformers' processor and model
   batch      a job through Redis, against Detector.score
   serving    32 clients, against LitServe
   service    latency, memory, start-up and the load on Redis
@@ -18,8 +19,9 @@ from pathlib import Path
 
 from parts import bench
 
-PARTS = ("flow", "backbone", "photos", "stages", "frames", "batch", "serving", "service", "precision")
+PARTS = ("flow", "backbone", "patchcore", "photos", "stages", "frames", "batch", "serving", "service", "precision")
 _QUICK_PARTS = ("flow", "backbone")
+_NEED_DATA = {"patchcore", "precision"}
 
 
 def main() -> None:
@@ -28,15 +30,17 @@ def main() -> None:
     options.add_argument("--device", default="cpu", help="cpu or cuda:N")
     options.add_argument("--cache", type=Path, default=bench.CACHE)
     arguments = options.parse_args()
-    chosen = arguments.part or (_QUICK_PARTS if arguments.quick else PARTS[:-1])
-    if "precision" in chosen and not arguments.data:
-        options.error("--part precision needs --data")
+    usual = [part for part in PARTS[:-1] if arguments.data or part not in _NEED_DATA]
+    chosen = arguments.part or (_QUICK_PARTS if arguments.quick else usual)
+    if not arguments.data and (lacking := _NEED_DATA.intersection(chosen)):
+        options.error(f"--part {min(lacking)} needs --data")
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    details = {}
+    ratios, details = {}, {}
     for part in chosen:
         details[part] = import_module(f"parts.speed.{part}").run(arguments)
-        bench.say(part, details[part])
-    bench.finish({part: found["ratio"] for part, found in details.items() if "ratio" in found} | {"details": details})
+        bench.say(part, found := details[part])
+        ratios |= {part: found["ratio"]} if "ratio" in found else found.get("ratios", {})
+    bench.finish(ratios | {"details": details})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Real servers on loopback, with the detectors of the cache."""
 
 import argparse
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +11,13 @@ from support.processes import Cluster
 
 
 @contextmanager
-def cluster(arguments: argparse.Namespace) -> Iterator[Cluster]:
+def cluster(arguments: argparse.Namespace, *detectors: str) -> Iterator[Cluster]:
+    """Its store holds a copy of each of these alone, since a worker loads all that it finds."""
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), show_logs=False) as started:
         started.env["OODFLOW_DEVICE"] = arguments.device
         started.store.mkdir()
-        (started.store / "detectors").symlink_to(arguments.cache.resolve() / "store" / "detectors")
-        (started.store / "detectors").resolve().mkdir(parents=True, exist_ok=True)
+        for part in (f"{kind}/{name}" for kind in ("claims", "detectors") for name in detectors):
+            shutil.copytree(arguments.cache / "store" / part, started.store / part)
         yield started
 
 

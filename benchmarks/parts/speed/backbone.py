@@ -11,6 +11,8 @@ import transformers
 
 from oodflow.encoders.backbone import DINOV2_SMALL, BackboneEncoder
 from oodflow.encoders.names import DINOV2
+from oodflow.encoders.pretrained import precision_settings
+from oodflow.images.frames import Frame
 from oodflow.plan import Precision
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import batch_scale, choose_device
@@ -23,10 +25,12 @@ def plain_model(device: torch.device) -> torch.nn.Module:
     return transformers.AutoModel.from_pretrained(DINOV2_SMALL).eval().to(device)
 
 
-def prepared(precision: Precision, device: torch.device) -> Callable:
+def prepared(precision: Precision, device: torch.device, frames: list[Frame]) -> Callable:
     """From frames to features, with the threads shared as in scoring."""
     encoder = BackboneEncoder(DINOV2, device, None)
-    encoder.build({"precision": precision})
+    encoder.build(precision_settings(precision))
+    if precision == "int8":
+        encoder.quantise(frames)
     return partial(encoder.runtime.share, encoder.encode)
 
 
@@ -51,7 +55,7 @@ def run(arguments: argparse.Namespace) -> dict:
     size = best_batch_size(model, pixels)
     sides = {"transformers": partial(in_batches, model, pixels, size)}
     for precision in get_args(Precision):
-        sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device)), frames, count)
+        sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device, frames)), frames, count)
     speeds = {name: count / taken for name, taken in in_turns(sides, 3 if arguments.quick else 7).items()}
     best = max(speeds["bfloat16"], speeds["int8"])
     return {"ratio": best / speeds["transformers"], "images_a_second": speeds, "their_batch_size": size}

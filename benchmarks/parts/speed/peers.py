@@ -15,7 +15,6 @@ from parts.speed import backbone
 
 Scoring = Callable[[list[Path]], object]
 _TRAINING_BATCH = 8
-_SIDE = 256
 
 
 def new_module(name: str) -> torch.nn.Module:
@@ -46,15 +45,15 @@ def in_openvino(module: torch.nn.Module, folder: Path) -> dict[str, Scoring]:
     sys.modules.setdefault("openvino_telemetry", None)
     from anomalib.deploy import OpenVINOInferencer
 
-    threads = torch.get_num_threads()
+    threads, side = torch.get_num_threads(), module.pre_processor.transform(torch.zeros(3, 8, 8)).shape[-1]
     with chdir(folder), redirect_stdout(sys.stderr):
-        path = module.to_openvino(folder, input_size=(_SIDE, _SIDE))
+        path = module.to_openvino(folder, input_size=(side, side))
         together = OpenVINOInferencer(path, "CPU", {"INFERENCE_NUM_THREADS": threads, "ENABLE_HYPER_THREADING": True})
         alone = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
         apart = [OpenVINOInferencer(path, "CPU", alone) for _ in range(threads)]
 
     def predict(inferencer: OpenVINOInferencer, files: list[Path]) -> list:
-        return [inferencer.predict(_shrunk(file)).pred_score for file in files]
+        return [inferencer.predict(_shrunk(file, side)).pred_score for file in files]
 
     def side_by_side(files: list[Path]) -> list:
         with ThreadPoolExecutor(threads) as pool:
@@ -63,8 +62,8 @@ def in_openvino(module: torch.nn.Module, folder: Path) -> dict[str, Scoring]:
     return {"openvino": partial(predict, together), "openvino side by side": side_by_side}
 
 
-def _shrunk(file: Path) -> Image.Image:
-    return Image.open(file).convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+def _shrunk(file: Path, side: int) -> Image.Image:
+    return Image.open(file).convert("RGB").resize((side, side), Image.Resampling.BILINEAR)
 
 
 def _prepared(module: torch.nn.Module, files: list[Path]) -> torch.Tensor:

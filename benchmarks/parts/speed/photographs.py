@@ -17,6 +17,12 @@ FULL_HD, TWELVE_MEGAPIXELS = (1920, 1080), (4000, 3000)
 QUALITY = 90
 _FITTED, _FRESH = 100, 32
 _DISCS = 30_000
+_KINDS = {
+    "default": {},
+    "int8": {"precision": "int8"},
+    "fast-int8": {"preset": "fast", "precision": "int8"},
+    "pixel-ae": {"spaces": ["pixel-ae"]},
+}
 
 
 def fresh(cache: Path, size: tuple[int, int]) -> list[Path]:
@@ -24,10 +30,9 @@ def fresh(cache: Path, size: tuple[int, int]) -> list[Path]:
 
 
 def detector(arguments: argparse.Namespace, size: tuple[int, int], kind: str) -> Detector:
-    """`kind` is `default`, `int8` or `pixel-ae`. It is kept in the cache's store."""
-    options = {"default": {}, "int8": {"precision": "int8"}, "pixel-ae": {"spaces": ["pixel-ae"]}}[kind]
+    """It is kept in the cache's store."""
     files = [_file(arguments.cache, size, seed) for seed in range(_FITTED)]
-    return judging.fitted(arguments.cache, f"{size[1]}p-{kind}", files, device=arguments.device, **options)[0]
+    return judging.fitted(arguments.cache, f"{size[1]}p-{kind}", files, device=arguments.device, **_KINDS[kind])[0]
 
 
 def _file(cache: Path, size: tuple[int, int], seed: int) -> Path:

@@ -12,15 +12,14 @@ import numpy as np
 from oodflow import Detector
 from oodflow.evaluation.metrics import auroc
 from oodflow.plan import Precision
-from parts import bench, corruptions, feature_cache, judging
+from parts import bench, corruptions, judging
+from parts.inspection import sets
 
 _FITTED, _NORMAL, _STRANGE = 1500, 300, 100
-_TILES_FITTED, _TILE_SPLITS = 100, 5
-_COMPARED = 48
+_COMPARED, _ALPHA = 50, 0.05
 
 
 def run(arguments: argparse.Namespace) -> dict:
-    feature_cache.install(arguments.cache / "features")
     test = bench.frames(arguments.data / "cifar10_test.npz")
     strange = {
         name: bench.frames(arguments.data / f"{name}_test.npz", _STRANGE) for name in ("svhn", "cifar100", "dtd")
@@ -32,32 +31,43 @@ def run(arguments: argparse.Namespace) -> dict:
         detector, _ = judging.fitted(arguments.cache, f"cifar10-{precision}", training, **options)
         normal = _scores(detector, test[:_NORMAL])
         found[precision] = {name: auroc(normal, _scores(detector, images))[0] for name, images in strange.items()}
-        found[precision]["tiles"] = np.mean([_tiles(arguments, seed, options) for seed in range(_TILE_SPLITS)])
-        elsewhere[precision] = _elsewhere(arguments, detector, test[:_COMPARED])
+        elsewhere[precision] = _elsewhere(arguments, options)
         bench.say(precision, found[precision] | elsewhere[precision])
     changes = {key: max(abs(row[name] - found["float32"][name]) for name in row) for key, row in found.items()}
-    return {"auroc": found, "largest_auroc_change": changes, "on_other_hardware": elsewhere}
+    means = {precision: np.mean(list(row.values())) for precision, row in found.items()}
+    return {"auroc": found, "mean_auroc": means, "largest_auroc_change": changes, "on_other_hardware": elsewhere}
 
 
 def _scores(detector: Detector, images: list) -> np.ndarray:
     return np.array([result.score for result in detector.score(images)])
 
 
-def _tiles(arguments: argparse.Namespace, seed: int, options: dict) -> float:
-    good, defective = (sorted((arguments.data / "magnetic_tile" / part).rglob("*.jpg")) for part in ("good", "defect"))
-    good = [good[index] for index in np.random.default_rng(seed).permutation(len(good))]
-    name = f"tiles-{seed}-{options['precision']}"
-    detector, _ = judging.fitted(arguments.cache, name, good[:_TILES_FITTED], seed=seed, **options)
-    return auroc(_scores(detector, good[_TILES_FITTED:]), _scores(detector, defective))[0]
-
-
-def _elsewhere(arguments: argparse.Namespace, detector: Detector, images: list[np.ndarray]) -> dict:
-    """How far scores move in a process that is denied both reduced precisions, and so multiplies in float32."""
-    np.save(file := arguments.cache / "compared.npy", np.stack(images))
-    command = [sys.executable, "-m", "oodflow_cli", "score", detector.name, file, "--format", "jsonl"]
-    command += ["--store", arguments.cache / "store"]
-    here, there = (
-        np.array([json.loads(line)["score"] for line in subprocess.check_output(command, env=env).splitlines()])
-        for env in (None, os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "default"})
+def _elsewhere(arguments: argparse.Namespace, options: dict) -> dict:
+    """How far the scores of good and defective screws move in a process held to AVX2, with no VNNI and no bfloat16."""
+    fitted, good = (part := sets.load(arguments.data, "screw")).split(0)
+    detector, _ = judging.fitted(arguments.cache, f"screw-balanced-{options['precision']}", fitted, **options)
+    command = [
+        sys.executable,
+        "-m",
+        "oodflow_cli",
+        "score",
+        detector.name,
+        *good[:_COMPARED],
+        *part.defective[:_COMPARED],
+    ]
+    command += ["--format", "jsonl", "--store", arguments.cache / "store"]
+    (here, p_here), (there, p_there) = (
+        np.array(
+            [
+                (row["score"], row["p_value"])
+                for row in map(json.loads, subprocess.check_output(command, env=env).splitlines())
+            ]
+        ).T
+        for env in (None, os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"})
     )
-    return {"mean_score_change": np.abs(here - there).mean(), "largest_score_change": np.abs(here - there).max()}
+    return {
+        "images": len(here),
+        "mean_score_change": np.abs(here - there).mean(),
+        "largest_score_change": np.abs(here - there).max(),
+        "changed_verdicts": np.sum((p_here <= _ALPHA) != (p_there <= _ALPHA)),
+    }

@@ -5,9 +5,10 @@ import subprocess
 import time
 from functools import partial
 
+from oodflow import Store
 from parts import servers
 from parts.speed import load, photographs
-from parts.speed.timing import in_turns
+from parts.speed.timing import in_turns, seconds
 from support.pictures import NORMAL, zipped
 from support.processes import OODFLOW, Server, eventually
 
@@ -15,13 +16,14 @@ _JOB_COPIES = 10
 
 
 def run(arguments: argparse.Namespace) -> dict:
-    name = photographs.detector(arguments, photographs.FULL_HD, "default").name
+    default = photographs.detector(arguments, photographs.FULL_HD, "default")
+    name = default.name
     frames = [file.read_bytes() for file in photographs.fresh(arguments.cache, photographs.FULL_HD)]
     scale = 10 if arguments.quick else 1
     traffic = {"demo": ("demo", [NORMAL], 1, 1000 // scale), "default": (name, frames, 1, 100 // scale)}
     figures = in_turns({"help_seconds": partial(subprocess.check_output, [*OODFLOW, "--help"])}, 3)
     for queue in ("embedded", "rq"):
-        with servers.cluster(arguments) as cluster:
+        with servers.cluster(arguments, name) as cluster:
             redis = cluster.redis().client if queue == "rq" else None
             started = time.perf_counter()
             worker, server = cluster.worker() if redis else None, cluster.serve().wait()
@@ -36,6 +38,9 @@ def run(arguments: argparse.Namespace) -> dict:
                     found[kind] |= {"redis_ms_a_task": 1000 * busy / how[-1], "workers_a_redis": idle.seconds / busy}
             found["default_during_a_batch"] = _during_a_batch(server, name, frames, _JOB_COPIES // scale).figures()
             found["peak_mb"] = _peaks(server, worker)
+            Store(cluster.store).save(default, name, promote=False)
+            found["promotion_seconds"] = seconds(partial(server.http.post, f"/v1/detectors/{name}@2/promote"))
+            found["first_seconds_after_it"] = load.score(server.port, name, frames, 1, 1).seconds
     return figures
 
 

@@ -15,6 +15,8 @@ from oodflow.images.decode import decode
 from oodflow.runtimes import reduced
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import choose_device
+from oodflow.signals.bank import Bank
+from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.registry import describe
 from parts import bench
 from parts.speed import backbone, photographs
@@ -24,15 +26,21 @@ _PEAK_SHAPES = ((1024, 512, 1024), (2048, 2048, 2048))
 _U_NET_BATCH = 8
 
 
+def run(arguments: argparse.Namespace) -> dict:
+    kinds = ("default", "int8")
+    return _timed(
+        arguments, *(photographs.detector(arguments, photographs.FULL_HD, kind)._model.ensemble for kind in kinds)
+    )
+
+
 @torch.no_grad()
 @exact_arithmetic()
-def run(arguments: argparse.Namespace) -> dict:
+def _timed(arguments: argparse.Namespace, default: Ensemble, int8: Ensemble) -> dict:
     device = choose_device(arguments.device)
     demo = Store(arguments.cache / "store").load("demo", device=arguments.device)._model.ensemble.space()
-    default = photographs.detector(arguments, photographs.FULL_HD, "default")._model.ensemble
     dinov2, files = default.space("dinov2"), photographs.fresh(arguments.cache, photographs.FULL_HD)
     frames = [decode(file.read_bytes(), view=default.view) for file in files[: dinov2.encoder.batch_size]]
-    autoencoder, embed = demo.encoder.autoencoder, partial(dinov2.encoder.runtime.share, dinov2.encoder.encode)
+    autoencoder = demo.encoder.autoencoder
     thumbnails = demo.encoder.thumbnails(bench.framed(bench.fashion_test(arguments, demo.encoder.batch_size)))
     codes, (rows, columns, _) = autoencoder.encode(thumbnails), dinov2.encoder.encode(frames[:1]).grids[0].shape
     countable = backbone.plain_model(device)
@@ -43,8 +51,19 @@ def run(arguments: argparse.Namespace) -> dict:
     work = {
         "flow": (demo.density.log_density, codes, _flow_flops(demo.density)),
         "autoencoder": (autoencoder, thumbnails, _flops(autoencoder, thumbnails[:1])),
-        "dinov2": (embed, frames, _flops(countable, torch.zeros(1, 3, 14 * rows, 14 * columns, device=device))),
     }
+    network_flops = {
+        "dinov2": _flops(countable, torch.zeros(1, 3, 14 * rows, 14 * columns, device=device)),
+        "resnet18": _flops(default.space("resnet18").encoder.runtime, frames[0].detail[None]),
+    }
+    for name, flops in network_flops.items():
+        for label, ensemble in ((name, default), (f"{name} in int8", int8)):
+            encoder = ensemble.space(name).encoder
+            work[label] = (partial(encoder.runtime.share, encoder.encode), frames, flops)
+        space = default.space(name)
+        grids, layout = space.encoder.encode(frames).grids, space.bank.layout
+        searched = 2 * grids[0][..., 0].numel() * layout.components * (layout.size + layout.width)
+        work[f"{name}'s bank"] = (partial(space.encoder.runtime.share, partial(_search, space.bank)), grids, searched)
     peaks = {}
     for rows, inner, columns in _PEAK_SHAPES:
         inputs, weight = torch.randn(rows, inner, device=device), torch.randn(columns, inner, device=device)
@@ -61,6 +80,11 @@ def run(arguments: argparse.Namespace) -> dict:
         "u_net_ms_an_evaluation": 1000 * taken["u-net"] / _U_NET_BATCH,
         "u_net_weights": sum(parameter.numel() for parameter in u_net.parameters()),
     }
+
+
+def _search(bank: Bank, grids: list[torch.Tensor]) -> None:
+    for grid in grids:
+        bank.search(grid, torch.ones_like(grid[..., 0], dtype=torch.bool))
 
 
 def _flow_flops(density: CfmDensity) -> int:

@@ -66,7 +66,7 @@ def resampled(
 ) -> Image.Image:
     """`extent` is the width and height that count, where the last column or row is partial.
 
-    Each of the two passes rounds, and Pillow's versions differ in which comes first. This keeps the order of version 13.
+    Each of the two passes rounds, and Pillow's versions differ in which comes first. This order is version 13's.
     """
     (width, height), (across, down) = size, extent or image.size
     if image.height - height > max(0, 2 * (image.width - width)):
