@@ -40,17 +40,23 @@ def product(weight: Tensor, bias: Tensor | None, precision: Precision) -> Produc
 
 
 class _Int8:
-    """The int8 of release 0.1.0, multiplied in floats. Each token spreads its own range over the levels."""
+    """The int8 of release 0.1.0, in which each token spreads its own range over the levels.
+
+    Floats multiply the whole numbers exactly, and the steps keep that release's order: one rounding that fell the other
+    way would spread through all later layers.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         pairs = functional.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2))
-        steps = torch.maximum(weight.abs().amax(1), pairs.sum(2).abs().amax(1)).clamp(min=1e-30)[:, None] / 127
-        self._multiply = frozen((weight / steps).round() * steps, bias)
+        self._scales = torch.maximum(weight.abs().amax(1), pairs.sum(2).abs().amax(1)).clamp(min=1e-30) / 127
+        levels = (weight / self._scales[:, None]).round()
+        self._multiply, self._sums, self._bias = frozen(levels), levels.sum(1) * self._scales, bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
         low, high = inputs.amin(-1, keepdim=True), inputs.amax(-1, keepdim=True)
         middle, step = low.lerp(high, 0.5), ((high - low) / 253).clamp(min=1e-30)
-        return self._multiply((inputs - middle).div_(step).round_().mul_(step).add_(middle))
+        sums = self._multiply((inputs - middle).div_(step).round_().add_(128)).mul_(self._scales)
+        return sums.mul_(step).addcmul_(middle.sub(step, alpha=128), self._sums).add_(self._bias)
 
 
 def _attention(
