@@ -11,6 +11,9 @@ from zuko.transforms import MonotonicRQSTransform
 # torch's own forward mode sets this off, and a user can do nothing about it.
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
+_BOUND, _LEAST_SLOPE = 5.0, 1e-3
+"""Stored detectors depend on these, and zuko's own defaults differ between its versions."""
+
 
 class Coupling(nn.Module):
     """The map is affine and then, given any `bins`, a rational-quadratic spline. A new layer changes nothing.
@@ -54,4 +57,5 @@ class Coupling(nn.Module):
 
     def _map(self, fixed: Tensor) -> tuple[Tensor, Tensor, MonotonicRQSTransform | None]:
         shift, log_scale, *knots = self.network(fixed).unflatten(-1, (self._halves[1], -1)).split(self._sizes, -1)
-        return shift[..., 0], log_scale[..., 0].tanh(), MonotonicRQSTransform(*knots) if knots else None
+        spline = MonotonicRQSTransform(*knots, bound=_BOUND, slope=_LEAST_SLOPE) if knots else None
+        return shift[..., 0], log_scale[..., 0].tanh(), spline
