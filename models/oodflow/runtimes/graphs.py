@@ -36,6 +36,7 @@ def exported(
     try:
         with _quietly(), torch.no_grad():
             traced = torch.export.export(module.eval(), tuple(examples), dynamic_shapes=shapes, strict=False)
+            traced.example_inputs = None  # from these, torch 2.9 writes checks that it then cannot run
             traced = traced.run_decompositions(dict(rewrites)) if rewrites else traced
             program = torch.onnx.export(traced, opset_version=OPSET, verbose=False)
     except RuntimeError as error:
