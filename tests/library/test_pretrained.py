@@ -106,6 +106,8 @@ def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_i
 def test_a_precision_that_would_change_nothing_is_refused():
     with pytest.raises(OodflowError, match="int8 is for the dinov2, resnet18 and hf: spaces"):
         Detector.fit(scenes(50), spaces=["pixel-ae"], precision="int8")
+    with pytest.raises(OodflowError, match="bfloat16 is for the dinov2 and hf: spaces"):
+        Detector.fit(scenes(50), preset="fast", precision="bfloat16")
 
 
 def test_a_backbone_that_cannot_be_had_names_the_ways_round(tmp_path):

@@ -24,7 +24,6 @@ from oodflow.encoders.pretrained import (
 from oodflow.images.frames import Frame, stretched
 from oodflow.images.view import CELL, View
 from oodflow.plan import Plan
-from oodflow.runtimes import reduced
 from oodflow.runtimes.network import Runtime
 
 _TORCHVISION_WEIGHTS = "timm/resnet18.tv_in1k"
@@ -46,7 +45,8 @@ class ResNetEncoder(PretrainedEncoder):
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
         self.origin.load(_Weights)  # to learn its revision and hash
         own = {"shape": [384 if view.resolution else 512], "detailed": bool(view.resolution)}
-        return self.origin.settings() | own | precision_settings(plan.precision)
+        # In bfloat16 its scores would differ too much between processors.
+        return self.origin.settings() | own | precision_settings("int8" if plan.precision == "int8" else "float32")
 
     def encode(self, frames: list[Frame]) -> Features:
         if not self.settings["detailed"]:
@@ -66,9 +66,7 @@ class ResNetEncoder(PretrainedEncoder):
         return np.zeros((1, SMALL_SIDE, SMALL_SIDE, 3), np.uint8), self.settings["detailed"]
 
     def _network(self) -> nn.Module:
-        brief = self.settings.get("precision") == "bfloat16"
-        kind = reduced.bfloat16_on(self.device) if brief else torch.float32
-        return _Layers(self.origin.load(_Weights).tensors, self.settings["detailed"], kind)
+        return _Layers(self.origin.load(_Weights).tensors, self.settings["detailed"])
 
     def _patches(self, pixels: np.ndarray) -> Tensor:
         rows, columns = (side // CELL for side in pixels.shape[:2])
@@ -104,24 +102,24 @@ class _Weights(nn.Module):
 class _Layers(nn.Module):
     """Built here, and not by torchvision, which takes a second to import. It ends at the last layer that is used."""
 
-    def __init__(self, tensors: dict[str, Tensor], detailed: bool, kind: torch.dtype) -> None:
+    def __init__(self, tensors: dict[str, Tensor], detailed: bool) -> None:
         super().__init__()
-        self._detailed, self._kind = detailed, kind
+        self._detailed = detailed
         self.normaliser = Normaliser(IMAGENET_MEAN, IMAGENET_DEVIATION)
-        self.stem = _folded(tensors, "conv1", "bn1", stride=2).to(kind)
+        self.stem = _folded(tensors, "conv1", "bn1", stride=2)
         self.layers = nn.ModuleList(
             nn.Sequential(*(_Block(tensors, f"layer{layer}.{block}") for block in (0, 1)))
             for layer in range(1, 4 if detailed else 5)
-        ).to(kind)
+        )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The second and third layers, each averaged over 3 x 3 neighbours, on the third's grid. Or the last's mean."""
-        found = [functional.max_pool2d(self.stem(self.normaliser(pixels).to(self._kind)).relu_(), 3, 2, 1)]
+        found = [functional.max_pool2d(self.stem(self.normaliser(pixels)).relu_(), 3, 2, 1)]
         for layer in self.layers:
             found.append(layer(found[-1]))
         if not self._detailed:
-            return (unit(found[-1].float().mean((2, 3))),)
-        second, third = (functional.avg_pool2d(each.float(), 3, 1, 1, count_include_pad=False) for each in found[-2:])
+            return (unit(found[-1].mean((2, 3))),)
+        second, third = (functional.avg_pool2d(each, 3, 1, 1, count_include_pad=False) for each in found[-2:])
         second = functional.avg_pool2d(second, 2, ceil_mode=True)  # so that an export can tell that the grids agree
         return second.permute(0, 2, 3, 1), third.permute(0, 2, 3, 1)
 

@@ -24,8 +24,12 @@ _MOST_ELONGATION = 8
 def check(plan: Plan) -> Plan:
     """Refuse, before any image is read, an option that would change nothing."""
     kinds = _kinds(plan)
-    if plan.precision != "float32" and not kinds & {DINOV2, HUB, RESNET18}:
-        raise InputError(f"{plan.precision} is for the dinov2, resnet18 and hf: spaces; the others run in float32")
+    if plan.precision == "int8" and not kinds & {DINOV2, HUB, RESNET18}:
+        raise InputError("int8 is for the dinov2, resnet18 and hf: spaces; the others run in float32")
+    if plan.precision == "bfloat16" and not kinds & {DINOV2, HUB}:
+        raise InputError(
+            "bfloat16 is for the dinov2 and hf: spaces; resnet18 takes int8, and the others run in float32"
+        )
     if plan.resolution and (plan.paper or RESNET18 not in kinds):
         raise InputError(f"a resolution takes the {RESNET18} space, which every preset has, and the fast recipe")
     return plan

@@ -34,7 +34,7 @@ def product(weight: Tensor, bias: Tensor | None, precision: Precision) -> Produc
         return _Int8(weight, weight.new_zeros(len(weight)) if bias is None else bias)
     if precision == "float32":
         return frozen(weight, bias)
-    kind = bfloat16_on(weight.device)
+    kind = _bfloat16_on(weight.device)
     multiply = frozen(*(each if each is None else each.bfloat16().to(kind) for each in (weight, bias)))  # type: ignore[arg-type]
     return lambda inputs: multiply(inputs.bfloat16().to(kind)).bfloat16().float()
 
@@ -68,7 +68,7 @@ def _attention(
     scaling: float | None = None,
     **__: Any,
 ) -> tuple[Tensor, None]:
-    kind, dense = bfloat16_on(query.device), torch.contiguous_format
+    kind, dense = _bfloat16_on(query.device), torch.contiguous_format
     key = key - key.mean(-2, keepdim=True)  # changes no weight, and keeps more digits
     query, key, value = (each.to(torch.bfloat16, memory_format=dense).to(kind) for each in (query, key, value))
     logits = (query.mul_(scaling or query.shape[-1] ** -0.5) @ key.mT).bfloat16()
@@ -77,7 +77,7 @@ def _attention(
 
 
 @cache
-def bfloat16_on(device: torch.device) -> torch.dtype:
+def _bfloat16_on(device: torch.device) -> torch.dtype:
     """What bfloat16 numbers are multiplied as."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
