@@ -47,7 +47,8 @@ class Manifest(BaseModel):
     @property
     def precision(self) -> Precision:
         """Of the pretrained spaces."""
-        return next((space.settings["precision"] for space in self.spaces if "precision" in space.settings), "float32")
+        chosen = (space.settings.get("precision", "float32") for space in self.spaces)
+        return next((each for each in chosen if each != "float32"), "float32")
 
     def alpha(self, asked: float | None = None) -> float:
         """The default alpha, or the one asked for if the calibration set can honour it."""
