@@ -58,4 +58,5 @@ def post(port: int, route: str, bodies: list[bytes], clients: int, count: int, k
 
 
 def score(port: int, detector: str, images: list[bytes], clients: int, count: int) -> Load:
-    return post(port, f"/v1/detectors/{detector}/score", images, clients, count)
+    """The clients are patient, so that a long queue refuses none of them."""
+    return post(port, f"/v1/detectors/{detector}/score?timeout=60", images, clients, count)
