@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from oodflow.plan import PRESETS
 
@@ -34,7 +34,7 @@ def main() -> None:
     for peer, label in _PEERS.items():
         mark(max(rates[peer].values()), arguments.float32[peer], label, _THEIRS)
     axes.set(xscale="log", xlabel="Images a second, from files to verdicts", ylabel="Mean AUROC on four parts")
-    axes.set_xticks([1, 2, 5, 10, 20, 50, 100])
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     axes.margins(0.12)
     axes.grid(alpha=0.3)
