@@ -24,7 +24,7 @@ def main() -> None:
 
     def mark(rate: float, found: dict, label: str, colour: str) -> None:
         axes.scatter(rate, found["mean_auroc"], color=colour, zorder=3)
-        place = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
+        place = {"xytext": (0, 7 if colour == _OURS else -14), "textcoords": "offset points", "ha": "center"}
         axes.annotate(label, (rate, found["mean_auroc"]), color=colour, **place)
 
     for preset in PRESETS:
