@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from oodflow.encoders.base import Encoder, Settings, Work
 from oodflow.encoders.features import Features
+from oodflow.encoders.overviews import as_images
 from oodflow.images.frames import Frame
 from oodflow.runtimes.network import Runtime
 
@@ -68,7 +69,7 @@ class Normaliser(nn.Module):
         self.register_buffer("deviation", torch.tensor(deviation, dtype=torch.float32).view(-1, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels.permute(0, 3, 1, 2) / 255 - self.mean) / self.deviation
+        return (as_images(pixels) - self.mean) / self.deviation
 
 
 def precision_settings(precision: str) -> Settings:

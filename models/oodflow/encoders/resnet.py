@@ -27,7 +27,7 @@ from oodflow.plan import Plan
 from oodflow.runtimes.network import Runtime
 
 _TORCHVISION_WEIGHTS = "timm/resnet18.tv_in1k"
-SMALL_SIDE = 128
+_SMALL_SIDE = 128
 _NORM_EPSILON = 1e-5
 _TILE_CELLS = 64
 _MARGIN_CELLS = 8
@@ -50,7 +50,7 @@ class ResNetEncoder(PretrainedEncoder):
 
     def encode(self, frames: list[Frame]) -> Features:
         if not self.settings["detailed"]:
-            return self.features_of(self.runtime(stretched(frames, SMALL_SIDE, SMALL_SIDE)))
+            return self.features_of(self.runtime(stretched(frames, _SMALL_SIDE, _SMALL_SIDE)))
         return _with_means([self._patches(frame.in_detail()) for frame in frames])
 
     def features_of(self, outputs: Sequence[Tensor]) -> Features:
@@ -58,12 +58,12 @@ class ResNetEncoder(PretrainedEncoder):
 
     def pictures(self, frame: Frame) -> Iterator[np.ndarray]:
         if not self.settings["detailed"]:
-            return iter([stretched([frame], SMALL_SIDE, SMALL_SIDE)])
+            return iter([stretched([frame], _SMALL_SIDE, _SMALL_SIDE)])
         rows, columns = (_tiles(side // CELL) for side in frame.in_detail().shape[:2])
         return (frame.in_detail()[None, down[0], across[0]] for down, across in product(rows, columns))
 
     def example(self) -> tuple[np.ndarray, bool]:
-        return np.zeros((1, SMALL_SIDE, SMALL_SIDE, 3), np.uint8), self.settings["detailed"]
+        return np.zeros((1, _SMALL_SIDE, _SMALL_SIDE, 3), np.uint8), self.settings["detailed"]
 
     def _network(self) -> nn.Module:
         return _Layers(self.origin.load(_Weights).tensors, self.settings["detailed"])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ def export(model: Model, own_images: Iterable[np.ndarray] = ()) -> Export:
     tolerance = _IN_FULL if model.manifest.precision == "float32" else _REDUCED
     (options := onnxruntime.SessionOptions()).log_severity_level = 4
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
-    for image in (each for images in (_made_up(model.ensemble.view), own_images) for each in images):
+    for image in chain(_made_up(model.ensemble.view), own_images):
         expected = _expected(model, image)
         found = dict(zip(expected, session.run(list(expected), {"image": image[None]}), strict=True))
         differences.append(float(abs(found["score"] - expected["score"])[0]))

@@ -79,7 +79,7 @@ class Framing:
             return picture.cast()
         if window.white is None:
             raise InputError("this detector looks at levels that the 8-bit image of an ONNX export cannot hold")
-        return picture.wiring.constant(window.to_bytes(np.linspace(0, window.white, 256))).take(picture, 0)
+        return picture.wiring.constant(window.shades()).take(picture, 0)
 
     def _reduction(self) -> Wire:
         height, width = self._sides

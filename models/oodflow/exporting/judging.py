@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oodflow.runtimes.training import Tensors
 from oodflow.verdicts import lessons as learning
 from oodflow.verdicts.lessons import LIKENESS, Lessons
 from oodflow.verdicts.reference import TIE, Reference
@@ -11,12 +12,11 @@ from oodflow.verdicts.statistics import Statistics
 
 _TABLE_ERROR = 1e-4
 _HALVINGS, _MOST_DEVIATIONS = 24, 1e12
-Tensors = dict[str, Tensor]
 
 
 class Judge:
     def __init__(self, reference: Reference, lessons: Lessons) -> None:
-        self._reference, self._lessons = reference, lessons
+        self._lessons = lessons
         self._tables = {key: _table(each, reference.weights[key]) for key, each in reference.statistics.items()}
         self._ordinary = {key: float(lessons.ordinary(key, reference)) for key in reference.statistics}
         self._allowances = lessons.allowances(reference) if lessons.fine else {}

@@ -150,7 +150,7 @@ def _upright(image: Image.Image | Raster, window: Window | None) -> Upright:
     turn, convert = TURNS.get(_orientation(image)), to_plain(image)
     if turn is None and convert is None and window is None:
         return Upright.of(image)
-    shades = window and window.to_bytes(np.linspace(0, window.white or 0, 256)).tolist()
+    shades = window and window.shades().tolist()
 
     def piece(corners: Corners) -> Image.Image:
         plain = convert(image.crop(corners)) if convert else image.crop(corners)

@@ -47,6 +47,10 @@ class Window(BaseModel, frozen=True):
         room = _HEADROOM * (levels.high - levels.low) or 0.5
         return cls(low=levels.low - room, high=levels.high + room, white=levels.white)
 
+    def shades(self) -> np.ndarray:
+        """What each level of an 8-bit image becomes."""
+        return self.to_bytes(np.linspace(0, self.white or 0, 256))
+
     def to_bytes(self, levels: np.ndarray) -> np.ndarray:
         scaled = (levels.astype(np.float64) - self.low) * (255 / (self.high - self.low))
         return np.rint(scaled.clip(0, 255)).astype(np.uint8)
