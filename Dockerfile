@@ -11,6 +11,7 @@ COPY models models
 COPY worker worker
 COPY service service
 COPY cli cli
+COPY client client
 # The versions are bounded in pyproject.toml.
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir ".[s3,paper]" \

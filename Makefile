@@ -9,7 +9,7 @@ run: .venv/run.installed
 
 test: .venv/test.installed
 	@scripts/test-tools
-	@$(BIN)/python -m compileall -q models worker service cli
+	@$(BIN)/python -m compileall -q models worker service cli client
 	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/test.installed

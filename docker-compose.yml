@@ -33,6 +33,9 @@ services:
       OODFLOW_ADMIN_KEY: ${OODFLOW_ADMIN_KEY:-}
       OODFLOW_CHUNK_IMAGES: ${OODFLOW_CHUNK_IMAGES:-}
       OODFLOW_GALLERY_SIZE: ${OODFLOW_GALLERY_SIZE:-0}
+      OODFLOW_WEBHOOK_URL: ${OODFLOW_WEBHOOK_URL:-}
+      OODFLOW_WEBHOOK_SECRET: ${OODFLOW_WEBHOOK_SECRET:-}
+      OODFLOW_WEBHOOK_EVENTS: ${OODFLOW_WEBHOOK_EVENTS:-}
     ports: ["127.0.0.1:8000:8000"]
 
   worker:
@@ -69,6 +72,12 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     restart: unless-stopped
 
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    volumes: [./deploy/alertmanager:/etc/alertmanager:ro, alertmanager:/alertmanager]
+    ports: ["127.0.0.1:9093:9093"]
+    restart: unless-stopped
+
   grafana:
     image: grafana/grafana:12.1.0
     # Grafana itself reads the password only when it creates its database.
@@ -96,4 +105,5 @@ secrets:
 volumes:
   data:
   prometheus:
+  alertmanager:
   grafana:

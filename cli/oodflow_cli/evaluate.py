@@ -1,7 +1,6 @@
 """`oodflow evaluate`."""
 
 from contextlib import nullcontext
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,11 +13,6 @@ if TYPE_CHECKING:
     from oodflow.evaluation.evaluation import Evaluation
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-
-
 def evaluate(
     detector: options.DetectorArgument,
     normal: Annotated[list[str], Option("--in", metavar="DATA", help="Normal images that the fit has not seen.")],
@@ -27,7 +21,7 @@ def evaluate(
     ],
     more_strange: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     alpha: options.AlphaOption = None,
-    format: Format = Format.table,
+    format: options.Format = options.Format.table,
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
     masks: Annotated[
         str | None,
@@ -56,7 +50,7 @@ def evaluate(
             page.write(render(evaluation, loaded.record.reference, inside, outside))
     if known := evaluation.normal.fitted_on:
         note(f"{known} of the --in images were used to fit this detector, so these figures flatter it.")
-    print(evaluation.model_dump_json() if format == Format.json else _table(evaluation))
+    print(evaluation.model_dump_json() if format == options.Format.json else _table(evaluation))
 
 
 def _table(evaluation: "Evaluation") -> str:

@@ -1,40 +1,67 @@
-"""`oodflow export`."""
+"""`oodflow export` and `oodflow import`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from oodflow.errors import InputError
-from oodflow_cli import options
+from oodflow.storage.names import check_new_name
+from oodflow_cli import options, saving
 from oodflow_cli.terminal import note, writing_bytes
+
+if TYPE_CHECKING:
+    from oodflow.images.data import Data
+    from oodflow.model import Model
 
 
 def export(
     detector: options.DetectorArgument,
-    output: Annotated[Path, Option(metavar="FILE.onnx")],
+    output: Annotated[Path, Option(metavar="FILE.oodflow|FILE.onnx")],
     check: Annotated[
-        list[str] | None, Option(metavar="DATA", help="Compare the export with the detector on these images too.")
+        list[str] | None, Option(metavar="DATA", help="Compare an ONNX graph with the detector on these images too.")
     ] = None,
     store: options.StoreOption = None,
 ) -> None:
-    """Write a whole detector as one ONNX graph, from a picture to its score, p-value and heat map."""
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"cannot write {output}: the export is an ONNX graph, so end its name with .onnx")
+    """Write a detector with all its weights: as one file for `import`, or as one ONNX graph."""
+    as_graph = output.suffix.lower() == ".onnx"
+    if check and not as_graph:
+        raise InputError("--check is for an ONNX graph. A .oodflow file holds the detector itself")
     data = options.open_data(check) if check else None
+    with writing_bytes(output, ".oodflow", ".onnx") as file:
+        model = options.load(detector, store, "cpu")
+        content, remarks = _graph(model, data) if as_graph else (model.packed(), [])
+        file.write(content)
+    for line in (f"Wrote {model.name}@{model.version} to {output} ({len(content) / 2**20:.1f} MB).", *remarks):
+        note(line)
 
+
+def import_(
+    file: Annotated[Path, Argument(metavar="FILE.oodflow")],
+    name: Annotated[str | None, Option(help="An existing name gets a new version. [default: the one it had]")] = None,
+    promote: options.PromoteOption = True,
+    store: options.StoreOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """Store an exported detector as a new version, once it has reproduced its test scores. It needs no hub."""
+    name = name and check_new_name(name)
+    from oodflow.model import Model
+
+    model = Model.unpacked(file, device)
+    name = check_new_name(name or model.name or file.stem.lower())
+    saving.save(saving.writable(store), model, name, promote, saving.import_notes)
+
+
+def _graph(model: "Model", data: "Data | None") -> tuple[bytes, list[str]]:
     import numpy as np
 
     from oodflow.exporting import checking
     from oodflow.images.decode import upright_image
 
     images = (np.asarray(upright_image(item.read(), data.limits).convert("RGB")) for item in data) if data else ()
-    with writing_bytes(output) as file:
-        done = checking.export(model := options.load(detector, store, "cpu"), images)
-        file.write(done.file)
-    note(
-        f"Wrote {model.name}@{model.version} to {output} ({len(done.file) / 2**20:.1f} MB). "
-        f"Flag an image if its p_value is at most {model.manifest.alpha():g}.\n"
+    done = checking.export(model, images)
+    return done.file, [
+        f"Flag an image if its p_value is at most {model.manifest.alpha():g}.",
         f"In ONNX Runtime, the scores of {done.images} test images differ from the detector's by at most "
-        f"{done.largest_difference:.2g}. The tolerance is {done.tolerance}."
-    )
+        f"{done.largest_difference:.2g}. The tolerance is {done.tolerance}.",
+    ]

@@ -1,10 +1,12 @@
 """`oodflow fit` and `oodflow calibrate`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from oodflow.encoders.names import CHOICES
 from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, read_roi, read_window
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
@@ -27,13 +29,7 @@ def fit(
     window: Annotated[
         str | None, Option(metavar="LOW,HIGH", help="The levels to see as black and white. [default: from the images]")
     ] = None,
-    space: Annotated[
-        list[str] | None,
-        Option(
-            help="pixel-ae, dinov2, resnet18, hf:ORG/MODEL, hf:FOLDER, pixels, efficientnet or perceptual-ae; may be "
-            "repeated. [default: the preset's]"
-        ),
-    ] = None,
+    space: Annotated[list[str] | None, Option(help=f"{CHOICES}; may be repeated. [default: the preset's]")] = None,
     recipe: Annotated[Recipe, Option(help="`paper` is for research, and needs a GPU at full size.")] = "fast",
     density: Annotated[DensityName, Option(help="`pcf` needs no ODE, and shows how the images vary.")] = "cfm",
     precision: Annotated[
@@ -49,6 +45,8 @@ def fit(
     list_skipped: options.ListSkippedOption = False,
     seed: options.SeedOption = 0,
     promote: options.PromoteOption = True,
+    url: options.UrlOption = None,
+    api_key: options.AdminKeyOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
@@ -74,7 +72,14 @@ def fit(
     )
     presets.check(plan)
     options.list_skipped(list_skipped)
-    images, target = options.open_data(data, every, fps, for_fit=True), saving.writable(store)
+    images = options.open_data(data, every, fps, for_fit=True)
+    if url:
+        from oodflow_cli.server import connected, follow, paths
+
+        with connected(url, api_key) as client:
+            job = client.fit(paths(data) or [], name=name, every=every, fps=fps, promote=promote, **asdict(plan))
+            return follow(client, job, name, saving.fit_notes)
+    target = saving.writable(store)
     from oodflow.model import Model
 
     with showing_progress() as progress:

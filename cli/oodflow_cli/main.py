@@ -10,12 +10,14 @@ from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
 from oodflow.images.limits import lift_pillows_limit
-from oodflow_cli import evaluate, export, fit, measure, sample, score, serve, teach, versions, watch
+from oodflow_cli import audit, drift, evaluate, export, fit, measure, sample, score, serve, teach, versions, watch
+from oodflow_cli.options import Lists
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (fit.fit, fit.calibrate, score.score, watch.watch, evaluate.evaluate, sample.sample, export.export):
-    app.command()(command)
-app.command(cls=teach.Command)(teach.teach)
+for command in (fit.fit, fit.calibrate, teach.teach, score.score, watch.watch, drift.drift, audit.audit):
+    app.command(cls=Lists)(command)
+for other in (evaluate.evaluate, sample.sample, export.export, export.import_):
+    app.command(other.__name__.rstrip("_"))(other)
 for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):
     app.command()(command_on_store)
 app.add_typer(measure.app, name="measure")

@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 
 from oodflow.errors import InputError
 from oodflow_cli import options
-from oodflow_cli.terminal import note, showing_progress, writing_png
+from oodflow_cli.terminal import note, showing_progress, writing_bytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -167,6 +167,6 @@ def _plotting(path: Path | None) -> Iterator["Axes"]:
     if path is None:
         yield axes
         return
-    with writing_png(path) as file:
+    with writing_bytes(path, ".png") as file:
         yield axes
         axes.figure.savefig(file, format="png", dpi=150)  # type: ignore[union-attr]

@@ -2,18 +2,23 @@
 
 import logging
 import os
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from oodflow.errors import InputError
-from oodflow_cli.terminal import note
+from oodflow_cli.terminal import Notes
 from oodflow_worker.settings import LimitSettings
 
 if TYPE_CHECKING:
     from oodflow.images.data import Data
     from oodflow.model import Model
+
+FOUND_SOMETHING = 3
+"""The exit status for drift, or for a flag with --fail-if-flagged."""
 
 DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, videos, folders, archives or lists.")]
 DetectorArgument = Annotated[str, Argument(metavar="DETECTOR", help="NAME, or NAME@VERSION.")]
@@ -28,6 +33,10 @@ PromoteOption = Annotated[bool, Option(help="Make the new version the current on
 AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
 DefaultAlphaOption = Annotated[float | None, Option(help="The false-alarm rate to store as the default.")]
 OtherNameOption = Annotated[str | None, Option(help="Store the result under another name.")]
+UrlOption = Annotated[str | None, Option(help="Have this server do it, in its own store.")]
+AdminKeyOption = Annotated[
+    str | None, Option("--api-key", envvar=["OODFLOW_ADMIN_KEY", "OODFLOW_API_KEY"], help="The admin key, for --url.")
+]
 ApiKeyOption = Annotated[str | None, Option(envvar="OODFLOW_API_KEY", help="For --url.")]
 EveryOption = Annotated[int | None, Option(metavar="N", help="Take each Nth frame of a video.")]
 FpsOption = Annotated[float | None, Option(metavar="F", help="Take this many frames a second of a video.")]
@@ -38,6 +47,26 @@ PersistOption = Annotated[
 SaveOption = Annotated[
     Path | None, Option(metavar="FOLDER", help="Write each event's worst frame here, with its boxes.")
 ]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+class Lists(TyperCommand):
+    """Reads `--fine a b` as `--fine a --fine b`, since a shell expands `*.jpg` to that."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelled_out: list[str] = []
+        option = ""
+        for argument in args:
+            if argument.startswith("-"):
+                option = argument.partition("=")[0]
+            elif option in ("--fine", "--defect", "--against") and spelled_out[-1] != option:
+                spelled_out.append(option)
+            spelled_out.append(argument)
+        return super().parse_args(ctx, spelled_out)
 
 
 def load(detector: str, store: str | None, device: str) -> "Model":
@@ -58,12 +87,7 @@ def open_data(paths: list[str], every: int | None = None, fps: float | None = No
     return Data(paths, LimitSettings().image_limits, thinning=Thinning(every, fps, for_fit))
 
 
-class _SkipNotes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        note(f"skipped: {record.getMessage()}")
-
-
 def list_skipped(wanted: bool) -> None:
     skips = logging.getLogger("oodflow.skipped")
-    skips.handlers = [_SkipNotes()] if wanted else []
+    skips.handlers = [Notes("skipped: ")] if wanted else []
     skips.setLevel(logging.INFO if wanted else logging.NOTSET)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from oodflow_cli import options
-from oodflow_cli.terminal import showing_progress, writing_png
+from oodflow_cli.terminal import showing_progress, writing_bytes
 
 
 def sample(
@@ -26,7 +26,7 @@ def sample(
     from oodflow.runtimes.training import Stage
     from oodflow.spaces.sampling import contour_images, sample_images
 
-    with writing_png(output) as file, showing_progress() as progress:
+    with writing_bytes(output, ".png") as file, showing_progress() as progress:
         spaces = options.load(detector, store, device).ensemble.spaces
         if contours:
             walks = contour_images(spaces, contours, Stage("decoding", progress))

@@ -1,16 +1,43 @@
 """Storing a new version, and telling the user what went into it."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oodflow.fitting.intake import Intake, Lesson, StrangeFile
 from oodflow_cli.terminal import note
 
 if TYPE_CHECKING:
+    from oodflow.images.view import View
     from oodflow.model import Model
     from oodflow.storage.catalogue import Catalogue
-    from oodflow.storage.manifest import Manifest
+
+
+class Facts(NamedTuple):
+    """Of a version, here or on a server."""
+
+    images: Intake
+    view: "View"
+    strangest: list[StrangeFile]
+    lessons: list[Lesson]
+    alpha: float
+    false_alarm_interval: tuple[float, float]
+
+    @classmethod
+    def described(cls, sent: dict[str, Any]) -> "Facts":
+        from oodflow.images.view import View
+
+        return cls(
+            Intake(**sent["images"]),
+            View(size=sent["image_size"], roi=sent["roi"], resolution=sent["resolution"], window=sent["window"]),
+            [StrangeFile(**each) for each in sent["strangest"]],
+            [Lesson(**each) for each in sent["lessons"]],
+            sent["alpha"],
+            sent["false_alarm_interval"],
+        )
+
 
 Notes = Iterator[str]
+Telling = Callable[[Facts], Notes]
 
 
 def writable(url: str | None) -> "Catalogue":
@@ -23,30 +50,35 @@ def writable(url: str | None) -> "Catalogue":
     return store
 
 
-def save(store: "Catalogue", model: "Model", name: str, promote: bool, notes: Callable[["Manifest"], Notes]) -> None:
-    version = model.save(store, name, promote)
-    for line in notes(model.manifest):
+def save(store: "Catalogue", model: "Model", name: str, promote: bool, notes: Telling) -> None:
+    version, own = model.save(store, name, promote), model.manifest
+    facts = Facts(own.images, own.view, own.strangest, own.lessons, own.alpha(), own.false_alarm_interval)
+    tell(name, version, store.current(name), notes(facts))
+
+
+def tell(name: str, version: int, current: int | None, notes: Notes) -> None:
+    for line in notes:
         note(line)
-    if store.current(name) != version:
+    if current != version:
         note(f"To put it to use: oodflow promote {name}@{version}")
     print(f"{name}@{version}")
 
 
-def fit_notes(manifest: "Manifest") -> Notes:
-    images = manifest.images
+def fit_notes(facts: Facts) -> Notes:
+    images = facts.images
     uses = {"for training": images.training, "for validation": images.validation}
     if images.folds:
-        return _image_notes(manifest, {"for training and calibration in turn": images.calibration})
-    return _image_notes(manifest, uses | {"for calibration": images.calibration})
+        return _image_notes(facts, {"for training and calibration in turn": images.calibration})
+    return _image_notes(facts, uses | {"for calibration": images.calibration})
 
 
-def calibration_notes(manifest: "Manifest") -> Notes:
-    images = manifest.images
-    return _image_notes(manifest, {"for validation": images.validation, "for calibration": images.calibration})
+def calibration_notes(facts: Facts) -> Notes:
+    images = facts.images
+    return _image_notes(facts, {"for validation": images.validation, "for calibration": images.calibration})
 
 
-def lesson_notes(manifest: "Manifest") -> Notes:
-    lesson = manifest.lessons[-1]
+def lesson_notes(facts: Facts) -> Notes:
+    lesson = facts.lessons[-1]
     for what, count, verb in (("fine images", lesson.fine, "flagged"), ("defects", lesson.defect, "caught")):
         if count.files:
             yield f"Of {len(count.files)} {what}: {count.flagged_before} {verb} before, {count.flagged_after} now."
@@ -54,32 +86,36 @@ def lesson_notes(manifest: "Manifest") -> Notes:
         yield f"Expect about {lesson.expected_catch:.0%} of such defects to be caught: each was tried without itself."
     if lesson.alpha != lesson.alpha_before:
         yield f"The default alpha, the rate of false alarms, goes from {lesson.alpha_before:g} to {lesson.alpha:g}."
-    yield _promise(manifest)
+    yield _promise(facts)
     if lesson.based_on:
         yield f"This version was made from {lesson.based_on}, which is unchanged."
 
 
-def _image_notes(manifest: "Manifest", uses: dict[str, int]) -> Notes:
+def import_notes(facts: Facts) -> Notes:
+    yield _promise(facts)
+
+
+def _image_notes(facts: Facts, uses: dict[str, int]) -> Notes:
     from oodflow.verdicts.conformal import USUAL_ALPHA, calibration_needed, smallest_alpha
 
-    images = manifest.images
+    images = facts.images
     counts = ", ".join(f"{count} {what}" for what, count in (uses | images.left_out()).items() if count)
     yield f"Of {images.given} images: {counts}."
     yield from (f"  {error}" for error in images.errors)
     yield from (f"  {copy}: a copy of {kept}" for copy, kept in images.copies)
     if images.skipped:
         yield f"It also passed over {images.skipped} files that are not images; --list-skipped names them."
-    if window := manifest.view.window:
+    if window := facts.view.window:
         yield f"It sees the levels from {window.low:.6g} to {window.high:.6g} as black to white; --window changes that."
     if images.independent:
         yield f"Neighbouring frames are alike, so these are worth about {images.independent} different images."
-    if (view := manifest.view).resolution:
+    if (view := facts.view).resolution:
         width, height = view.region_size
         yield (
             f"It searches {width} x {height} pixels at a resolution of {view.resolution}, "
             f"and can hope to see flaws from about {view.smallest_flaw} pixels across."
         )
-    yield _promise(manifest)
+    yield _promise(facts)
     if (least := smallest_alpha(images.calibration)) > USUAL_ALPHA:
         yield (
             f"The smallest alpha that these images allow is {least:g}; "
@@ -89,10 +125,10 @@ def _image_notes(manifest: "Manifest", uses: dict[str, int]) -> Notes:
         yield "These may be defective, so what is strange in them was not taken as normal:"
         yield from (f"  {name}" for name in images.suspects)
     yield "The strangest that it was given; remove any that are not normal, and run this again:"
-    yield from (f"  {file.score:8.1f}  {file.filename}" for file in manifest.strangest)
+    yield from (f"  {file.score:8.1f}  {file.filename}" for file in facts.strangest)
     yield from (f"Warning: {warning}" for warning in images.warnings)
 
 
-def _promise(manifest: "Manifest") -> str:
-    low, high = manifest.false_alarm_interval
-    return f"At alpha {manifest.alpha():g}, expect {low:.2%} to {high:.2%} of normal images to be flagged."
+def _promise(facts: Facts) -> str:
+    low, high = facts.false_alarm_interval
+    return f"At alpha {facts.alpha:g}, expect {low:.2%} to {high:.2%} of normal images to be flagged."

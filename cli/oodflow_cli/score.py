@@ -3,11 +3,12 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from oodflow.errors import InputError
 from oodflow.progress import Progress
@@ -37,6 +38,9 @@ def score(
     overlays: Annotated[
         Path | None, Option(metavar="FOLDER", help="Write each flagged picture here, with its boxes and heat.")
     ] = None,
+    fail_if_flagged: Annotated[
+        bool, Option("--fail-if-flagged", help="Exit with status 3 if any image is flagged.")
+    ] = False,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
     events: Annotated[
@@ -66,17 +70,22 @@ def score(
     require_apart(folder := overlays or save, data)
     options.list_skipped(list_skipped)
     images, tally = options.open_data(data, every, fps), Counter[str]()
-    with writing(output) as file, showing_progress(bar=bool(output) or not sys.stdout.isatty()) as progress:
+    with ExitStack() as stack:
+        file = stack.enter_context(writing(output))
+        progress = stack.enter_context(showing_progress(bar=bool(output) or not sys.stdout.isatty()))
         if url:
             from oodflow_cli.remote import RemoteScorer
+            from oodflow_cli.server import connected
 
-            remote = RemoteScorer(url, api_key, detector, alpha)
+            remote = RemoteScorer(stack.enter_context(connected(url, api_key)), detector, alpha)
             alpha, spaces, view = remote.alpha, remote.spaces, remote.view
         else:
             from oodflow.scorer import Scorer
 
             scorer = Scorer(local := options.load(detector, store, device), alpha, explain or bool(folder))
             alpha, spaces, view = scorer.alpha, local.manifest.space_names, local.manifest.view
+        if view.vectors and (folder or events):
+            raise InputError("this detector takes vectors, so it has no overlays or events")
         album = Album(folder, view.window) if folder else None
 
         def scored(given: "Data") -> Iterator[Row]:
@@ -111,6 +120,8 @@ def score(
         raise InputError(
             f"no image could be read: {'run it without --events for' if events else 'the results give'} the causes"
         )
+    if fail_if_flagged and tally["OOD"]:
+        raise Exit(options.FOUND_SOMETHING)
 
 
 def _verdict(row: Row) -> str:

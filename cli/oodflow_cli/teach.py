@@ -1,31 +1,13 @@
 """`oodflow teach`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
-from typer.core import TyperCommand
 
 from oodflow.plan import Aim
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
 from oodflow_cli.terminal import showing_progress
-
-_LISTS = ("--fine", "--defect")
-
-
-class Command(TyperCommand):
-    """Reads `--fine a b` as `--fine a --fine b`, since a shell expands `*.jpg` to that."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelled_out: list[str] = []
-        option = ""
-        for argument in args:
-            if argument.startswith("-"):
-                option = argument.partition("=")[0]
-            elif option in _LISTS and spelled_out[-1] != option:
-                spelled_out.append(option)
-            spelled_out.append(argument)
-        return super().parse_args(ctx, spelled_out)
 
 
 def teach(
@@ -38,12 +20,22 @@ def teach(
     ] = None,
     name: options.OtherNameOption = None,
     promote: options.PromoteOption = True,
+    url: options.UrlOption = None,
+    api_key: options.AdminKeyOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Make a new version that has learned from corrections. Promoting the old one undoes it."""
     name, aim = check_new_name(name or parse(detector)[0]), Aim(alpha, catch)
     good, bad = (options.open_data(paths) if paths else None for paths in (fine, defect))
+    if url:
+        from oodflow_cli.server import connected, follow, paths
+
+        with connected(url, api_key) as client:
+            job = client.teach(
+                detector, fine=paths(fine), defect=paths(defect), alpha=alpha, catch=catch, name=name, promote=promote
+            )
+            return follow(client, job, name, saving.lesson_notes)
     target = saving.writable(store)
     with showing_progress() as progress:
         taught = options.load(detector, store, device).taught(good, bad, aim, progress)

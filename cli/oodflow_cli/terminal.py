@@ -1,5 +1,6 @@
 """Progress and notes on standard error, and results on standard output or in a file."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -11,13 +12,22 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from oodflow import progress
-from oodflow.errors import InputError
+from oodflow.storage.outputs import replacing
 
 _LOG_SECONDS = 10
 
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+class Notes(logging.Handler):
+    def __init__(self, prefix: str = "") -> None:
+        super().__init__()
+        self._prefix = prefix
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self._prefix + record.getMessage())
 
 
 def printable(text: str) -> str:
@@ -44,38 +54,14 @@ def writing(path: Path | None) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
-    with _replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         yield file
 
 
 @contextmanager
-def writing_png(path: Path) -> Iterator[BinaryIO]:
-    if path.suffix.lower() != ".png":
-        raise InputError(f"cannot write {path}: the picture is a PNG, so end its name with .png")
-    with writing_bytes(path) as file:
+def writing_bytes(path: Path, *suffixes: str) -> Iterator[BinaryIO]:
+    with replacing(path, *suffixes) as partial, partial.open("wb") as file:
         yield file
-
-
-@contextmanager
-def writing_bytes(path: Path) -> Iterator[BinaryIO]:
-    with _replacing(path) as partial, partial.open("wb") as file:
-        yield file
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A file is replaced only by a whole result."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: name a file in a folder that exists")
-    in_place = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
-    partial = path if in_place else path.with_name(f".{path.name}.partial")
-    try:
-        yield partial
-        if not in_place:
-            partial.replace(path)
-    finally:
-        if not in_place:
-            partial.unlink(missing_ok=True)
 
 
 def table(rows: list[list[str]]) -> str:

@@ -1,15 +1,66 @@
 """`oodflow detectors`, `promote` and `delete`."""
 
+from collections.abc import Iterator
+from datetime import datetime
+
 from oodflow.errors import OodflowError
 from oodflow_cli import options
 from oodflow_cli.terminal import note, table
 
 
-def detectors(store: options.StoreOption = None) -> None:
+def detectors(
+    url: options.UrlOption = None, api_key: options.AdminKeyOption = None, store: options.StoreOption = None
+) -> None:
     """List every version of every detector. A star marks the current one."""
+    heading = ["detector", "", "spaces", "alpha", "calibration images", "created (UTC)"]
+    print(table([heading, *(_served(url, api_key) if url else _stored(store))]))
+
+
+def promote(
+    detector: options.DetectorArgument,
+    url: options.UrlOption = None,
+    api_key: options.AdminKeyOption = None,
+    store: options.StoreOption = None,
+) -> None:
+    """Make NAME@VERSION the current version: a roll-out or a roll-back."""
+    if url:
+        from oodflow_cli.server import connected
+
+        with connected(url, api_key) as client:
+            client.promote(detector)
+    else:
+        from oodflow import Store
+
+        Store(store).promote(detector)
+    note(f"{detector} is current.")
+
+
+def delete(
+    detector: options.DetectorArgument,
+    url: options.UrlOption = None,
+    api_key: options.AdminKeyOption = None,
+    store: options.StoreOption = None,
+) -> None:
+    """Delete NAME@VERSION, or every version of NAME."""
+    if url:
+        from oodflow_cli.server import connected
+
+        with connected(url, api_key) as client:
+            client.delete(detector)
+    else:
+        from oodflow import Store
+        from oodflow_worker.jobs.store import JobStore
+
+        opened = Store(store)
+        JobStore(opened.url).require_unused(detector)
+        opened.delete(detector)
+    note(f"Deleted {detector}.")
+
+
+def _stored(store: str | None) -> Iterator[list[str]]:
     from oodflow.storage.catalogue import Catalogue
 
-    opened, rows = Catalogue(store), [["detector", "", "spaces", "alpha", "calibration images", "created (UTC)"]]
+    opened = Catalogue(store)
     for name in opened.names():
         try:
             current = opened.resolve(name)[1]
@@ -18,30 +69,27 @@ def detectors(store: options.StoreOption = None) -> None:
             note(str(error))
         for version in opened.versions(name):
             try:
-                manifest = opened.open(f"{name}@{version}").record.manifest
+                own = opened.open(detector := f"{name}@{version}").record.manifest
             except OodflowError as error:  # one damaged detector must not hide the others
                 note(str(error))
                 continue
-            star, spaces = "*" if version == current else "", ", ".join(manifest.space_names)
-            figures = [f"{manifest.alpha():g}", str(manifest.images.calibration), f"{manifest.created:%Y-%m-%d %H:%M}"]
-            rows.append([f"{name}@{version}", star, spaces, *figures])
-    print(table(rows))
+            yield _row(detector, version == current, own.space_names, own.alpha(), own.images.calibration, own.created)
 
 
-def promote(detector: options.DetectorArgument, store: options.StoreOption = None) -> None:
-    """Make NAME@VERSION the current version: a roll-out or a roll-back."""
-    from oodflow import Store
+def _served(url: str, api_key: str | None) -> Iterator[list[str]]:
+    from oodflow_cli.server import connected
+    from oodflow_client import ProblemError
 
-    Store(store).promote(detector)
-    note(f"{detector} is current.")
+    with connected(url, api_key, patience=0) as client:
+        for detector in [f"{each.name}@{version}" for each in client.detectors() for version in each.versions]:
+            try:
+                own = client.detector(detector)
+            except ProblemError as error:
+                note(error.detail)
+                continue
+            count = own.to_dict()["images"]["calibration"]
+            yield _row(detector, own.version == own.current_version, own.spaces, own.alpha, count, own.created)
 
 
-def delete(detector: options.DetectorArgument, store: options.StoreOption = None) -> None:
-    """Delete NAME@VERSION, or every version of NAME."""
-    from oodflow import Store
-    from oodflow_worker.jobs.store import JobStore
-
-    opened = Store(store)
-    JobStore(opened.url).require_unused(detector)
-    opened.delete(detector)
-    note(f"Deleted {detector}.")
+def _row(detector: str, current: bool, spaces: list[str], alpha: float, count: int, created: datetime) -> list[str]:
+    return [detector, "*" * current, ", ".join(spaces), f"{alpha:g}", str(count), f"{created:%Y-%m-%d %H:%M}"]

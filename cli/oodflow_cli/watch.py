@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,28 +53,33 @@ def watch(
     limits, stopping, is_folder = LimitSettings().image_limits, threading.Event(), os.path.isdir(feed)
     stream = None if is_folder else feeds.Stream(feed, limits, stopping)
     require_apart(save, [feed])
-    score: _Score
-    if url:
-        from oodflow_cli.remote import LiveScorer
+    with ExitStack() as stack:
+        score: _Score
+        if url:
+            from oodflow_cli.remote import LiveScorer
+            from oodflow_cli.server import connected
 
-        remote = LiveScorer(url, api_key, detector, alpha, source, bool(save), stopping, patient=is_folder)
-        score, view = remote.score, remote.view
-    else:
-        score, view = _local(detector, store, device, alpha, bool(save))
-    arrivals = stream or feeds.Folder(feed, limits, view, stopping)
-    album = Album(save, view.window, replacing=False) if save else None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # In a thread, since a handler that sets an event can deadlock a main thread that waits on it.
-        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
-    note(f"Watching {stream.name if stream else feed}. Stop with Ctrl-C.")
+            client = stack.enter_context(connected(url, api_key, patience=0))
+            remote = LiveScorer(client, detector, alpha, source, bool(save), stopping, patient=is_folder)
+            score, view = remote.score, remote.view
+        else:
+            score, view = _local(detector, store, device, alpha, bool(save))
+        if view.vectors:
+            raise InputError("this detector takes vectors, and a source gives images")
+        arrivals = stream or feeds.Folder(feed, limits, view, stopping)
+        album = Album(save, view.window, replacing=False) if save else None
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # In a thread, since a handler that sets an event can deadlock a main thread that waits on it.
+            signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+        note(f"Watching {stream.name if stream else feed}. Stop with Ctrl-C.")
 
-    def look(arrival: "Arrival") -> "Sighting":
-        (seen,) = sightings(Data([arrival.item], limits), score, view, bool(save))
-        when = datetime.now(UTC).isoformat(timespec="milliseconds")
-        return seen._replace(row=seen.row | {"skipped": arrival.skipped, "scored_at": when})
+        def look(arrival: "Arrival") -> "Sighting":
+            (seen,) = sightings(Data([arrival.item], limits), score, view, bool(save))
+            when = datetime.now(UTC).isoformat(timespec="milliseconds")
+            return seen._replace(row=seen.row | {"skipped": arrival.skipped, "scored_at": when})
 
-    for line in _lines(map(look, arrivals), persist, album, only_events=events, may_freeze=not is_folder):
-        print(json.dumps(line), flush=True)
+        for line in _lines(map(look, arrivals), persist, album, only_events=events, may_freeze=not is_folder):
+            print(json.dumps(line), flush=True)
 
 
 def _local(detector: str, store: str | None, device: str, alpha: float | None, explain: bool) -> tuple[_Score, "View"]:

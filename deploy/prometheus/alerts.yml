@@ -57,8 +57,8 @@ groups:
 
       - alert: OodflowErrors
         expr: |
-          sum(rate(oodflow_request_duration_seconds_count{status=~"5..|429", route=~"/v1/.*"}[5m]))
-            > 0.02 * sum(rate(oodflow_request_duration_seconds_count{route=~"/v1/.*"}[5m]))
+          sum(rate(oodflow_request_duration_seconds_count{status=~"5..|429", route=~"/v1/.*|/v2/.*/infer"}[5m]))
+            > 0.02 * sum(rate(oodflow_request_duration_seconds_count{route=~"/v1/.*|/v2/.*/infer"}[5m]))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -76,8 +76,15 @@ groups:
       - alert: OodflowSlow
         expr: |
           histogram_quantile(0.95, sum by (le) (
-            rate(oodflow_request_duration_seconds_bucket{route="/v1/detectors/{detector}/score"}[5m]))) > 2.5
+            rate(oodflow_request_duration_seconds_bucket{route=~"/v1/.*/score|/v2/.*/infer"}[5m]))) > 2.5
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "One score request in twenty takes more than 2.5 s."
+
+      - alert: OodflowWebhookFailing
+        expr: max(min_over_time(oodflow_webhook_waiting_events[10m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Webhook events have been waiting for a quarter of an hour: the receiver is away, refuses them or is slow."

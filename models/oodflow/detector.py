@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from PIL import Image
 
 from oodflow.errors import InputError
+from oodflow.evaluation import drifting
 from oodflow.fitting.intake import Lesson
 from oodflow.images.data import Data, Images, one_file
 from oodflow.images.reels import Thinning
@@ -18,10 +20,12 @@ from oodflow.results import Result
 from oodflow.runtimes.training import Stage
 from oodflow.scorer import Scorer
 from oodflow.spaces.sampling import sample_images
+from oodflow.storage import bundle
+from oodflow.storage.outputs import replacing
 
 
 class Detector:
-    """Get one from `Detector.fit` or `Store.load`.
+    """Get one from `Detector.fit`, `Detector.load` or `Store.load`.
 
     Wherever images are taken, they may be a path (to an image, video, folder, archive, array file or list of paths), an
     open file or its bytes, a PIL image, an array or tensor, a data set, or an iterable of any of these. Of a video,
@@ -87,6 +91,21 @@ class Detector:
         model.forget_checkpoints()
         return cls(model)
 
+    @classmethod
+    def load(cls, file: str | os.PathLike[str], *, device: str = "auto") -> Self:
+        """Read a `.oodflow` file that `export` wrote. It needs no hub, no cache and no store."""
+        return cls(Model.unpacked(Path(file), device))
+
+    def export(self, file: str | os.PathLike[str]) -> None:
+        """Write it with all its weights, as a `.oodflow` file for `load`, or as one `.onnx` graph."""
+        with replacing(path := Path(file), bundle.SUFFIX, ".onnx") as partial:
+            if path.suffix.lower() == bundle.SUFFIX:
+                partial.write_bytes(self._model.packed())
+            else:
+                from oodflow.exporting import checking
+
+                partial.write_bytes(checking.export(self._model).file)
+
     def calibrate(
         self,
         images: Images,
@@ -143,6 +162,12 @@ class Detector:
             raise InputError(f"the batch size must be at least 1, not {batch_size}")
         data = Data.of(images, Thinning(every, fps))
         return (scored.result for scored in Scorer(self._model, alpha, explain).stream(data, batch_size))
+
+    def drift(
+        self, images: Images, *, every: int | None = None, fps: float | None = None, progress: Progress = silent
+    ) -> drifting.SetDrift:
+        """Whether at least 20 images, taken together, differ from the normal ones. `moved` says how, in words."""
+        return drifting.assess(self._model, Data.of(images, Thinning(every, fps)), progress)
 
     def sample(self, count: int, *, seed: int = 0, progress: Progress = silent) -> np.ndarray:
         """New images from the flow of the first space that has a decoder: uint8, count x H x W x 3."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from oodflow.progress import Progress, silent
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.space import Space
-from oodflow.storage import probes
+from oodflow.storage import bundle, probes
 from oodflow.storage.catalogue import Catalogue, Weights
 from oodflow.storage.files import Files
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest, SpaceRecord
@@ -92,6 +93,11 @@ class Model:
         return cls.built(opened.record, catalogue.weights(opened), device, opened.name, opened.version)
 
     @classmethod
+    def unpacked(cls, path: Path, device: str) -> Self:
+        record, weights, name, version = bundle.read(path)
+        return cls.built(record, weights, device, name, version)
+
+    @classmethod
     @naming_memory()
     def built(cls, record: Record, weights: Weights, device: str, name: str | None, version: int | None) -> Self:
         """Checks that this machine reproduces the stored test scores."""
@@ -115,11 +121,15 @@ class Model:
         self.forget_checkpoints()
         return self.version
 
-    def weights(self) -> Weights:
+    def packed(self) -> bytes:
+        """As one file that needs no hub."""
+        return bundle.Bundle(self.record, self.weights(standalone=True), self.name, self.version).packed()
+
+    def weights(self, standalone: bool = False) -> Weights:
         state = nn.ModuleList(self.ensemble.spaces).state_dict()
         weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
         for number, space in enumerate(self.ensemble.spaces):
-            files = space.encoder.files.items()
+            files = (space.encoder.standalone_files() if standalone else space.encoder.files).items()
             weights |= {f"{_FILES}{number}.{file}": np.frombuffer(data, np.uint8) for file, data in files}
         return weights | {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.lessons.arrays().items()}
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from oodflow_service.problems import problem
 from oodflow_service.settings import ServiceSettings, is_loopback
 
-_HEALTH = ("/healthz", "/readyz")
+_HEALTH = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
 _OPEN = (*_HEALTH, "/", "/docs", "/openapi.json")
 _OPEN_FOLDERS = ("/static/", "/samples/", "/static-offline-docs/")
 
@@ -28,15 +28,19 @@ class AccessMiddleware:
     def _refusal(self, request: Request) -> Response | None:
         settings, path = self._settings, request.scope["path"]
         if request.method not in ("GET", "HEAD") and _from_another_origin(request):
-            return problem(403, "a page of another origin may not submit work")
+            return problem(request, 403, "a page of another origin may not submit work")
         if path in _OPEN or path.startswith(_OPEN_FOLDERS):
             return None
         if settings.api_key:
             if not _bears(request, settings.api_key) and not _bears(request, settings.admin_key):
-                return problem(401, "send the API key as 'Authorization: Bearer KEY'", {"WWW-Authenticate": "Bearer"})
+                return problem(
+                    request, 401, "send the API key as 'Authorization: Bearer KEY'", {"WWW-Authenticate": "Bearer"}
+                )
         # A page can point its own host name at 127.0.0.1, and so become "same-origin".
         elif not settings.allow_no_key and not is_loopback(_part(f"//{request.headers.get('host', '')}", "hostname")):
-            return problem(403, "without OODFLOW_API_KEY or --allow-no-key, this server answers only as localhost")
+            return problem(
+                request, 403, "without OODFLOW_API_KEY or --allow-no-key, this server answers only as localhost"
+            )
         return None
 
 

@@ -19,7 +19,8 @@ from oodflow.errors import InputError
 from oodflow_service import problems
 from oodflow_service.access import AccessMiddleware
 from oodflow_service.gauges import ServiceGauges
-from oodflow_service.routes import detectors, jobs, monitoring, page, score, submit
+from oodflow_service.misspelt import MisspeltMiddleware
+from oodflow_service.routes import detectors, inference, jobs, monitoring, page, score, submit
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import Parts
 from oodflow_service.tracing import TracingMiddleware
@@ -37,10 +38,12 @@ def create_app(parts: Parts) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         parts.scheduler.start()
+        parts.alarms.start()
         following = asyncio.create_task(parts.live.follow_workers())
         yield
         following.cancel()
         await asyncio.to_thread(parts.queue.close, parts.drained_by)
+        await asyncio.to_thread(parts.alarms.close)
 
     app = FastAPIOffline(
         title="oodflow",
@@ -57,8 +60,10 @@ def create_app(parts: Parts) -> FastAPI:
     keyed = [Depends(HTTPBearer(auto_error=False, description="Needed if the server has OODFLOW_API_KEY."))]
     for router in (score.router, submit.router, jobs.router, detectors.router, monitoring.router):
         app.include_router(router, dependencies=keyed, responses=problems.documented(401, 403, 422, 503))
+    app.include_router(inference.router)
     page.install(app)
     problems.install(app)
+    app.add_middleware(MisspeltMiddleware)
     app.add_middleware(AccessMiddleware, settings=parts.settings)
     app.add_middleware(TracingMiddleware)
     return app

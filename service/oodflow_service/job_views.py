@@ -5,26 +5,25 @@ from typing import Any
 
 from oodflow.errors import UnavailableError
 from oodflow_service.schemas import Job, JobProgress
-from oodflow_service.state import Parts
 from oodflow_worker.jobs.records import FitSummary, Submission
-from oodflow_worker.jobs.store import created
+from oodflow_worker.jobs.store import JobStore, created
 
 
-def view(parts: Parts, job_id: str) -> Job:
+def view(jobs: JobStore, job_id: str, retention_hours: float) -> Job:
     """One that cannot be read counts as failed, so that whoever follows it stops."""
     known: dict[str, Any] = {}
     try:
-        job = parts.jobs.submission(job_id)
+        job = jobs.submission(job_id)
         known = {"kind": job.kind, "detector": job.detector}
-        return _readable(parts, job)
+        return _readable(jobs, job, retention_hours)
     except UnavailableError as error:
         when, nothing = created(job_id), JobProgress(done=0, total=0)
         ended: dict[str, Any] = {"status": "failed", "damaged": True, "error": str(error), "finished": when}
         return Job(id=job_id, created=when, progress=nothing, skipped=0, **ended, **known)
 
 
-def _readable(parts: Parts, job: Submission) -> Job:
-    jobs, job_id = parts.jobs, job.id
+def _readable(jobs: JobStore, job: Submission, retention_hours: float) -> Job:
+    job_id = job.id
     status = jobs.status(job_id)
     outcome = None if status in ("queued", "running") else jobs.outcome(job_id)
     total = sum(job.chunks)
@@ -44,7 +43,7 @@ def _readable(parts: Parts, job: Submission) -> Job:
         alpha=job.alpha,
         created=job.created,
         finished=outcome.finished if outcome else None,
-        expires=outcome.finished + timedelta(hours=parts.settings.retention_hours) if outcome else None,
+        expires=outcome.finished + timedelta(hours=retention_hours) if outcome else None,
         progress=progress,
         skipped=job.skipped,
         skipped_files=job.skipped_files or None,

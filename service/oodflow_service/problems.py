@@ -1,4 +1,4 @@
-"""Errors of a whole request, as RFC 9457 problem documents."""
+"""Errors of a whole request, as RFC 9457 problem documents, or as the Open Inference Protocol has them."""
 
 import logging
 import math
@@ -43,8 +43,10 @@ class Problem(BaseModel):
 _STATUSES = ((LimitError, 413), (InputError, 422), (NotFoundError, 404), (ConflictError, 409), (BusyError, 429))
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     retry = {"Retry-After": str(_RETRY_SECONDS)} if status in (429, 503) else {}
+    if request.scope["path"].startswith("/v2"):
+        return JSONResponse({"error": detail}, 400 if status == 422 else status, {**retry, **(headers or {})})
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     return JSONResponse(body.model_dump(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
@@ -56,27 +58,29 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def install(app: FastAPI) -> None:
     @app.exception_handler(OodflowError)
-    async def known(_: Request, error: OodflowError) -> JSONResponse:
+    async def known(request: Request, error: OodflowError) -> JSONResponse:
         status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
-        return problem(status, str(error), error.headers if isinstance(error, BusyError) else None)
+        return problem(request, status, str(error), error.headers if isinstance(error, BusyError) else None)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        return problem(422, "; ".join(f"{' '.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()))
+    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        return problem(
+            request, 422, "; ".join(f"{' '.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        )
 
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> JSONResponse:
-        return problem(error.status_code, error.detail, error.headers)
+    async def refused(request: Request, error: HTTPException) -> JSONResponse:
+        return problem(request, error.status_code, error.detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
     async def gone(_: Request, error: ClientDisconnect) -> Response:
         return Response(status_code=_CALLER_LEFT)
 
     @app.exception_handler(OSError)
-    async def storage(_: Request, error: OSError) -> JSONResponse:
+    async def storage(request: Request, error: OSError) -> JSONResponse:
         _complaints.say(f"storage failed: {error.strerror or error}")
-        return problem(503, f"the server cannot use its storage: {error.strerror or type(error).__name__}")
+        return problem(request, 503, f"the server cannot use its storage: {error.strerror or type(error).__name__}")
 
     @app.exception_handler(Exception)
-    async def unforeseen(_: Request, error: Exception) -> JSONResponse:
-        return problem(500, "an error in oodflow itself; the server's log has the cause")
+    async def unforeseen(request: Request, error: Exception) -> JSONResponse:
+        return problem(request, 500, "an error in oodflow itself; the server's log has the cause")

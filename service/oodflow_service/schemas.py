@@ -43,6 +43,7 @@ class ScoreResponse(BaseModel):
     version: int
     alpha: float
     results: list[Result]
+    warnings: list[str] | None = Field(default=None, description="Of unknown query parameters. Any answer may have it.")
 
 
 class DetectorSummary(BaseModel):

@@ -1,11 +1,15 @@
 """What a front end can be told. Each field is a flag and an `OODFLOW_` variable."""
 
+import base64
 import ipaddress
+from contextlib import suppress
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt
 
 from oodflow.errors import InputError
 from oodflow_worker.settings import TaskSettings
+
+_LEAST_KEY_BYTES = 24
 
 
 class ServiceSettings(TaskSettings):
@@ -34,8 +38,33 @@ class ServiceSettings(TaskSettings):
     max_sources: PositiveInt = Field(default=64, description="Sources with a drift window, for each detector version.")
     drift_hours: PositiveFloat = Field(default=24, description="A source that is silent this long is forgotten.")
     gallery_size: int = Field(default=0, ge=0, le=1000, description="Keep pictures of this many flagged live images.")
+    webhook_url: HttpUrl | None = Field(default=None, repr=False, description="Post events to this receiver.")
+    webhook_secret: str | None = Field(default=None, repr=False, description="Signs them: whsec_ and then base64.")
+    webhook_events: str = Field(
+        default="flagged,drift,job",
+        pattern=r"^(flagged|drift|job)(, *(flagged|drift|job))*$",
+        description="The kinds of event to post.",
+    )
+    webhook_queue_size: PositiveInt = Field(default=10_000, description="The most events that wait for the receiver.")
+
+    @property
+    def wanted_events(self) -> set[str]:
+        return {kind.strip() for kind in self.webhook_events.split(",")} if self.webhook_url else set()
+
+    @property
+    def webhook_key(self) -> bytes:
+        """Empty unless the secret is sound."""
+        with suppress(ValueError):
+            key = base64.b64decode((self.webhook_secret or "").removeprefix("whsec_"), validate=True)
+            return key if len(key) >= _LEAST_KEY_BYTES else b""
+        return b""
 
     def check_access(self) -> None:
+        if self.webhook_url and not self.webhook_key:
+            raise InputError(
+                f"a webhook needs OODFLOW_WEBHOOK_SECRET, as whsec_ and at least {_LEAST_KEY_BYTES} random bytes in "
+                'base64: echo "whsec_$(openssl rand -base64 32)"'
+            )
         if not (self.api_key or self.allow_no_key or is_loopback(self.host)):
             raise InputError(
                 f"anyone who can reach {self.host} could use and change this service: "

@@ -2,17 +2,20 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
 
 from oodflow.images.reels import Thinning
 from oodflow.storage.catalogue import Catalogue, Opened
+from oodflow_service import job_views
 from oodflow_service.access import require_admin
+from oodflow_service.alarms import Alarms
 from oodflow_service.briskly import Briskly
 from oodflow_service.grouping import Grouped
 from oodflow_service.live import LiveScorer
 from oodflow_service.rings import MemoryRings, RedisRings
+from oodflow_service.schemas import Job
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.traffic import Traffic
 from oodflow_worker.jobs.scheduler import Scheduler
@@ -32,7 +35,9 @@ class Parts:
         self.settings = settings
         self.store = Catalogue(settings.store)
         self.jobs = JobStore(settings.store)
-        self.traffic = Traffic(self.store, RedisRings(url, idle) if url else MemoryRings(idle), settings)
+        rings = RedisRings(url, idle) if url else MemoryRings(idle)
+        self.traffic = Traffic(self.store, rings, settings)
+        self.alarms = Alarms(settings, self.traffic, rings, self.jobs)
         self.open_detector = Grouped[str, None, Opened](lambda detector, _: self.store.open(detector))
         self.record_traffic = Grouped[tuple[str, str | None], Entry, None](
             lambda where, entries: self.traffic.record(*where, entries)
@@ -45,6 +50,9 @@ class Parts:
         self.drained_by = 0.0
         # Unpacking an archive can hold a thread for minutes, so it must not share the pool of score requests.
         self.unpackers = ThreadPoolExecutor(_UNPACKERS)
+
+    def job(self, job: str) -> Job:
+        return job_views.view(self.jobs, job, self.settings.retention_hours)
 
     def drain(self) -> None:
         """Requests and the task in hand share one deadline."""
@@ -70,9 +78,9 @@ DetectorPath = Annotated[str, Path(description="`name` for the current version, 
 AlphaQuery = Annotated[
     float | None, Query(gt=0, lt=1, description="The false-alarm rate. The default is the detector's, usually 0.01.")
 ]
-SourceQuery = Annotated[
-    str | None, Query(max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$", description="A camera's name, for drift.")
-]
+SOURCE_RULE: dict[str, Any] = {"max_length": 100, "pattern": r"^[^\x00-\x1f\x7f]*$"}
+SourceQuery = Annotated[str | None, Query(**SOURCE_RULE, description="A camera's name, for drift.")]
+FilenameQuery = Annotated[str | None, Query(max_length=1024, description="The name of a raw body, for its result.")]
 
 
 async def _thinning(

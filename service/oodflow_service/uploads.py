@@ -47,15 +47,17 @@ async def files(
     too_large: str,
     on_bytes: Callable[[int], None] = lambda _: None,
     fields: tuple[str, ...] = (FILES,),
+    raw_name: str | None = None,
 ) -> AsyncGenerator[tuple[Sent, IO[bytes]], None]:
     """Each stream is valid until the next is asked for."""
-    body = _bounded(request, most_bytes, too_large, on_bytes)
+    body = bounded(request, most_bytes, too_large, on_bytes)
     if FILES not in fields and not is_form(request):
         async for _ in body:
             raise InputError(f"send a form, with its files in {_either(fields)}")
         return
     with SpooledTemporaryFile(8 * MEGABYTE) as spool:
-        async for event in _form_events(request, body, fields) if is_form(request) else _raw_events(body):
+        events = _form_events(request, body, fields) if is_form(request) else _raw_events(body, raw_name or _RAW_NAME)
+        async for event in events:
             if isinstance(event, Sent):
                 spool.seek(0)
                 yield event, spool
@@ -65,7 +67,7 @@ async def files(
                 spool.write(event)
 
 
-async def _bounded(
+async def bounded(
     request: Request, most_bytes: float, too_large: str, on_bytes: Callable[[int], None]
 ) -> AsyncIterator[bytes]:
     if int(request.headers.get("content-length", 0)) > most_bytes:
@@ -106,7 +108,7 @@ async def hanging_up(request: Request) -> None:
         pass
 
 
-async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | Sent]:
+async def _raw_events(body: AsyncIterator[bytes], name: str) -> AsyncIterator[bytes | Sent]:
     """A file's pieces, and then its name."""
     empty = True
     async for piece in body:
@@ -114,7 +116,7 @@ async def _raw_events(body: AsyncIterator[bytes]) -> AsyncIterator[bytes | Sent]
         yield piece
     if empty:
         raise InputError(f"the request is empty: send a file as the body, or as form fields called '{FILES}'")
-    yield Sent(FILES, _RAW_NAME)
+    yield Sent(FILES, name)
 
 
 async def _form_events(

@@ -94,7 +94,7 @@ def test_a_failed_run_spares_the_old_output(oodflow, tmp_path):
 
 
 def test_scoring_on_a_server_merges_its_jobs_and_resumes(oodflow, server, tmp_path, monkeypatch):
-    monkeypatch.setattr("oodflow_cli.remote._PART_IMAGES", 10)
+    monkeypatch.setattr("oodflow_client.batches._PART_FILES", 10)
     folder = folder_of(tmp_path / "in", scenes(45, seed=9))
     (folder / "00003.png").write_bytes(zipped({"a.png": NORMAL, "b.png": NORMAL}))
     (folder / "00004.png").write_bytes(NORMAL[:80])

@@ -44,6 +44,7 @@ CASES = [
     ("OodflowBacklog", {"oodflow_waiting_images": gauge(10, 900)}),
     ("OodflowBacklog", {"oodflow_backlog_images": [9000 - 2 * each for each in counter(50, 0)][:65] + [0] * 15}),
     ("OodflowNoWorker", {'oodflow_workers{lane="live"}': gauge(2, 0)}),
+    ("OodflowWebhookFailing", {"oodflow_webhook_waiting_events": gauge(0, 3)}),
     ("OodflowDown", {'up{job="oodflow"}': gauge(1, 0)}),
     (
         "OodflowErrors",

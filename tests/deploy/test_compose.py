@@ -58,6 +58,18 @@ def stack(services, tmp_path_factory):
         assert found_by_name["names"] == services["worker"]["networks"]["default"]["aliases"]
         assert str(found_by_name["port"]) == services["worker"]["environment"]["OODFLOW_METRICS_PORT"]
         workers["static_configs"] = [{"targets": [f"127.0.0.1:{metrics_port}"]}]
+        ((alerting,),) = (each["static_configs"] for each in config["alerting"]["alertmanagers"])
+        assert alerting["targets"] == [f"alertmanager:{services['alertmanager']['ports'][0]['target']}"]
+        alerting["targets"] = [f"127.0.0.1:{(alerts_port := free_port())}"]
+        flags = [
+            f"--config.file={ROOT}/deploy/alertmanager/alertmanager.yml",
+            "--storage.path=alerts",
+            f"--web.listen-address=127.0.0.1:{alerts_port}",
+            "--cluster.listen-address=",
+        ]
+        cluster.alerts = cluster.run(program("prometheus-alertmanager"), *flags, port=alerts_port, cwd=cluster.folder)
+        (cluster.folder / "always.yml").write_text("groups: [{name: test, rules: [{alert: Always, expr: vector(1)}]}]")
+        config["rule_files"].append("always.yml")
         (cluster.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         flags = [
             "--config.file=prometheus.yml",
@@ -74,7 +86,7 @@ def test_hadolint_passes():
 
 
 def test_ports_are_published_on_loopback_only(services):
-    assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"] * 3
+    assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"] * 4
 
 
 def test_the_gpu_profile_replaces_the_cpu_worker(services):
@@ -99,6 +111,11 @@ def test_promtool_passes_the_configuration(stack):
     subprocess.run(
         [program("promtool"), "check", "config", "--syntax-only", ROOT / "deploy/prometheus/prometheus.yml"], check=True
     )
+
+
+def test_an_alert_reaches_alertmanagers_receiver(stack):
+    (alert,) = eventually(lambda: stack.alerts.http.get("/api/v2/alerts?filter=alertname=Always").json())
+    assert alert["receivers"] == [{"name": "operators"}]
 
 
 def test_every_dashboard_query_gets_data_and_the_metrics_pass_promtool(stack):

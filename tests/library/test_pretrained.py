@@ -30,13 +30,15 @@ def save_backbone(architecture, folder, seed):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_a_folder_is_a_backbone_and_other_weights_are_refused(tmp_path, architecture):
+def test_a_folders_weights_are_stored_and_without_them_other_weights_are_refused(tmp_path, architecture):
     save_backbone(architecture, tmp_path / "model", seed=0)
     detector, store = Detector.fit(scenes(60), spaces=[f"hf:{tmp_path}/model"]), Store(tmp_path / "store")
     store.save(detector, "own")
+    save_backbone(architecture, tmp_path / "model", seed=1)
     assert store.load("own").score(scenes(3, seed=1), explain=True) == detector.score(scenes(3, seed=1), explain=True)
 
-    save_backbone(architecture, tmp_path / "model", seed=1)
+    detector._model.ensemble.space().encoder.files.clear()  # as release 0.1.0 stored it
+    store.save(detector, "own")
     with pytest.raises(OodflowError, match="not those that this detector was fitted with"):
         store.load("own")
 

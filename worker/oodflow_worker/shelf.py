@@ -91,8 +91,10 @@ class Shelf:
 
 def _rehearsed(model: Model) -> Model:
     """Kernels are made on first use, for each shape and each way of sharing the threads."""
-    Image.radial_gradient("L").convert("RGB").resize(model.ensemble.view.usual_size).save(file := io.BytesIO(), "JPEG")
+    view = model.ensemble.view
+    Image.radial_gradient("L").convert("RGB").resize(view.usual_size).save(file := io.BytesIO(), "JPEG")
+    made_up = torch.ones(view.usual_size[0]) if view.vectors else file.getvalue()
     for count in {1, min(torch.get_num_threads(), _MOST_REHEARSED)}:
-        for _ in Scorer(model, explain=True).stream(Data([file.getvalue()] * count)):
+        for _ in Scorer(model, explain=True).stream(Data([made_up] * count)):
             pass
     return model

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
-from oodflow.encoders.hub import Origin
+from oodflow.encoders.hub import Place
 from oodflow.encoders.pretrained import (
     IMAGENET_DEVIATION,
     IMAGENET_MEAN,
@@ -48,16 +48,23 @@ class BackboneEncoder(PretrainedEncoder):
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
         super().__init__(name, device, stored, files)
-        self.origin = Origin.of(name, self.usual_source, stored)
         self.runtime = Runtime(self._network, device)
         if stored and INT8_GRAPH in self.files:
             self._input, self._patch = stored["input"], stored.get("patch", 0)
             return
-        self._config = (model := self.origin.load(_load)).config
-        # A detector without this setting was fitted with what the older file alone says, and must keep to that.
-        self._input = (stored or {}).get("input") or _input_of(self.origin, self._config, older_file=bool(stored))
+
+        def load(place: Place) -> nn.Module:
+            model = _load(place)
+            # A detector without this setting was fitted with what the older file alone says, and must keep to that.
+            self._input = (stored or {}).get("input") or _input_of(place, model.config, older_file=bool(stored))
+            return model
+
+        self._config = (model := self.origin.load(load)).config
         self._patch = getattr(self._config, "patch_size", 0)
-        self._unrun = [_Tokens(model, Normaliser(self._input["mean"], self._input["deviation"]))]
+        self._unrun = [self.wrapped(model, Normaliser(self._input["mean"], self._input["deviation"]))]
+
+    def wrapped(self, model: Any, normaliser: Normaliser) -> "Tokens":
+        return Tokens(model, normaliser)
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
         (whole, first), (_, again) = (self.as_squares(training[:1]) for _ in range(2))
@@ -79,7 +86,7 @@ class BackboneEncoder(PretrainedEncoder):
     def build(self, settings: Settings) -> None:
         super().build(settings)
         if self.runtime.graph is None:
-            network = cast(_Tokens, self.runtime.network)
+            network = cast(Tokens, self.runtime.network)
             network.blocks = settings.get("blocks", [])
             if "runtime" not in settings:
                 reduced.convert(network.model, settings.get("precision", "float32"))
@@ -121,7 +128,7 @@ class BackboneEncoder(PretrainedEncoder):
         return self._unrun.pop()
 
 
-class _Tokens(nn.Module):
+class Tokens(nn.Module):
     """The whole picture's features, and a grid: of the last layer, or of some `blocks` joined into unit vectors."""
 
     def __init__(self, model: Any, normaliser: Normaliser) -> None:
@@ -143,10 +150,10 @@ class _Tokens(nn.Module):
         return whole.clone(), tokens[:, -grid * grid :].unflatten(1, (grid, grid))
 
 
-def _load(origin: Origin) -> nn.Module:
+def _load(place: Place) -> Any:
     import transformers  # takes seconds, and `pixel-ae` alone never needs it
 
-    source, revision = origin.source, origin.revision
+    source, revision = place
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
@@ -161,24 +168,24 @@ def _load(origin: Origin) -> nn.Module:
     return model
 
 
-def _input_of(origin: Origin, config: Any, older_file: bool) -> Settings:
+def _input_of(place: Place, config: Any, older_file: bool) -> Settings:
     """The side and the normalisation that the model was trained with."""
     if timm := getattr(config, "pretrained_cfg", None):
         return {"side": timm["input_size"][-1], "mean": timm["mean"], "deviation": timm["std"]}
     size = getattr(config, "image_size", _DEFAULT_SIDE)
     found = {"size": size, "image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
-    found |= _settings_file(origin, "preprocessor_config.json")
+    found |= _settings_file(place, "preprocessor_config.json")
     if not older_file:
-        found |= _settings_file(origin, "processor_config.json").get("image_processor", {})
+        found |= _settings_file(place, "processor_config.json").get("image_processor", {})
         if found.get("do_normalize") is False:
             found |= {"image_mean": [0, 0, 0], "image_std": [1, 1, 1]}
     return {"side": _input_side(found), "mean": found["image_mean"], "deviation": found["image_std"]}
 
 
-def _settings_file(origin: Origin, name: str) -> dict[str, Any]:
+def _settings_file(place: Place, name: str) -> dict[str, Any]:
     from transformers.utils import cached_file
 
-    found = cached_file(origin.source, name, revision=origin.revision, _raise_exceptions_for_missing_entries=False)
+    found = cached_file(place.source, name, revision=place.revision, _raise_exceptions_for_missing_entries=False)
     return json.loads(Path(found).read_bytes()) if found else {}
 
 

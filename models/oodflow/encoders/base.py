@@ -47,6 +47,10 @@ class Encoder(nn.Module, ABC):
     def build(self, settings: Settings) -> None:
         self.settings = settings
 
+    def standalone_files(self) -> Files:
+        """Its `files`, and any weights that it would otherwise fetch."""
+        return self.files
+
     def learn(
         self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin, most_steps: int | None
     ) -> None:

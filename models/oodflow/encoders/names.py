@@ -2,16 +2,17 @@
 
 from oodflow.errors import InputError
 
-PIXEL_AE, DINOV2, RESNET18 = "pixel-ae", "dinov2", "resnet18"
+PIXEL_AE, DINOV2, RESNET18, VECTORS = "pixel-ae", "dinov2", "resnet18", "vectors"
 PIXELS, EFFICIENTNET, PERCEPTUAL_AE = "pixels", "efficientnet", "perceptual-ae"
-BUILT_IN = (PIXEL_AE, DINOV2, RESNET18, PIXELS, EFFICIENTNET, PERCEPTUAL_AE)
-HUB = "hf"
-_TAKING_A_SOURCE = (HUB, RESNET18, EFFICIENTNET, PERCEPTUAL_AE)
+BUILT_IN = (PIXEL_AE, DINOV2, RESNET18, VECTORS, PIXELS, EFFICIENTNET, PERCEPTUAL_AE)
+HUB, TIMM, ONNX = "hf", "timm", "onnx"
+CHOICES = f"{', '.join(BUILT_IN)}, hf:ORG/MODEL, hf:FOLDER, timm:NAME or onnx:FILE"
+_TAKING_A_SOURCE = (HUB, TIMM, ONNX, RESNET18, EFFICIENTNET, PERCEPTUAL_AE)
 
 
 def parse(name: str) -> tuple[str, str]:
-    """`KIND` or `KIND:SOURCE` as its two parts. The source of weights is a name on the hub, or a folder."""
+    """`KIND` or `KIND:SOURCE` as its two parts. The source of weights is a name on the hub, a folder or a file."""
     kind, _, source = name.partition(":")
     if name not in BUILT_IN and not (source and kind in _TAKING_A_SOURCE):
-        raise InputError(f"unknown space {name!r}: use {', '.join(BUILT_IN)}, hf:ORG/MODEL or hf:FOLDER")
+        raise InputError(f"unknown space {name!r}: use {CHOICES}")
     return kind, source

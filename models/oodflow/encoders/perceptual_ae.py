@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from oodflow.encoders.base import Decodable, Encoder, Files, Settings
 from oodflow.encoders.features import Features
-from oodflow.encoders.hub import Origin
+from oodflow.encoders.hub import Origin, Place
 from oodflow.encoders.overviews import Overviews
 from oodflow.images.frames import Frame
 from oodflow.images.view import View
@@ -23,18 +23,19 @@ class PerceptualAeEncoder(Encoder, Decodable):
         diffusers = import_extra("diffusers")
         diffusers.logging.set_verbosity_error()
 
-        def load(origin: Origin) -> nn.Module:
-            return diffusers.AutoencoderKL.from_pretrained(
-                origin.source, revision=origin.revision, use_safetensors=True
-            )
+        def load(place: Place) -> nn.Module:
+            return diffusers.AutoencoderKL.from_pretrained(place.source, revision=place.revision, use_safetensors=True)
 
-        self._origin = Origin.of(name, _LATENT_DIFFUSION, stored)
+        self._origin = Origin.of(name, lambda source: source or _LATENT_DIFFUSION, stored, self.files)
         model = self._origin.load(load).eval().requires_grad_(False).to(device)
         # Its parts, and not the module, so that its weights stay out of a stored detector.
         self._encode, self._decode, self._scale = model.encode, model.decode, model.config.scaling_factor
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
         return self._origin.settings() | {"shape": list(self._code(training[:1]).shape[1:])}
+
+    def standalone_files(self) -> Files:
+        return self._origin.model_files()
 
     def encode(self, frames: list[Frame]) -> Features:
         return Features(self._code(frames).flatten(1))

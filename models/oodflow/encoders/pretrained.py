@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.encoders.base import Encoder, Settings, Work
+from oodflow.encoders.base import Encoder, Files, Settings, Work
 from oodflow.encoders.features import Features
+from oodflow.encoders.hub import Origin
 from oodflow.encoders.overviews import as_images
 from oodflow.images.frames import Frame
 from oodflow.runtimes.network import Runtime
@@ -25,6 +26,14 @@ INT8_GRAPH = "int8.onnx"
 
 class PretrainedEncoder(Encoder):
     runtime: Runtime
+    usual_source: str
+
+    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
+        super().__init__(name, device, stored, files)
+        self.origin = Origin.of(name, self.on_hub, stored, self.files)
+
+    def on_hub(self, source: str) -> str:
+        return source or self.usual_source
 
     @abstractmethod
     def pictures(self, frame: Frame) -> Iterator[np.ndarray]:
@@ -47,8 +56,13 @@ class PretrainedEncoder(Encoder):
         """Change to int8, with the ranges that these normal frames show."""
         pictures = [picture for frame in frames for picture in self.pictures(frame)]
         self.settings["usual_picture"] = list(statistics.mode(picture.shape for picture in pictures))
-        self.files[INT8_GRAPH] = self.runtime.quantised(*self.example(), pictures)
+        graph = self.runtime.quantised(*self.example(), pictures)
+        self.files.clear()  # the graph holds the weights
+        self.files[INT8_GRAPH] = graph
         self.build(self.settings)
+
+    def standalone_files(self) -> Files:
+        return self.files if INT8_GRAPH in self.files else self.origin.model_files()
 
     def as_onnx(self) -> "onnx.ModelProto":
         return self.runtime.as_onnx(*self.example())

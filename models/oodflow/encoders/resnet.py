@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
-from oodflow.encoders.hub import Origin
+from oodflow.encoders.hub import Place
 from oodflow.encoders.pretrained import (
     IMAGENET_DEVIATION,
     IMAGENET_MEAN,
@@ -26,7 +26,6 @@ from oodflow.images.view import CELL, View
 from oodflow.plan import Plan
 from oodflow.runtimes.network import Runtime
 
-_TORCHVISION_WEIGHTS = "timm/resnet18.tv_in1k"
 _SMALL_SIDE = 128
 _NORM_EPSILON = 1e-5
 _TILE_CELLS = 64
@@ -36,10 +35,10 @@ _MARGIN_CELLS = 8
 
 class ResNetEncoder(PretrainedEncoder):
     has_patches = True
+    usual_source = "timm/resnet18.tv_in1k"
 
     def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
         super().__init__(name, device, stored, files)
-        self.origin = Origin.of(name, _TORCHVISION_WEIGHTS, stored)
         self.runtime = Runtime(self._network, device)
 
     def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
@@ -93,9 +92,9 @@ def _tiles(cells: int) -> Iterator[tuple[slice, slice, slice]]:
 class _Weights(nn.Module):
     """The file's tensors. Those that were learned are its parameters, by which it is recognised."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, place: Place) -> None:
         super().__init__()
-        self.tensors = safetensors.torch.load(origin.file("model.safetensors").read_bytes())
+        self.tensors = safetensors.torch.load(place.file("model.safetensors").read_bytes())
         self.learned = nn.ParameterList(each for key, each in self.tensors.items() if key.endswith(("weight", "bias")))
 
 

@@ -1,6 +1,5 @@
 """Exporting a detector, and running the graph in ONNX Runtime beside it before anyone gets the file."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from oodflow.images.decode import decode
 from oodflow.images.view import View
 from oodflow.model import Model
 from oodflow.runtimes.devices import naming_memory
+from oodflow.runtimes.graphs import onnx_session
 from oodflow.verdicts import places
 from oodflow.verdicts.lessons import Shown
 
@@ -47,13 +47,9 @@ class Export(NamedTuple):
 @naming_memory()
 def export(model: Model, own_images: Iterable[np.ndarray] = ()) -> Export:
     """It is checked on made-up images and on those given: the score, each signal's part in it, and the heat map."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
     graph, differences = whole_graph(model), []
     tolerance = _IN_FULL if model.manifest.precision == "float32" else _REDUCED
-    (options := onnxruntime.SessionOptions()).log_severity_level = 4
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnx_session(graph.SerializeToString())
     for image in chain(_made_up(model.ensemble.view), own_images):
         expected = _expected(model, image)
         found = dict(zip(expected, session.run(list(expected), {"image": image[None]}), strict=True))

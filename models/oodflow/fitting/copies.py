@@ -32,20 +32,25 @@ def scenes(frames: list[Frame]) -> list[list[int]]:
     """
     close = lru_cache(maxsize=1024)(lambda row, side: stretched([frames[row]], side, side)[0].transpose(2, 0, 1))
     pairs = [(row, other) for row, near in _candidates(frames) for other in _confirmed(frames, close, row, *near)]
+    return [_by_centrality(frames, rows) for rows in linked(len(frames), pairs)]
+
+
+def linked(count: int, pairs: list[tuple[int, int]]) -> list[list[int]]:
+    """The groups of rows that chains of pairs join."""
     first, second = np.array(pairs, int).reshape(-1, 2).T
-    links = scipy.sparse.coo_array((np.ones(len(pairs)), (first, second)), (len(frames),) * 2)
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), (first, second)), (count, count))
     labels = scipy.sparse.csgraph.connected_components(links, False)[1]
     groups: dict[int, list[int]] = {}
     for row, label in enumerate(labels):
         groups.setdefault(label, []).append(row)
-    return [_by_centrality(frames, rows) for rows in groups.values()]
+    return list(groups.values())
 
 
 def _candidates(frames: list[Frame]) -> list[tuple[int, tuple[list[int], list[int]]]]:
     """For each row that may have copies: those and the next nearest, with the turn that lays the row on each."""
     if len(frames) < 3:
         return []
-    looks = _standardised(torch.stack([_grey(frame, _LOOK_SIDE) for frame in frames]))
+    looks = _standardised(torch.stack([grey(frame, _LOOK_SIDE) for frame in frames]))
     keys, found = _same_under_turns(looks), []
     for rows in torch.arange(len(looks)).split(_ROWS_A_STEP):
         closeness = torch.addmm(-keys.square().sum(1) / 2, keys[rows], keys.T)
@@ -92,9 +97,7 @@ def _by_centrality(frames: list[Frame], rows: list[int]) -> list[int]:
     """The original lies between its darker and brighter copies, and faces the way that most of them do."""
     if len(rows) < 3:
         return rows
-    greys = torch.stack(
-        [_grey(frames[row], min(_CLOSE_LOOK_SIDE, *frames[rows[0]].overview.shape[:2])) for row in rows]
-    )
+    greys = torch.stack([grey(frames[row], min(_CLOSE_LOOK_SIDE, *frames[rows[0]].overview.shape[:2])) for row in rows])
     raw, shapes = (torch.cdist(each.flatten(1), each.flatten(1)) for each in (greys, _standardised(greys)))
     central = raw.sum(1) <= 1.05 * raw.sum(1).min()
     # Of those, a recompressed one is the further from the rest once light and mirrored copies are set aside.
@@ -117,5 +120,5 @@ def _turned(squares: Tensor, turn: int) -> Tensor:
     return (squares.mT if turn >= 4 else squares).rot90(turn, (-2, -1))
 
 
-def _grey(frame: Frame, side: int) -> Tensor:
+def grey(frame: Frame, side: int) -> Tensor:
     return torch.from_numpy(stretched([frame], side, side)[0] @ np.array(LUMA_CHROMA[0], np.float32))

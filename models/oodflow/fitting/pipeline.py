@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from oodflow.encoders.names import VECTORS
 from oodflow.encoders.pretrained import PretrainedEncoder
 from oodflow.errors import InputError
 from oodflow.fitting import forecast, observing, presets, sample
@@ -107,6 +108,8 @@ def calibrate(
 
 def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[list[Example], View, Intake]:
     mask, least = _mask(plan, data), LEAST_CROSSED if may_cross(plan) else LEAST_PLAIN
+    if VECTORS in plan.spaces:
+        return _gather_vectors(data, plan.seed, least, progress)
     needed = presets.may_search(plan) or plan.roi or mask or plan.window
     examples, intake = sample.draw(data, WHOLE, plan.seed, progress, spool if needed else None, deep=spool)
     sample.require_enough(len(examples), least, intake, _TOO_FEW)
@@ -116,6 +119,15 @@ def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[l
     if view.roi or view.resolution or view.window or deep:
         examples = sample.through(view, examples, intake, progress)
     return _different(examples, intake, least, _TOO_FEW), view, intake
+
+
+def _gather_vectors(data: Data, seed: int, least: int, progress: Progress) -> tuple[list[Example], View, Intake]:
+    examples, intake = sample.draw(data, View(vectors=True), seed, progress)
+    sample.require_enough(len(examples), least, intake, _TOO_FEW)
+    if len(named := {example.frame.size: example.name for example in examples}) > 1:
+        widths = " and ".join(f"{name} has {width}" for (width, _), name in list(named.items())[:2])
+        raise InputError(f"the vectors must all have as many numbers, but {widths}")
+    return examples, View(vectors=True, size=examples[0].frame.size), intake
 
 
 def _different(examples: list[Example], intake: Intake, least: int, remedy: str) -> list[Example]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from oodflow.encoders.names import DINOV2, HUB, PIXEL_AE, RESNET18, parse
+from oodflow.encoders.names import DINOV2, HUB, PIXEL_AE, RESNET18, VECTORS, parse
 from oodflow.errors import InputError
 from oodflow.images.frames import Size
 from oodflow.images.view import View
@@ -24,6 +24,8 @@ _MOST_ELONGATION = 8
 def check(plan: Plan) -> Plan:
     """Refuse, before any image is read, an option that would change nothing."""
     kinds = _kinds(plan)
+    if VECTORS in kinds and (len(kinds) > 1 or plan.roi or plan.mask or plan.window):
+        raise InputError("the vectors space sees no image, so it takes no other space, region, mask or window")
     if plan.precision == "int8" and not kinds & {DINOV2, HUB, RESNET18}:
         raise InputError("int8 is for the dinov2, resnet18 and hf: spaces; the others run in float32")
     if plan.precision == "bfloat16" and not kinds & {DINOV2, HUB}:

@@ -68,7 +68,7 @@ def draw(
     ranks, intake = np.random.default_rng(seed), Intake()
     kept: list[tuple[float, int, int, Example]] = []
     size, bar, folders = 0, 1.0, Counter[str]()
-    for position, item in enumerate(data):
+    for position, item in enumerate(data.for_view(view)):
         intake.given += 1
         folders[os.path.dirname(item.name)] += 1
         progress("reading", intake.given, 0)
@@ -85,7 +85,7 @@ def draw(
         if example.hashes[0] in known:
             intake.known += 1
             continue
-        cost = frame.overview.nbytes
+        cost = frame.overview.nbytes if frame.vector is None else frame.vector.nbytes
         altered = view.roi or view.window or frame.overview.shape[1::-1] != frame.size
         if keeper := deep if levels else altered and spool:
             example.source, spooled = keeper.keep(item, picture)
@@ -153,7 +153,7 @@ def one_of_each_scene(examples: list[Example], intake: Intake) -> list[Example]:
 
     A video's frames all stay, since each is nearly a copy of the last. Its split keeps them apart.
     """
-    if is_footage(examples):
+    if is_footage(examples) or any(example.frame.vector is not None for example in examples):
         return examples
     kept = []
     for first, *others in copies.scenes([example.frame for example in examples]):
@@ -181,5 +181,6 @@ def require_enough(count: int, least: int, intake: Intake, remedy: str) -> None:
 
 def frame_hash(frame: Frame) -> int:
     height, width = frame.overview.shape[:2]
-    digest = hashlib.sha256(f"{height}x{width}".encode() + frame.overview.tobytes()).digest()
+    content = frame.overview if frame.vector is None else frame.vector
+    digest = hashlib.sha256(f"{height}x{width}".encode() + content.tobytes()).digest()
     return int.from_bytes(digest[:8], "little", signed=True)

@@ -51,7 +51,7 @@ def _begin(
     data: Data, view: View, pool: ThreadPoolExecutor, threads: int, most_bytes: int, progress: Progress
 ) -> Iterator[_Begun]:
     waiting, waiting_bytes = deque[tuple[Future[Outcome], int]](), 0
-    for count, item in enumerate(data, 1):
+    for count, item in enumerate(data.for_view(view), 1):
         progress("decode", count, 0)
         label = Label(item.name, item.time)
         try:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from numbers import Number
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -13,12 +14,14 @@ import numpy as np
 from PIL import Image
 
 from oodflow.errors import InputError
-from oodflow.images import clutter, datasets
+from oodflow.images import clutter, datasets, vectors
 from oodflow.images.arrays import check_dtype, is_stack
 from oodflow.images.items import Item
 from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
 from oodflow.images.reader import Reader
 from oodflow.images.reels import EVERY_FRAME, Thinning
+from oodflow.images.vector_reader import VectorReader
+from oodflow.images.view import View
 
 Images = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray | Iterable[Any]
 """A path, an open file, an image, an array or tensor of one or many images, or any iterable of those."""
@@ -37,6 +40,12 @@ class Data:
     def of(images: Images, thinning: Thinning = EVERY_FRAME) -> "Data":
         return images if isinstance(images, Data) else Data(images, thinning=thinning)
 
+    def for_view(self, view: View) -> "Data":
+        """A matrix is one picture to most views, and rows to a view of vectors. Changes this object."""
+        if view.vectors and not isinstance(self._reader, VectorReader):
+            self._reader = VectorReader(self.limits)
+        return self
+
     @property
     def skipped(self) -> int:
         """How many files were passed over as clutter, so far."""
@@ -53,6 +62,8 @@ class Data:
             yield images
         elif isinstance(images, str | os.PathLike):
             yield from self._reader.from_path(os.fspath(images))
+        elif isinstance(self._reader, VectorReader):
+            yield from self._vectors(images)
         elif isinstance(images, bytes) and clutter.reel_kind(images[: clutter.HEAD_BYTES]):
             yield from self._reader.from_stream("", io.BytesIO(images))
         elif isinstance(images, bytes | Image.Image):
@@ -69,6 +80,20 @@ class Data:
                 yield from self._items(element)
         else:
             raise InputError(f"cannot read images from a {type(images).__name__}: pass paths, PIL images or arrays")
+
+    def _vectors(self, given: Any) -> Iterator[Item]:
+        if isinstance(given, bytes) or callable(getattr(given, "read", None)):
+            yield from self._open_file(io.BytesIO(given) if isinstance(given, bytes) else given)
+        elif hasattr(given, "__array__") or (
+            isinstance(given, list | tuple) and given and isinstance(given[0], Number)
+        ):
+            vectors.check_matrix((values := _as_array(given)).shape, values.dtype)
+            yield from (Item.holding("", vectors.as_file(row)) for row in np.atleast_2d(values))
+        elif isinstance(given, Iterable):
+            for element in given:
+                yield from self._items(element)
+        else:
+            raise InputError(f"cannot read vectors from a {type(given).__name__}: pass an N x D array, or .npy files")
 
     def _open_file(self, file: Any) -> Iterator[Item]:
         if isinstance(file, io.TextIOBase):

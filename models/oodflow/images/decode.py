@@ -13,7 +13,7 @@ from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images import clutter
+from oodflow.images import clutter, vectors
 from oodflow.images.arrays import array_to_picture
 from oodflow.images.colour import to_plain
 from oodflow.images.frames import Frame
@@ -38,6 +38,8 @@ for _library in ("imagecodecs", "tifffile"):  # or they would print what the res
 
 def decode(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, view: View = WHOLE) -> Frame:
     """Turn a file's bytes, an array or a Pillow image into a frame, or raise `InputError`."""
+    if view.vectors:
+        return vectors.from_file(picture, view.size[0] if view.size else None)
     with naming_the_cause():
         return _frame(opened(picture, limits), view, own=isinstance(picture, bytes))
 

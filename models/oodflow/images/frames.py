@@ -28,6 +28,8 @@ class Frame:
     """In its true shape, if the view has a resolution."""
     visible: Image.Image | None = field(default=None, repr=False)
     """The view's mask over the box, in mode L."""
+    vector: np.ndarray | None = None
+    """In place of a picture, for a view of vectors."""
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> Self:

@@ -22,7 +22,7 @@ from oodflow.images.items import Item
 from oodflow.images.limits import DEFAULT_LIMITS, MEGABYTE, ImageLimits
 from oodflow.images.reels import EVERY_FRAME, Thinning
 
-_Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _GZIP_MAGIC = b"\x1f\x8b"
 _DAMAGE = (
     *(OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, struct.error),
@@ -48,10 +48,10 @@ class Reader:
         self._budget = budget
         self._over_budget = over_budget
 
-    def from_stream(self, name: str, stream: IO[bytes], reopen: _Opener | None = None) -> Iterator[Item]:
+    def from_stream(self, name: str, stream: IO[bytes], reopen: Opener | None = None) -> Iterator[Item]:
         """Read a seekable file of any kind, judged by its bytes."""
-        with _naming(name):
-            head = _peek(stream, tars.BLOCK)
+        with naming(name):
+            head = peek(stream, tars.BLOCK)
             if head.startswith(zips.ZIP_MAGIC):
                 yield from self._from_zip(name, stream)
             elif head.startswith(_GZIP_MAGIC):
@@ -81,7 +81,7 @@ class Reader:
             and os.path.isfile(path)
             and not clutter.is_picture(_head(partial(_open_regular, path)))
         ):
-            with _naming(_printable(path)):
+            with naming(_printable(path)):
                 for line in lists.lines(path):
                     yield from self._listed(line, path)
         else:
@@ -103,7 +103,7 @@ class Reader:
         elif not os.path.exists(path):
             raise InputError(f"{_printable(path)}: no such file or folder")
         else:
-            with _naming(_printable(path)):
+            with naming(_printable(path)):
                 stream = open(path, "rb")  # noqa: SIM115
             reopen = partial(_open_regular, path) if os.path.isfile(path) else None
             with stream:
@@ -148,7 +148,7 @@ class Reader:
 
     def _from_gzip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         plain: Any = gzip.GzipFile(fileobj=stream, mode="rb")
-        if not (rows := self._from_tar_or_stack(name, plain, _peek(plain, tars.BLOCK))):
+        if not (rows := self._from_tar_or_stack(name, plain, peek(plain, tars.BLOCK))):
             raise InputError("a gzip file must hold a tar archive, an .npy array or IDX images")
         yield from rows
 
@@ -172,13 +172,13 @@ class Reader:
                         shutil.copyfileobj(member, copy)
                     yield from self._archived(name, info.name, info.size, partial(_rewound, copy))
 
-    def _archived(self, archive: str, path: str, size: int, opener: _Opener) -> Iterator[Item]:
+    def _archived(self, archive: str, path: str, size: int, opener: Opener) -> Iterator[Item]:
         if clutter.is_hidden(path):
             self._skip(f"{archive}/{path}")
         else:
             yield from self._member(f"{archive}/{path.removeprefix('./')}", lambda: size, opener)
 
-    def _member(self, name: str, size: Callable[[], int], opener: _Opener, lasting: bool = False) -> Iterator[Item]:
+    def _member(self, name: str, size: Callable[[], int], opener: Opener, lasting: bool = False) -> Iterator[Item]:
         head = _head(opener)
         if not (clutter.is_picture(head) or clutter.is_named_as_picture(name)):
             self._skip(name)
@@ -197,7 +197,7 @@ class Reader:
         self.skipped_files += [name][: _NAMED_SKIPS - len(self.skipped_files)]
         skips.info("%s", name)
 
-    def _read(self, size: int, opener: _Opener) -> bytes:
+    def _read(self, size: int, opener: Opener) -> bytes:
         self.limits.check_bytes(size)
         try:
             with opener() as stream:
@@ -215,14 +215,15 @@ class Reader:
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def naming(name: str) -> Iterator[None]:
     """Put the file's name before an error that spoils all of it."""
+    named = f"{name}: " if name else ""
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{name}: {error}") from None
+        raise type(error)(f"{named}{error}") from None
     except _DAMAGE as error:
-        raise InputError(f"{name}: cannot be read, or is truncated or damaged: {_cause(error)}") from error
+        raise InputError(f"{named}cannot be read, or is truncated or damaged: {_cause(error)}") from error
 
 
 @contextmanager
@@ -235,7 +236,7 @@ def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _peek(stream: IO[bytes], size: int) -> bytes:
+def peek(stream: IO[bytes], size: int) -> bytes:
     stream.seek(0)
     head = stream.read(size)
     stream.seek(0)
@@ -261,13 +262,13 @@ def _refuse_link() -> IO[bytes]:
     raise InputError("a link inside an archive is not followed: pack with tar --dereference --hard-dereference")
 
 
-def _head(opener: _Opener) -> bytes:
+def _head(opener: Opener) -> bytes:
     with suppress(InputError, *_DAMAGE), opener() as stream:
         return stream.read(clutter.HEAD_BYTES)
     return b""
 
 
-def _seekable(opener: _Opener, files: ExitStack) -> IO[bytes]:
+def _seekable(opener: Opener, files: ExitStack) -> IO[bytes]:
     if not isinstance(stream := files.enter_context(opener()), ZipExtFile):
         return stream
     shutil.copyfileobj(stream, copy := files.enter_context(SpooledTemporaryFile(16 * MEGABYTE)))  # noqa: SIM115

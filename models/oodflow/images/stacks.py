@@ -2,13 +2,14 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from oodflow.errors import InputError
+from oodflow.images import vectors
 from oodflow.images.arrays import check_dtype, is_stack
 from oodflow.images.items import Item
 from oodflow.images.limits import ImageLimits
@@ -22,20 +23,21 @@ Spend = Callable[[int], None]
 
 
 def read_npy(name: str, stream: IO[bytes], limits: ImageLimits, spend: Spend) -> Iterator[Item]:
-    if npy.read_magic(stream) != (1, 0):  # later versions exist only for records, and may have a header of any size
-        raise InputError("only plain arrays can be read: save the images with numpy.save")
-    shape, column_major, dtype = npy.read_array_header_1_0(stream)
-    stack = _admit(shape, dtype, limits, spend)
-    if stack and not column_major:
-        yield from _rows(name, stream, shape, dtype)
-        return
-    if math.prod(shape) * dtype.itemsize > _COLUMN_MAJOR_BYTES:
-        raise InputError("a large array in Fortran order cannot be streamed: save numpy.ascontiguousarray of it")
-    whole = _take(stream, shape[::-1], dtype).T if column_major else _take(stream, shape, dtype)
-    if stack:
-        yield from (Item.holding(f"{name}#{index}", row) for index, row in enumerate(whole))
+    shape, column_major, dtype = _header(stream)
+    if _admit(shape, dtype, limits, spend):
+        yield from _named(name, _rows(stream, shape, dtype, column_major))
     else:
-        yield Item.holding(name, whole)
+        yield Item.holding(name, _whole(stream, shape, dtype, column_major))
+
+
+def read_vectors(name: str, stream: IO[bytes], spend: Spend) -> Iterator[Item]:
+    shape, column_major, dtype = _header(stream)
+    vectors.check_matrix(shape, dtype)
+    spend(math.prod(shape) * max(4, dtype.itemsize))
+    if len(shape) == 1:
+        yield Item.holding(name, vectors.as_file(_take(stream, shape, dtype)))
+    else:
+        yield from _named(name, map(vectors.as_file, _rows(stream, shape, dtype, column_major)))
 
 
 def read_idx(name: str, stream: IO[bytes], limits: ImageLimits, spend: Spend) -> Iterator[Item]:
@@ -43,7 +45,7 @@ def read_idx(name: str, stream: IO[bytes], limits: ImageLimits, spend: Spend) ->
     shape, dtype = struct.unpack(f">{axes}I", stream.read(4 * axes)), np.dtype(np.uint8)
     shape = shape if axes == 4 else (*shape, 1)
     _admit(shape, dtype, limits, spend)
-    yield from _rows(name, stream, shape, dtype)
+    yield from _named(name, _rows(stream, shape, dtype, column_major=False))
 
 
 def _admit(shape: tuple[int, ...], dtype: np.dtype, limits: ImageLimits, spend: Spend) -> bool:
@@ -55,9 +57,26 @@ def _admit(shape: tuple[int, ...], dtype: np.dtype, limits: ImageLimits, spend: 
     return stack
 
 
-def _rows(name: str, stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> Iterator[Item]:
-    for index in range(shape[0]):
-        yield Item.holding(f"{name}#{index}", _take(stream, shape[1:], dtype))
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if npy.read_magic(stream) != (1, 0):  # later versions exist only for records, and may have a header of any size
+        raise InputError("only plain arrays can be read: save the images with numpy.save")
+    return npy.read_array_header_1_0(stream)
+
+
+def _named(name: str, rows: Iterable[np.ndarray | bytes]) -> Iterator[Item]:
+    return (Item.holding(f"{name}#{index}", row) for index, row in enumerate(rows))
+
+
+def _rows(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, column_major: bool) -> Iterable[np.ndarray]:
+    if column_major:
+        return _whole(stream, shape, dtype, column_major)
+    return (_take(stream, shape[1:], dtype) for _ in range(shape[0]))
+
+
+def _whole(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, column_major: bool) -> np.ndarray:
+    if math.prod(shape) * dtype.itemsize > _COLUMN_MAJOR_BYTES:
+        raise InputError("a large array in Fortran order cannot be streamed: save numpy.ascontiguousarray of it")
+    return _take(stream, shape[::-1], dtype).T if column_major else _take(stream, shape, dtype)
 
 
 def _take(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

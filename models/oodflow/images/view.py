@@ -31,6 +31,7 @@ class View(BaseModel, frozen=True):
     mask: str | None = Field(default=None, description="A PNG of that part, in base64. Black is ignored.")
     resolution: int | None = Field(default=None, description="The long side at which it is searched for defects.")
     window: Window | None = Field(default=None, description="The levels that it sees as black to white.")
+    vectors: bool = Field(default=False, description="Whether it takes vectors, as long as `size` is wide.")
 
     @classmethod
     def around(cls, size: Size, roi: Box | None, mask: Image.Image | None) -> Self:

@@ -1,4 +1,4 @@
-"""ONNX graphs: made from torch's modules, and run by OpenVINO. Both libraries are slow to load, so they load late."""
+"""ONNX graphs: made from torch's modules, and run by OpenVINO or ONNX Runtime, which all load late."""
 
 import logging
 import os
@@ -47,6 +47,16 @@ def exported(
     for part in (*model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info, model.graph):
         del part.metadata_props[:]  # they name the files of the machine that made it
     return model
+
+
+def onnx_session(model: bytes, threads: int = 0) -> Any:
+    """On the CPU, and on all its cores unless told otherwise."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 class Graph:

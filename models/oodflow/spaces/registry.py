@@ -6,10 +6,13 @@ from oodflow.encoders import names
 from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.encoders.base import Encoder
 from oodflow.encoders.efficientnet import ClassifierEncoder
+from oodflow.encoders.given import GivenEncoder
+from oodflow.encoders.onnx_file import OnnxEncoder
 from oodflow.encoders.perceptual_ae import PerceptualAeEncoder
 from oodflow.encoders.pixel_ae import PixelAeEncoder
 from oodflow.encoders.pixels import PixelEncoder
 from oodflow.encoders.resnet import ResNetEncoder
+from oodflow.encoders.timm_model import TimmEncoder
 from oodflow.flows.paper.straight_path import FOR_VECTORS, Hyperparameters
 from oodflow.signals.arrangement import Arrangement
 from oodflow.signals.base import Signal
@@ -33,6 +36,9 @@ _DESCRIPTIONS = {
     names.PIXEL_AE: Description(PixelAeEncoder, (Likelihood, Profile, Palette, Arrangement, Blank, Seams), _FOR_CODES),
     names.DINOV2: Description(BackboneEncoder, (Likelihood, Neighbours)),
     names.HUB: Description(BackboneEncoder, (Likelihood, Neighbours)),
+    names.TIMM: Description(TimmEncoder, (Likelihood, Neighbours)),
+    names.ONNX: Description(OnnxEncoder, (Likelihood, Neighbours)),
+    names.VECTORS: Description(GivenEncoder, (Likelihood, Neighbours)),
     names.RESNET18: Description(ResNetEncoder, (Likelihood, Neighbours, Count)),
     names.PIXELS: Description(PixelEncoder, (Likelihood,), Hyperparameters(batch_size=256, epochs=150)),
     names.EFFICIENTNET: Description(ClassifierEncoder, (Likelihood,)),

@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,11 +58,11 @@ class Catalogue:
         version = 1 + max(_numbers(self._files.names(f"claims/{name}")), default=0)
         while not self._files.create(f"claims/{name}/{version}", b""):
             version += 1
-        folder, manifest = _folder(name, version), record.manifest.model_copy(update={"format_version": FORMAT_VERSION})
+        folder = _folder(name, version)
         try:
             self._files.write(f"{folder}/{_WEIGHTS}", safetensors.numpy.save(weights))
             self._files.write(f"{folder}/{_REFERENCE}", record.arrays())
-            self._files.write(f"{folder}/{_STAGED}", manifest.model_dump_json().encode())
+            self._files.write(f"{folder}/{_STAGED}", record.manifest_file())
         except BaseException:
             self.discard(name, version)
             raise
@@ -87,7 +87,7 @@ class Catalogue:
         try:
             return format_1.weights(record.manifest, safetensors.numpy.load(self._read(name, version, _WEIGHTS)))
         except SafetensorError as error:
-            raise _damaged(name, version, error) from error
+            raise _damaged(f"{name}@{version}", error) from error
 
     def names(self) -> list[str]:
         stored = (name for name in self._files.names("detectors") if names.is_name(name) and self.versions(name))
@@ -203,20 +203,24 @@ class Catalogue:
         return data
 
     def _read_record(self, name: str, version: int, manifest: str = _MANIFEST) -> Record:
-        try:
-            fields = json.loads(self._read(name, version, manifest))
-            if fields["format_version"] > FORMAT_VERSION:
-                raise UnavailableError(f"{name}@{version} was stored by a newer oodflow: upgrade to use it")
-            return Record.from_arrays(
-                Manifest.model_validate(format_1.manifest(fields)), self._read(name, version, _REFERENCE)
-            )
-        except (ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise _damaged(name, version, error) from error
+        reference = partial(self._read, name, version, _REFERENCE)
+        return read_record(f"{name}@{version}", self._read(name, version, manifest), reference)
 
 
-def _damaged(name: str, version: int, error: Exception) -> DamagedError:
+def read_record(detector: str, manifest: bytes, reference: Callable[[], bytes]) -> Record:
+    """A newer format may have no such reference, so it is read last."""
+    try:
+        fields = json.loads(manifest)
+        if fields["format_version"] > FORMAT_VERSION:
+            raise UnavailableError(f"{detector} was stored by a newer oodflow: upgrade to use it")
+        return Record.from_arrays(Manifest.model_validate(format_1.manifest(fields)), reference())
+    except (ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise _damaged(detector, error) from error
+
+
+def _damaged(detector: str, error: Exception) -> DamagedError:
     cause = str(error).partition("\n")[0]
-    return DamagedError(f"the files of {name}@{version} are damaged ({cause}): restore them, or fit again")
+    return DamagedError(f"the files of {detector} are damaged ({cause}): restore them, or fit again")
 
 
 def _folder(name: str, version: int) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from oodflow.errors import UnavailableError
+from oodflow.images import vectors
 from oodflow.images.frames import Frame
 from oodflow.images.upright import Upright
 from oodflow.images.view import View
@@ -18,6 +19,8 @@ UNREPEATABLE = "One of its networks gives other features each time, so choose an
 
 def frames(view: View) -> list[Frame]:
     """Part of the stored format: never change them."""
+    if view.vectors:
+        return [vectors.as_frame(np.cos(step * np.arange(view.usual_size[0])).astype(np.float32)) for step in (1, 2)]
     row, column, channel = np.indices((64, 64, 3))
     ramp = 2 * row + column + 20 * channel
     rings = ((row - 32) ** 2 + (column - 24) ** 2) // 4 % 256

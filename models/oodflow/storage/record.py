@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from oodflow.signals.kinds import Values
-from oodflow.storage.manifest import Manifest
+from oodflow.storage.manifest import FORMAT_VERSION, Manifest
 from oodflow.verdicts.reference import Reference
 
 _HASHES = "known_hashes"
@@ -24,6 +24,10 @@ class Record:
     @cached_property
     def reference(self) -> Reference:
         return Reference(self.manifest.signals, self.manifest.weights, self.calibration)
+
+    def manifest_file(self) -> bytes:
+        """In today's format, whichever it was read from."""
+        return self.manifest.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json().encode()
 
     def arrays(self) -> bytes:
         return safetensors.numpy.save({**self.calibration, _HASHES: self.known_hashes})

@@ -15,7 +15,7 @@ WINDOW = 300
 HISTORY = 4096
 """The images to keep, repeats included, in order to fill a window."""
 
-_LEAST_COUNT = 20
+LEAST_COUNT = 20
 _SIGNIFICANCE = 1e-4
 _TAILS = np.array([0.0, 0.002, 0.01, 0.05, 0.25, 0.5])
 """Cuts through the calibration values, by the share beyond them, on either side."""
@@ -79,7 +79,7 @@ class DriftTest:
 
     def assess(self, rows: np.ndarray, window: int | None = WINDOW) -> Drift:
         rows = self._without_repeats(rows)[-(window or 0) :]
-        if len(rows) < _LEAST_COUNT:
+        if len(rows) < LEAST_COUNT:
             return Drift(drift=False, p_value=1, count=len(rows), signed_bhattacharyya={}, moved=[])
         share = (np.stack([-rows, rows]) > self._cuts[:, :, None]).mean(2)
         expected = self._normal_beyond / len(self._normal)

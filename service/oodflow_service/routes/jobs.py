@@ -11,7 +11,6 @@ from fastapi.responses import StreamingResponse
 from oodflow.errors import ConflictError, NotFoundError
 from oodflow.verdicts.lines import csv_lines, jsonl_lines
 from oodflow_service.access import require_admin
-from oodflow_service.job_views import view
 from oodflow_service.problems import documented
 from oodflow_service.schemas import Job, JobList
 from oodflow_service.state import Service
@@ -33,22 +32,22 @@ def list_jobs(
     for job in reversed(parts.jobs.ids()):
         if len(found) < limit and (not before or job < before):
             with suppress(NotFoundError):  # still uploading
-                found.append(view(parts, job).model_copy(update={"summary": None, "skipped_files": None}))
+                found.append(parts.job(job).model_copy(update={"summary": None, "skipped_files": None}))
     return JobList(jobs=found)
 
 
 @router.get("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
 def describe_job(id: str, parts: Service) -> Job:
-    return view(parts, id)
+    return parts.job(id)
 
 
 @router.delete("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
 def cancel_job(id: str, request: Request, parts: Service) -> Job:
     """A job that has ended stays as it is. Cancelling any but a batch takes the admin key."""
-    if view(parts, id).kind != "score":
+    if parts.job(id).kind != "score":
         require_admin(request, parts.settings)
     parts.jobs.finish(id, Outcome(status="cancelled"))
-    return view(parts, id)
+    return parts.job(id)
 
 
 @router.get(

@@ -8,18 +8,18 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from oodflow.encoders.names import BUILT_IN
+from oodflow.encoders.names import BUILT_IN, VECTORS
 from oodflow.errors import ConflictError, InputError
 from oodflow.fitting import presets
 from oodflow.images.reader import Reader
 from oodflow.images.reels import Thinning
+from oodflow.images.vector_reader import VectorReader
 from oodflow.plan import RESOLUTIONS, Aim, DensityName, Precision, PresetName, Recipe, read_roi, read_window
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
-from oodflow_service.job_views import view
 from oodflow_service.problems import BusyError, documented
 from oodflow_service.schemas import Job
-from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, Parts, Service, ThinningQuery
+from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, FilenameQuery, Parts, Service, ThinningQuery
 from oodflow_worker import logs
 from oodflow_worker.jobs.intake import JobWriter
 from oodflow_worker.jobs.records import FitOptions, Submission, TeachOptions
@@ -49,6 +49,7 @@ async def submit_batch(
     parts: Service,
     thinning: ThinningQuery,
     alpha: AlphaQuery = None,
+    filename: FilenameQuery = None,
     idempotency_key: _Key = None,
 ) -> Job:
     """Score images, archives and arrays in the background. The batch is stored before the answer is sent."""
@@ -61,7 +62,7 @@ async def submit_batch(
         alpha=record.manifest.alpha(alpha),
         spaces=record.manifest.space_names,
     )
-    return await _accept(request, response, parts, submission, idempotency_key, thinning)
+    return await _accept(request, response, parts, submission, idempotency_key, thinning, filename)
 
 
 @router.post("/v1/detectors", dependencies=ADMIN, openapi_extra=uploads.request_body(uploads.MASK), **_ACCEPTED)
@@ -105,7 +106,9 @@ async def submit_fit(
         alpha=alpha,
     )
     presets.check(options.plan())
-    submission = Submission(id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options)
+    submission = Submission(
+        id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options, spaces=space or []
+    )
     return await _accept(request, response, parts, submission, idempotency_key, thinning)
 
 
@@ -131,13 +134,24 @@ async def submit_lesson(
     record.manifest.alpha(alpha)
     options = TeachOptions(alpha=alpha, catch=catch, name=check_new_name(name or own_name), promote=promote)
     submission = Submission(
-        id=new_id(), request_id=logs.request_id.get(), detector=own_name, version=version, teach=options
+        id=new_id(),
+        request_id=logs.request_id.get(),
+        detector=own_name,
+        version=version,
+        teach=options,
+        spaces=record.manifest.space_names,
     )
     return await _accept(request, response, parts, submission, idempotency_key, thinning)
 
 
 async def _accept(
-    request: Request, response: Response, parts: Parts, submission: Submission, key: str | None, thinning: Thinning
+    request: Request,
+    response: Response,
+    parts: Parts,
+    submission: Submission,
+    key: str | None,
+    thinning: Thinning,
+    filename: str | None = None,
 ) -> Job:
     job = await asyncio.to_thread(parts.jobs.for_key, key) if key else None
     if job is None:
@@ -146,11 +160,12 @@ async def _accept(
             raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
         parts.uploading_jobs += 1
         try:
-            job = await _store(request, parts, submission, key, thinning)
+            job = await _store(request, parts, submission, key, thinning, filename)
         finally:
             parts.uploading_jobs -= 1
         parts.scheduler.wake()
-    found = await asyncio.to_thread(view, parts, job)
+        await asyncio.to_thread(parts.alarms.await_end, job)
+    found = await asyncio.to_thread(parts.job, job)
     if not found.damaged and (found.detector, found.kind) != (submission.detector, submission.kind):
         raise ConflictError(
             f"this Idempotency-Key belongs to the {found.kind} job {job} of {found.detector}: use another"
@@ -159,14 +174,19 @@ async def _accept(
     return found
 
 
-async def _store(request: Request, parts: Parts, submission: Submission, key: str | None, thinning: Thinning) -> str:
+async def _store(
+    request: Request, parts: Parts, submission: Submission, key: str | None, thinning: Thinning, filename: str | None
+) -> str:
     settings = parts.settings
     most = settings.max_batch_gb * 2**30
     too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
-    reader = Reader(settings.image_limits, most, too_large, replace(thinning, for_fit=bool(submission.fit)))
+    kind = VectorReader if VECTORS in submission.spaces else Reader
+    reader = kind(settings.image_limits, most, too_large, replace(thinning, for_fit=bool(submission.fit)))
     writer = JobWriter(parts.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
     try:
-        async with aclosing(uploads.files(request, most, too_large, fields=_FIELDS[submission.kind])) as files:
+        async with aclosing(
+            uploads.files(request, most, too_large, fields=_FIELDS[submission.kind], raw_name=filename)
+        ) as files:
             async for (field, name), stream in files:
                 add_images = writer.add_defects if field == uploads.DEFECT else writer.add
                 add = writer.add_mask if field == uploads.MASK else partial(add_images, name)

@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from oodflow.encoders.names import PIXEL_AE
+from oodflow.encoders.names import PIXEL_AE, VECTORS
 from oodflow.errors import InputError, LimitError
 from oodflow.images.limits import MEGABYTE
 from oodflow.images.reader import Reader
@@ -21,7 +21,8 @@ class JobWriter:
         self._submission = submission
         self._reader = reader
         self._most_images = most_images
-        self._chunk_size = _LIGHT_CHUNK if submission.makes_version or submission.spaces == [PIXEL_AE] else chunk
+        light = submission.makes_version or submission.spaces in ([PIXEL_AE], [VECTORS])
+        self._chunk_size = _LIGHT_CHUNK if light else chunk
         self._waiting: list[Upload] = []
         self._waiting_bytes = 0
         self._last_reel: tuple[Reel, str] | None = None

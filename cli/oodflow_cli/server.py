@@ -1,0 +1,49 @@
+"""What the commands with `--url` share."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oodflow.errors import OodflowError
+from oodflow.images import lists
+from oodflow_cli import saving
+from oodflow_cli.terminal import Notes, note, showing_progress
+from oodflow_client import Client, ClientError, Job, ProblemError, UnreachableError
+
+_PATIENCE_SECONDS = 120
+
+
+@contextmanager
+def connected(url: str, api_key: str | None, patience: float = _PATIENCE_SECONDS) -> Iterator[Client]:
+    """Its notes go to standard error, and its errors become the command's."""
+    (log := logging.getLogger("oodflow_client")).setLevel(logging.INFO)
+    log.handlers = [Notes()]
+    try:
+        with Client(url, api_key, patience=patience) as client:
+            yield client
+    except ClientError as error:
+        hint = ": check --url, and that the server runs" if isinstance(error, UnreachableError) else ""
+        if isinstance(error, ProblemError) and error.status in (401, 403):
+            hint = " (here: --api-key)"
+        raise OodflowError(f"{error}{hint}") from error
+
+
+def paths(data: list[str] | None) -> list[str] | None:
+    """A server reads no path, so lists are opened here."""
+    found: list[str] = []
+    for path in data or ():
+        listed = path.lower().endswith(".txt") and os.path.isfile(path)
+        found += [lists.locate(line, path) for line in lists.lines(path)] if listed else [path]
+    return found or None
+
+
+def follow(client: Client, job: Job, name: str, notes: saving.Telling) -> None:
+    """Until it has made its version, which is then described as a local one is."""
+    note(f"The server has it as job {job.id}, which goes on if this command is stopped.")
+    with showing_progress() as show:
+        job = client.wait(
+            job, progress=lambda now: show(now.progress.stage or now.status, now.progress.done, now.progress.total)
+        )
+    made = client.detector(f"{name}@{job.version}")
+    saving.tell(name, made.version, made.current_version, notes(saving.Facts.described(made.to_dict())))

@@ -1,0 +1,19 @@
+"""An audit as one self-contained HTML page."""
+
+from jinja2 import Environment, PackageLoader
+
+from oodflow.auditing.findings import Audit
+from oodflow.images.thumbnails import thumbnail_url
+
+_MOST_SHOWN, _MOST_IN_A_GROUP = 200, 12
+
+
+def render(audit: Audit, name: str) -> str:
+    template = Environment(loader=PackageLoader("oodflow", "auditing"), autoescape=True).get_template("report.html")
+    return template.render(
+        name=name,
+        found=audit.findings,
+        picture=lambda file: thumbnail_url(audit.frames[file]),
+        most=_MOST_SHOWN,
+        most_in_a_group=_MOST_IN_A_GROUP,
+    )

@@ -1,0 +1,124 @@
+"""A live request's way, by whichever door it came: admission, a worker, and what is remembered of it."""
+
+import asyncio
+import io
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from itertools import islice
+from typing import NamedTuple
+
+from fastapi import Request
+
+from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, UnavailableError
+from oodflow.images import clutter, stacks, unreeling
+from oodflow.images.limits import MEGABYTE
+from oodflow.images.reader import Reader
+from oodflow.images.reels import EVERY_FRAME, Thinning
+from oodflow.images.vector_reader import VectorReader
+from oodflow.images.view import View
+from oodflow_service import backlog, uploads
+from oodflow_service.settings import ServiceSettings
+from oodflow_service.state import Parts
+from oodflow_worker import logs, metrics
+from oodflow_worker.messages import Entry, Page, Upload
+
+_complaints = logs.Complaints(logging.getLogger(__name__))
+
+
+class Wishes(NamedTuple):
+    alpha: float | None = None
+    explain: bool = False
+    source: str | None = None
+    timeout: float | None = None
+
+
+class Answer(NamedTuple):
+    name: str
+    version: int
+    alpha: float
+    entries: list[Entry]
+
+
+Hold = Callable[[int], None]
+Read = Callable[[View, Hold], Awaitable[tuple[list[Upload], Wishes]]]
+
+
+async def answer(request: Request, parts: Parts, detector: str, read: Read, early: Wishes | None = None) -> Answer:
+    """With wishes that are known `early`, a request that would wait too long is refused before its body is read."""
+    arrived, longest = time.monotonic(), parts.settings.request_seconds
+
+    def admit(wishes: Wishes) -> backlog.Terms:
+        terms = backlog.Terms(f"{name}@{version}", record.manifest.alpha(wishes.alpha), wishes.explain)
+        parts.live.require_time(terms, wishes.source, wishes.timeout and min(wishes.timeout, longest))
+        return terms
+
+    with parts.live.admitted() as hold:
+        name, version, record = await parts.open_detector(detector)
+        if early:
+            admit(early)
+        images, wishes = await read(record.manifest.view, hold)
+        terms = admit(wishes)  # again, since others may have been uploading too
+        deadline = arrived + min(wishes.timeout, longest) if wishes.timeout else time.monotonic() + longest
+        asked = backlog.Request(logs.request_id.get(), terms, wishes.source, deadline)
+        entries = await parts.live.score(asked, images, uploads.hanging_up(request))
+    metrics.observe_images(name, "live", record.manifest, entries)
+    if all("error" in entry.result for entry in entries):
+        raise error_of(entries[0])
+    parts.alarms.saw(name, version, terms.alpha, wishes.source, entries)
+    try:
+        await parts.record_traffic((terms.detector, wishes.source), *entries)
+    except UnavailableError as error:  # the answer is worth more than its place in the drift window
+        _complaints.say(str(error))
+    return Answer(name, version, terms.alpha, entries)
+
+
+def error_of(entry: Entry) -> OodflowError:
+    kind = OutOfMemoryError if entry.out_of_memory else LimitError if entry.too_large else InputError
+    return kind(f"{entry.result['filename']}: {entry.result['error']}")
+
+
+def check_count(count: int, settings: ServiceSettings) -> None:
+    if count > (most := settings.max_request_images):
+        raise LimitError(f"over the limit of {most} images a score request (OODFLOW_MAX_REQUEST_IMAGES): submit a job")
+
+
+def most_bytes(settings: ServiceSettings) -> tuple[float, str]:
+    """Of a request with several images, and what to say past that."""
+    too_large = f"over the limit of {settings.max_request_mb:g} MB a score request (OODFLOW_MAX_REQUEST_MB)"
+    return settings.max_request_mb * MEGABYTE, too_large
+
+
+async def images_in(
+    name: str, data: bytes, view: View, settings: ServiceSettings, thinning: Thinning = EVERY_FRAME
+) -> list[Upload]:
+    """Those of one file."""
+    if len(data) > settings.image_limits.max_bytes:
+        return [Upload(name, b"", settings.image_limits.too_many_bytes, True)]
+    if view.vectors or data.startswith(stacks.NPY_MAGIC):
+        return await asyncio.to_thread(_rows, name, data, view, settings)
+    if clutter.reel_kind(data[: clutter.HEAD_BYTES]):
+        return await asyncio.to_thread(_pages, name, data, settings, thinning)
+    return [Upload(name, data)]
+
+
+def _rows(name: str, data: bytes, view: View, settings: ServiceSettings) -> list[Upload]:
+    reader = (VectorReader if view.vectors else Reader)(settings.image_limits, *most_bytes(settings))
+    try:
+        rows = list(map(Upload.of, islice(reader.from_stream(name, io.BytesIO(data)), settings.max_request_images + 1)))
+    except InputError as error:
+        return [Upload(name, b"", str(error).removeprefix(f"{name}: "), isinstance(error, LimitError))]
+    return rows or [Upload(name, b"", "the array is empty")]
+
+
+def _pages(name: str, data: bytes, settings: ServiceSettings, thinning: Thinning) -> list[Upload]:
+    """They share one copy of the file, which the worker decodes."""
+    if (items := unreeling.items(name, io.BytesIO(data), settings.image_limits, thinning)) is None:
+        return [Upload(name, data)]
+    pages, file = [], b""
+    for item in islice(items, settings.max_request_images + 1):
+        if item.place and not file:
+            item.place[0].file.seek(0)
+            file = item.place[0].file.read()
+        pages.append(Upload(item.name, file, page=Page(number=item.place[1])) if item.place else Upload.of(item))
+    return pages
