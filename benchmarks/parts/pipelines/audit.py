@@ -32,14 +32,14 @@ _CHANGES = {
 
 def plant(data: Path, folder: Path, count: int) -> tuple[dict[str, str], dict[frozenset[str], str]]:
     """The kind of each stranger, and of each pair of copies."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     paths = (str(folder / f"{number:05}.png") for number in random.permutation(count))
 
     def saved(image: Image.Image) -> str:
         image.save(path := next(paths))
         return path
 
-    normal = list(map(Image.fromarray, bench.frames(data / "cifar10_test.npz", count * 97 // 100)))
+    normal = list(map(Image.fromarray, np.load(data / "cifar10_train.npz")["images"][-count * 97 // 100 :]))
     names, others = list(map(saved, normal)), {kind: bench.frames(data / f"{kind}.npz", 700) for kind in _STRANGERS}
     strangers = {
         saved(Image.fromarray(others[kind][row]).resize((32, 32))): kind

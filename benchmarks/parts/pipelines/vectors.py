@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> dict:
     figures["oodflow"]["false_alarms_at_0.05"] = np.mean([each.ood for each in detector.score(normal, alpha=0.05)])
     bench.say("oodflow", figures["oodflow"])
     peers = {
-        "knn": {f"k={k}": partial(KNN, n_neighbors=k, algorithm="brute") for k in (1, 5, 20)},
+        "knn": {f"k={k}": partial(KNN, n_neighbors=k) for k in (1, 5, 20)},
         "lof": {f"k={k}": partial(LOF, n_neighbors=k) for k in (20, 100)},
         "isolation forest": {"300 trees": partial(IForest, 300, random_state=0)},
     }

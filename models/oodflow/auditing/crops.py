@@ -15,7 +15,7 @@ _MOST_DISTANCE, _GAP = 0.45, 0.7
 """A pair is this near in features, and as a share of the distance to the crowd of other pictures."""
 _SEARCH_SIDE, _CLOSE_SIDE = 24, 96
 _SCALES, _SHIFTS = (1, 0.93, 0.86, 0.79, 0.72), (-0.24, -0.16, -0.08, 0, 0.08, 0.16, 0.24)
-_LEAST_ROUGH_LIKENESS, _LEAST_LIKENESS, _RIVAL_GAP = 0.75, 0.8, 0.4
+_LEAST_ROUGH_LIKENESS, _LEAST_LIKENESS, _RIVAL_GAP = 0.75, 0.9, 0.4
 _REFINEMENTS = 10
 
 
