@@ -40,6 +40,7 @@ def fit(
     ] = None,
     width: Annotated[int | None, Option(help="Of the paper recipe's network. [default: the paper's]")] = None,
     alpha: options.DefaultAlphaOption = None,
+    pictures: Annotated[bool, Option(help="Keep small pictures of some of the images, for the web page.")] = True,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
     list_skipped: options.ListSkippedOption = False,
@@ -69,6 +70,7 @@ def fit(
         seed=seed,
         alpha=alpha,
         window=read_window(window),
+        pictures=pictures,
     )
     presets.check(plan)
     options.list_skipped(list_skipped)

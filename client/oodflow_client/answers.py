@@ -176,4 +176,5 @@ class Flagged(_Answer):
     time: datetime
     score: float
     p_value: float
+    reason: str | None
     thumbnail: str | None

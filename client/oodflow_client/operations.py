@@ -41,10 +41,11 @@ def submit(
     alpha: float | None = None,
     every: int | None = None,
     fps: float | None = None,
+    keep_images: bool = False,
     idempotency_key: str | None = None,
 ) -> Steps[Job]:
-    """Start one batch job. Archives, videos and arrays are unpacked by the server."""
-    query = {"alpha": alpha, "every": every, "fps": fps}
+    """Start one batch job. The server unpacks archives, videos and arrays, and can keep them for its web page."""
+    query = {"alpha": alpha, "every": every, "fps": fps, "keep_images": keep_images or None}
     return start(session, _of_detector(detector, "/jobs"), query, idempotency_key, _form(files=images))
 
 
@@ -67,6 +68,7 @@ def fit(
     epochs: int | None = None,
     width: int | None = None,
     alpha: float | None = None,
+    pictures: bool | None = None,
     seed: int | None = None,
     promote: bool = True,
     idempotency_key: str | None = None,
@@ -76,7 +78,11 @@ def fit(
     query |= {"window": _joined(window), "every": every, "fps": fps, "space": spaces or None, "recipe": recipe}
     query |= {"density": density, "precision": precision, "epochs": epochs, "width": width, "seed": seed}
     return start(
-        session, "/v1/detectors", query | {"promote": promote}, idempotency_key, _form(files=images, mask=mask)
+        session,
+        "/v1/detectors",
+        query | {"pictures": pictures, "promote": promote},
+        idempotency_key,
+        _form(files=images, mask=mask),
     )
 
 

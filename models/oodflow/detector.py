@@ -55,6 +55,7 @@ class Detector:
         epochs: int | None = None,
         width: int | None = None,
         alpha: float | None = None,
+        pictures: bool = True,
         seed: int = 0,
         device: str = "auto",
         progress: Progress = silent,
@@ -65,7 +66,7 @@ class Detector:
         `roi` is x, y, width and height in pixels of the upright images. In a `mask`, white is looked at and black is
         ignored. `resolution` is the long side at which that region is searched for defects. `spaces` replace the
         preset's. `alpha` is stored as the default. `window` is the lowest and highest level that it sees; for images of
-        more than 8 bits it is chosen from them.
+        more than 8 bits it is chosen from them. With `pictures`, it keeps small ones of some images, for the web page.
 
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
         of the flow's network. A reduced `precision` speeds up the pretrained networks whenever they run. Given a folder
@@ -85,6 +86,7 @@ class Detector:
             seed=seed,
             alpha=alpha,
             window=read_window(window),
+            pictures=pictures,
         )
         data = Data.of(images, Thinning(every, fps, for_fit=True))
         model = Model.fit(data, plan, device, progress, os.fspath(checkpoints) if checkpoints else None)

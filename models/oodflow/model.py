@@ -18,10 +18,11 @@ from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.space import Space
 from oodflow.storage import bundle, probes
-from oodflow.storage.catalogue import Catalogue, Weights
+from oodflow.storage.catalogue import ALBUM, Catalogue, Weights
 from oodflow.storage.files import Files
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest, SpaceRecord
 from oodflow.storage.record import Record
+from oodflow.verdicts.album import Album
 from oodflow.verdicts.lessons import Lessons
 from oodflow.verdicts.reference import Reference
 from oodflow.verdicts.statistics import Histogram
@@ -34,6 +35,7 @@ class Model:
     ensemble: Ensemble
     record: Record
     lessons: Lessons
+    album: Album
     name: str | None = None
     version: int | None = None
     checkpoints: Checkpoints | None = None
@@ -59,18 +61,18 @@ class Model:
         preset = None if plan.spaces or plan.paper else plan.preset
         record = _record(ensemble, calibration, preset=preset, seed=plan.seed, chosen_alpha=plan.alpha)
         probes.verify(record.manifest, ensemble.read(probes.frames(ensemble.view)).values, probes.UNREPEATABLE)
-        return cls(ensemble, record, Lessons(calibration.traits), checkpoints=kept)
+        return cls(ensemble, record, Lessons(calibration.traits), calibration.album, checkpoints=kept)
 
     @naming_memory()
     def calibrated(self, data: Data, seed: int, progress: Progress = silent) -> Self:
         old = self.manifest
         found = pipeline.calibrate(
-            self.ensemble, data, self.record.known_hashes, old.weights, check_seed(seed), progress
+            self.ensemble, data, self.record.known_hashes, old.weights, bool(self.album), check_seed(seed), progress
         )
         lessons = replace(self.lessons, normal=found.traits)
         found.reference, found.intake.training = lessons.applied_to(found.reference), old.images.training
         kept = {"preset": old.preset, "chosen_alpha": old.chosen_alpha, "lessons": old.lessons}
-        return type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons)
+        return type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons, found.album)
 
     @naming_memory()
     def taught(self, fine: Data | None, defects: Data | None, aim: Aim, progress: Progress = silent) -> Self:
@@ -85,7 +87,7 @@ class Model:
             "lessons": [*old.lessons, lesson],
         }
         record = Record(old.model_copy(update=changes), after.reference.calibration, self.record.known_hashes)
-        return type(self)(after.ensemble, record, after.lessons)
+        return type(self)(after.ensemble, record, after.lessons, self.album)
 
     @classmethod
     def load(cls, catalogue: Catalogue, detector: str, device: str, staged: bool = False) -> Self:
@@ -102,14 +104,14 @@ class Model:
     def built(cls, record: Record, weights: Weights, device: str, name: str | None, version: int | None) -> Self:
         """Checks that this machine reproduces the stored test scores."""
         manifest, chosen = record.manifest, choose_device(device)
-        taught, spaces = _taken(weights, _LESSONS), []
+        taught, pictures, spaces = _taken(weights, _LESSONS), _taken(weights, ALBUM), []
         for number, space in enumerate(manifest.spaces):
             files = {file: data.tobytes() for file, data in _taken(weights, f"{_FILES}{number}.").items()}
             spaces.append(Space(space.name, chosen, space.settings, files))
         nn.ModuleList(spaces).load_state_dict({key: torch.tensor(each) for key, each in weights.items()})
         ensemble = Ensemble(manifest.view, spaces, manifest.searches)
         probes.verify(manifest, ensemble.read(probes.frames(manifest.view)).values)
-        return cls(ensemble, record, Lessons.from_arrays(taught), name, version)
+        return cls(ensemble, record, Lessons.from_arrays(taught), Album.from_arrays(pictures), name, version)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As what a store would keep. Networks hold handles that no other process can use, and it may have no GPU."""
@@ -131,6 +133,7 @@ class Model:
         for number, space in enumerate(self.ensemble.spaces):
             files = (space.encoder.standalone_files() if standalone else space.encoder.files).items()
             weights |= {f"{_FILES}{number}.{file}": np.frombuffer(data, np.uint8) for file, data in files}
+        weights |= {ALBUM + key: each for key, each in self.album.arrays().items()}
         return weights | {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.lessons.arrays().items()}
 
     def forget_checkpoints(self) -> None:

@@ -60,6 +60,8 @@ class Plan:
     alpha: float | None = None
     """To store as the default."""
     window: tuple[float, float] | None = None
+    pictures: bool = True
+    """Whether the detector keeps small pictures of some of its images."""
 
     def __post_init__(self) -> None:
         named = {"recipe": Recipe, "density": DensityName, "precision": Precision, "preset": PresetName}

@@ -31,6 +31,8 @@ class Scored(NamedTuple):
     values: dict[str, float]
     heat: np.ndarray | None = None
     """With `explain`: the heat map before it is rounded and made to agree with the verdict."""
+    similar: tuple[str, str] | None = None
+    """With `compare`: the name and picture of the most similar normal image, if the detector keeps any."""
 
 
 class _Place(NamedTuple):
@@ -48,12 +50,13 @@ class Scorer:
         explain: bool = False,
         progress: Progress = silent,
         stopwatch: Stopwatch | None = None,
+        compare: bool = False,
     ) -> None:
         self.alpha = model.manifest.alpha(alpha)
         self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
         self._lessons, self._explain, self._progress = model.lessons, explain, progress
         self._stopwatch = stopwatch or Stopwatch()
-        self._heat_scale = model.heat_scale
+        self._heat_scale, self._album = model.heat_scale, model.album if compare else None
 
     def stream(self, data: Data, most_rows: int | None = None) -> Iterator[Scored]:
         """Holds one batch of frames at a time. On a GPU it reads one more ahead, unless `most_rows` is given."""
@@ -78,7 +81,8 @@ class Scorer:
             return list(self._verdicts(named, reading))
 
     def _verdicts(self, named: list[tuple[Label, Frame]], reading: Reading) -> Iterator[Scored]:
-        traits = self._ensemble.traits(reading) if self._lessons.fine or self._lessons.defects else {}
+        traits = self._ensemble.traits(reading) if self._lessons.fine or self._lessons.defects or self._album else {}
+        similar = self._album.most_similar([frame for _, frame in named], traits) if self._album else None
         values, surprises = self._lessons.judge(Shown(traits, reading.values), self._reference)
         scores = self._reference.fused(surprises)
         p_values, spaces = self._reference.p_values(scores).tolist(), self._space_results(reading.values)
@@ -103,7 +107,7 @@ class Scorer:
                 found = reasons.explain(self._reference, own, surprised, throughout and not (place and place.local))
                 result.reason, result.reasons = found[0].text if result.ood else None, found if self._explain else None
                 heat = self._draw(result, frame, place) if place else None
-            yield Scored(result, frame, own, heat)
+            yield Scored(result, frame, own, heat, similar[row] if similar else None)
 
     def _place(
         self, reading: Reading, row: int, surprises: dict[str, float], flagged: bool, throughout: bool

@@ -20,7 +20,7 @@ from oodflow_service import problems
 from oodflow_service.access import AccessMiddleware
 from oodflow_service.gauges import ServiceGauges
 from oodflow_service.misspelt import MisspeltMiddleware
-from oodflow_service.routes import detectors, inference, jobs, monitoring, page, score, submit
+from oodflow_service.routes import detectors, inference, jobs, monitoring, page, review, score, submit
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import Parts
 from oodflow_service.tracing import TracingMiddleware
@@ -61,6 +61,7 @@ def create_app(parts: Parts) -> FastAPI:
     for router in (score.router, submit.router, jobs.router, detectors.router, monitoring.router):
         app.include_router(router, dependencies=keyed, responses=problems.documented(401, 403, 422, 503))
     app.include_router(inference.router)
+    app.include_router(review.router)
     page.install(app)
     problems.install(app)
     app.add_middleware(MisspeltMiddleware)

@@ -170,6 +170,7 @@ class LiveScorer:
             detector=terms.detector,
             alpha=terms.alpha,
             explain=terms.explain,
+            showing=terms.showing,
             thumbnails=self._settings.gallery_size > 0,
             seconds=seconds,
             overdue_seconds=min(overdue, self._settings.stall_seconds),

@@ -45,7 +45,8 @@ class MemoryRings:
     def add(self, group: str, name: str, records: list[bytes], keep: int) -> None:
         with self._lock:
             self._forget_idle()
-            _, ring = self._rings.pop((group, name), (0, deque(maxlen=keep)))
+            _, ring = self._rings.pop((group, name), (0, deque()))
+            ring = ring if ring.maxlen == keep else deque(ring, keep)
             ring.extend(records)
             self._rings[group, name] = time.monotonic(), ring
 

@@ -128,6 +128,8 @@ class DriftReport(Drift):
 
 
 class Flagged(Notable):
+    id: str
+    reason: str | None = None
     source: str
     time: datetime
 

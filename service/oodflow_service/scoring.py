@@ -5,6 +5,7 @@ import io
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,11 +18,12 @@ from oodflow.images.reader import Reader
 from oodflow.images.reels import EVERY_FRAME, Thinning
 from oodflow.images.vector_reader import VectorReader
 from oodflow.images.view import View
+from oodflow.storage.catalogue import Opened
 from oodflow_service import backlog, uploads
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import Parts
 from oodflow_worker import logs, metrics
-from oodflow_worker.messages import Entry, Page, Upload
+from oodflow_worker.messages import Entry, Page, Showing, Upload
 
 _complaints = logs.Complaints(logging.getLogger(__name__))
 
@@ -31,12 +33,14 @@ class Wishes(NamedTuple):
     explain: bool = False
     source: str | None = None
     timeout: float | None = None
+    showing: Showing = "nothing"
 
 
 class Answer(NamedTuple):
-    name: str
-    version: int
+    opened: Opened
     alpha: float
+    source: str | None
+    images: list[Upload]
     entries: list[Entry]
 
 
@@ -45,16 +49,31 @@ Read = Callable[[View, Hold], Awaitable[tuple[list[Upload], Wishes]]]
 
 
 async def answer(request: Request, parts: Parts, detector: str, read: Read, early: Wishes | None = None) -> Answer:
+    """As `scored`, for traffic: it is counted, watched for drift, and fails if it has no readable image."""
+    found = await scored(request, parts, detector, read, early)
+    (name, version, record), alpha, source, images, entries = found
+    metrics.observe_images(name, "live", record.manifest, entries)
+    if all("error" in entry.result for entry in entries):
+        raise error_of(entries[0])
+    parts.alarms.saw(name, version, alpha, source, entries)
+    try:
+        await parts.record_traffic((f"{name}@{version}", source), *zip(images, entries, strict=True))
+    except UnavailableError as error:  # the answer is worth more than its place in the drift window
+        _complaints.say(str(error))
+    return found
+
+
+async def scored(request: Request, parts: Parts, detector: str, read: Read, early: Wishes | None = None) -> Answer:
     """With wishes that are known `early`, a request that would wait too long is refused before its body is read."""
     arrived, longest = time.monotonic(), parts.settings.request_seconds
 
     def admit(wishes: Wishes) -> backlog.Terms:
-        terms = backlog.Terms(f"{name}@{version}", record.manifest.alpha(wishes.alpha), wishes.explain)
+        terms = backlog.Terms(f"{name}@{version}", record.manifest.alpha(wishes.alpha), wishes.explain, wishes.showing)
         parts.live.require_time(terms, wishes.source, wishes.timeout and min(wishes.timeout, longest))
         return terms
 
     with parts.live.admitted() as hold:
-        name, version, record = await parts.open_detector(detector)
+        name, version, record = opened = await parts.open_detector(detector)
         if early:
             admit(early)
         images, wishes = await read(record.manifest.view, hold)
@@ -62,15 +81,21 @@ async def answer(request: Request, parts: Parts, detector: str, read: Read, earl
         deadline = arrived + min(wishes.timeout, longest) if wishes.timeout else time.monotonic() + longest
         asked = backlog.Request(logs.request_id.get(), terms, wishes.source, deadline)
         entries = await parts.live.score(asked, images, uploads.hanging_up(request))
-    metrics.observe_images(name, "live", record.manifest, entries)
-    if all("error" in entry.result for entry in entries):
-        raise error_of(entries[0])
-    parts.alarms.saw(name, version, terms.alpha, wishes.source, entries)
-    try:
-        await parts.record_traffic((terms.detector, wishes.source), *entries)
-    except UnavailableError as error:  # the answer is worth more than its place in the drift window
-        _complaints.say(str(error))
-    return Answer(name, version, terms.alpha, entries)
+    return Answer(opened, terms.alpha, wishes.source, images, entries)
+
+
+async def sent_images(
+    request: Request, view: View, hold: Hold, thinning: Thinning = EVERY_FRAME, raw_name: str | None = None
+) -> list[Upload]:
+    """Of a raw body or a form."""
+    settings: ServiceSettings = request.app.state.parts.settings
+    limits, found = settings.image_limits, list[Upload]()
+    most, too_large = most_bytes(settings) if uploads.is_form(request) else (limits.max_bytes, limits.too_many_bytes)
+    async with aclosing(uploads.files(request, most, too_large, hold, raw_name=raw_name)) as files:
+        async for (_, name), stream in files:
+            found += await images_in(name, stream.read(limits.max_bytes + 1), view, settings, thinning)
+            check_count(len(found), settings)
+    return found
 
 
 def error_of(entry: Entry) -> OodflowError:

@@ -37,7 +37,12 @@ class ServiceSettings(TaskSettings):
     retention_hours: PositiveFloat = Field(default=168, description="How long a job is kept after it ends.")
     max_sources: PositiveInt = Field(default=64, description="Sources with a drift window, for each detector version.")
     drift_hours: PositiveFloat = Field(default=24, description="A source that is silent this long is forgotten.")
-    gallery_size: int = Field(default=0, ge=0, le=1000, description="Keep pictures of this many flagged live images.")
+    gallery_size: int = Field(
+        default=0, ge=0, le=1000, description="Keep this many flagged live images of each source."
+    )
+    gallery_mb: float = Field(
+        default=16, ge=0, description="Of those, keep whole files up to this much a source, to review and teach from."
+    )
     webhook_url: HttpUrl | None = Field(default=None, repr=False, description="Post events to this receiver.")
     webhook_secret: str | None = Field(default=None, repr=False, description="Signs them: whsec_ and then base64.")
     webhook_events: str = Field(

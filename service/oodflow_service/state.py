@@ -17,10 +17,11 @@ from oodflow_service.live import LiveScorer
 from oodflow_service.rings import MemoryRings, RedisRings
 from oodflow_service.schemas import Job
 from oodflow_service.settings import ServiceSettings
+from oodflow_service.tables import Tables
 from oodflow_service.traffic import Traffic
 from oodflow_worker.jobs.scheduler import Scheduler
 from oodflow_worker.jobs.store import JobStore
-from oodflow_worker.messages import Entry
+from oodflow_worker.messages import Entry, Upload
 from oodflow_worker.queues.base import TaskQueue
 from oodflow_worker.queues.embedded import EmbeddedQueue
 from oodflow_worker.queues.redis_queue import RedisQueue
@@ -38,9 +39,10 @@ class Parts:
         rings = RedisRings(url, idle) if url else MemoryRings(idle)
         self.traffic = Traffic(self.store, rings, settings)
         self.alarms = Alarms(settings, self.traffic, rings, self.jobs)
+        self.tables = Tables(self.jobs)
         self.open_detector = Grouped[str, None, Opened](lambda detector, _: self.store.open(detector))
-        self.record_traffic = Grouped[tuple[str, str | None], Entry, None](
-            lambda where, entries: self.traffic.record(*where, entries)
+        self.record_traffic = Grouped[tuple[str, str | None], tuple[Upload, Entry], None](
+            lambda where, scored: self.traffic.record(*where, scored)
         )
         self.queue: TaskQueue = RedisQueue(url) if url else EmbeddedQueue(settings)
         self.live_workers = Briskly(lambda: self.queue.workers("live"), 0)

@@ -1,4 +1,4 @@
-"""What the service remembers of recent score requests: drift windows and, if asked, flagged pictures."""
+"""What the service remembers of recent score requests: drift windows, each source's pulse, and a gallery."""
 
 import logging
 import math
@@ -11,10 +11,12 @@ import numpy as np
 from oodflow.storage.catalogue import Catalogue
 from oodflow.verdicts import drift
 from oodflow.verdicts.drift import Drift, DriftTest
+from oodflow_service.gallery import Gallery
+from oodflow_service.pulses import Pulses
 from oodflow_service.rings import Rings
-from oodflow_service.schemas import DriftReport, Flagged
+from oodflow_service.schemas import DriftReport
 from oodflow_service.settings import ServiceSettings
-from oodflow_worker.messages import Entry
+from oodflow_worker.messages import Entry, Upload
 
 UNNAMED, OVERFLOW = "(unnamed)", "(other)"
 _WATCHED, _WATCH_SECONDS = "watched", 5
@@ -28,6 +30,7 @@ class Traffic:
     def __init__(self, store: Catalogue, rings: Rings, settings: ServiceSettings) -> None:
         self._rings = rings
         self._settings = settings
+        self.gallery, self.pulses = Gallery(rings, settings), Pulses(rings)
         self._test = lru_cache(maxsize=64)(lambda detector: DriftTest(store.open(detector).record.reference))
         self._since: float | None = None
         self._watched_at: dict[str, float] = {}
@@ -43,7 +46,7 @@ class Traffic:
             log.warning("Redis has lost the drift windows, so drift is judged afresh from now on")
         return datetime.fromtimestamp(since, UTC)
 
-    def record(self, detector: str, source: str | None, entries: list[Entry]) -> None:
+    def record(self, detector: str, source: str | None, scored: list[tuple[Upload, Entry]]) -> None:
         source, known = source or UNNAMED, self._rings.names(f"drift:{detector}")
         if source not in known and len(known) >= self._settings.max_sources:
             source = OVERFLOW
@@ -51,21 +54,11 @@ class Traffic:
             self._rings.add(_WATCHED, detector, [b""], 1)
             self._watched_at[detector] = time.monotonic()
             self.since()
-        rows = self._test(detector).rows([entry.values for entry in entries if entry.values])
+        entries = [entry for _, entry in scored if entry.values]
+        rows = self._test(detector).rows([entry.values for entry in entries])
         self._rings.add(f"drift:{detector}", source, [row.tobytes() for row in rows], drift.HISTORY)
-        flagged = [
-            Flagged(**entry.result | {"time": datetime.now(UTC)}, thumbnail=entry.thumbnail, source=source)
-            for entry in entries
-            if entry.thumbnail
-        ]
-        if flagged:
-            records = [each.model_dump_json().encode() for each in flagged]
-            self._rings.add("gallery", detector, records, self._settings.gallery_size)
-
-    def gallery(self, detector: str) -> list[Flagged]:
-        """Newest first."""
-        records = self._rings.read("gallery", detector)[::-1][: self._settings.gallery_size]
-        return [Flagged.model_validate_json(record) for record in records]
+        self.pulses.record(detector, source, entries)
+        self.gallery.record(detector, source, scored)
 
     def by_source(self, detector: str, within: float = math.inf) -> dict[str, Drift]:
         return {source: self._assess(detector, source) for source in self._rings.names(f"drift:{detector}", within)}

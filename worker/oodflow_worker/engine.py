@@ -33,6 +33,7 @@ from oodflow_worker.messages import (
 )
 from oodflow_worker.settings import TaskSettings
 from oodflow_worker.shelf import Shelf
+from oodflow_worker.showing import shown
 from oodflow_worker.supervisor import LOADING
 from oodflow_worker.unpacking import Unpacker
 
@@ -86,8 +87,16 @@ class Engine:
 
     def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
         model = self._detector(task.detector, stopwatch := Stopwatch())
-        scored = Scorer(model, task.alpha, task.explain, self._progress, stopwatch).stream(self._data(uploads))
-        return Reply(entries=[_entry(each, task.thumbnails) for each in scored], stage_seconds=stopwatch.seconds)
+        showing, entries = task.showing != "nothing", []
+        scorer = Scorer(model, task.alpha, task.explain, self._progress, stopwatch, compare=showing)
+        for upload, scored in zip(uploads, scorer.stream(self._data(uploads)), strict=True):
+            entries.append(entry := _entry(scored, task.thumbnails))
+            if showing and not isinstance(scored.source, InputError):
+                (item,) = self._unpacker.items([upload])
+                entry.shown = shown(
+                    item, scored.source, model.ensemble.view, scored.similar, task.showing == "original"
+                )
+        return Reply(entries=entries, stage_seconds=stopwatch.seconds)
 
     def _fit(self, task: Fitting) -> Reply:
         job = self._jobs.submission(task.job)
@@ -135,7 +144,7 @@ class Engine:
 
 
 def _entry(scored: Scored, thumbnails: bool) -> Entry:
-    result, source, values, _ = scored
+    result, source, values, *_ = scored
     if isinstance(source, InputError):
         return Entry(result=result.to_dict(), too_large=isinstance(source, LimitError))
     thumbnail = thumbnail_url(source) if thumbnails and result.ood else None

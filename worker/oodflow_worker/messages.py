@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from oodflow.images.items import Item
 
 LOAD = "load"
+Showing = Literal["nothing", "picture", "original"]
+"""What comes back beside a result: a picture for the page, and perhaps the image itself too, as a file."""
 WARMING_PATIENCE, WARMING_PAUSE = 20, 0.05
 """Seconds that anyone waits for a version to be loaded ahead, and between two looks at it."""
 _SIZE = struct.Struct("<Q")
@@ -92,6 +94,7 @@ class Scoring(Images):
     explain: bool = False
     thumbnails: bool = False
     """Whether flagged images come back with a small picture."""
+    showing: Showing = "nothing"
     seconds: float | None = None
     """After this long nobody waits for the answer."""
     overdue_seconds: float | None = None
@@ -143,6 +146,18 @@ class Problem(BaseModel):
         return rebuilt
 
 
+class Shown(BaseModel):
+    """Pictures are `data:` URLs."""
+
+    picture: str
+    size: tuple[int, int]
+    """Of the upright original, in whose pixels the boxes are."""
+    similar: tuple[str, str] | None = None
+    """The name and picture of the most similar normal image."""
+    original: str | None = None
+    """In base64."""
+
+
 class Entry(BaseModel):
     """One image's outcome."""
 
@@ -151,6 +166,7 @@ class Entry(BaseModel):
     too_large: bool = False
     out_of_memory: bool = False
     thumbnail: str | None = None
+    shown: Shown | None = None
 
     @classmethod
     def failed(cls, name: str, error: str, out_of_memory: bool = False) -> Self:

@@ -21,7 +21,7 @@ def assess(model: Model, data: Data, progress: Progress) -> SetDrift:
     """Too few images are an error, so that a pipeline's gate cannot pass for want of evidence."""
     test, known = DriftTest(model.record.reference), set(model.record.known_hashes.tolist())
     rows, unreadable, fitted_on, cause = [test.rows([])], 0, 0, ""
-    for done, (result, frame, values, _) in enumerate(Scorer(model).stream(data), 1):
+    for done, (result, frame, values, *_) in enumerate(Scorer(model).stream(data), 1):
         progress("scored", done, 0)
         if isinstance(frame, InputError):
             unreadable, cause = unreadable + 1, cause or f" ({result.filename}: {frame})"

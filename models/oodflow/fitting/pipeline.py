@@ -36,11 +36,13 @@ from oodflow.signals.search import Search
 from oodflow.spaces.ensemble import Ensemble, as_values
 from oodflow.spaces.space import Space
 from oodflow.verdicts import conformal
+from oodflow.verdicts.album import MOST_NORMAL, Album
 from oodflow.verdicts.lessons import Traits
 from oodflow.verdicts.reference import Reference
 
 _RANGE_IMAGES = 16
 """They show int8 how far each layer's inputs reach."""
+_SHOWN_AS_NORMAL = 0.9
 _TOO_FEW = "add more normal images"
 _TOO_FEW_FRESH = "calibrate on a fair sample that the fit has not seen, or correct a few false alarms with teach --fine"
 
@@ -58,6 +60,7 @@ class Calibration:
     flow_gains: dict[str, float]
     heat_scale: float
     traits: Traits
+    album: Album
 
 
 def fit(
@@ -88,11 +91,17 @@ def fit(
     if split.others:
         intake.folds, intake.training, intake.validation = len(split.rounds), len(examples), len(examples)
     intake.suspects = list(dict.fromkeys(example.name for each in trained.values() for example in each.suspects))
-    return ensemble, _calibration(ensemble, split, trained, intake, known), checkpoints
+    return ensemble, _calibration(ensemble, split, trained, intake, known, plan.pictures), checkpoints
 
 
 def calibrate(
-    ensemble: Ensemble, data: Data, known: np.ndarray, weights: dict[str, float], seed: int, progress: Progress
+    ensemble: Ensemble,
+    data: Data,
+    known: np.ndarray,
+    weights: dict[str, float],
+    pictures: bool,
+    seed: int,
+    progress: Progress,
 ) -> Calibration:
     view, stages, found = ensemble.view, Checkpoints(progress), {}
     with Spool() as spool, exact_arithmetic():
@@ -103,7 +112,7 @@ def calibrate(
             read = observing.read(space, view, split.everyone, _stages_of(space, stages)("calibration"))
             validation, calibration = read[: intake.validation], read[intake.validation :]
             found[space.name] = Trained(calibration, flow_gain(space, calibration), validation or None)
-    return _calibration(ensemble, split, found, intake, known, weights)
+    return _calibration(ensemble, split, found, intake, known, pictures, weights)
 
 
 def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[list[Example], View, Intake]:
@@ -182,6 +191,7 @@ def _calibration(
     trained: dict[str, Trained],
     intake: Intake,
     known_hashes: np.ndarray,
+    pictures: bool,
     weights: dict[str, float] | None = None,
 ) -> Calibration:
     calibration = ensemble.combine({name: each.calibration for name, each in trained.items()})
@@ -191,9 +201,10 @@ def _calibration(
         validation, calibration.values, weights or kinds.weights(calibration.values, len(split.training))
     )
     examples, held_out = [example for each in split.rounds for example in each.calibration], calibration.values
-    intake.calibration = len(examples)
+    intake.calibration, calibrated = len(examples), examples
+    scores = reference.fused(reference.surprises(held_out))
     if sample.is_footage(examples):
-        intake.independent = conformal.independent_count(reference.fused(reference.surprises(held_out)))
+        intake.independent = conformal.independent_count(scores)
     if validation:
         examples = split.validation + examples
         held_out = {key: np.concatenate([column, held_out[key]]) for key, column in validation.items()}
@@ -201,4 +212,18 @@ def _calibration(
     listed = strangest([(examples, held_out), *([(split.training, as_values(own))] if own else [])], reference.weights)
     gains = {name: each.flow_gain for name, each in trained.items()}
     heat_scale = max(float(np.quantile([float(each.max()) for each in calibration.maps] or [1], 0.95)), 1e-6)
-    return Calibration(reference, intake, listed, known_hashes, gains, heat_scale, ensemble.traits(calibration))
+    traits, files = (
+        ensemble.traits(calibration),
+        [StrangeFile(filename=each.name, score=score) for each, score in listed],
+    )
+    pictured = pictures and not ensemble.view.vectors
+    album = _album(calibrated, scores, traits, [each for each, _ in listed]) if pictured else Album()
+    return Calibration(reference, intake, files, known_hashes, gains, heat_scale, traits, album)
+
+
+def _album(examples: list[Example], scores: np.ndarray, traits: Traits, strange: list[Example]) -> Album:
+    """A stray defect must not be shown as what is normal."""
+    rows = np.flatnonzero(scores <= np.quantile(scores, _SHOWN_AS_NORMAL))
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_NORMAL)).astype(int)]
+    normal, strangest = ([(each.name, each.frame) for each in some] for some in ([examples[r] for r in rows], strange))
+    return Album.of(normal, {key: each[rows] for key, each in traits.items()}, strangest)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from oodflow.fitting.intake import StrangeFile
 from oodflow.fitting.sample import Example
 from oodflow.signals.kinds import Values
 from oodflow.verdicts.reference import describe, weighted_surprises
@@ -10,7 +9,7 @@ from oodflow.verdicts.reference import describe, weighted_surprises
 _LISTED = 10
 
 
-def strangest(groups: list[tuple[list[Example], Values]], weights: dict[str, float]) -> list[StrangeFile]:
+def strangest(groups: list[tuple[list[Example], Values]], weights: dict[str, float]) -> list[tuple[Example, float]]:
     """Models flatter their training images, so each image is ranked against its own group.
 
     A signal may cover only the start of a group.
@@ -20,5 +19,5 @@ def strangest(groups: list[tuple[list[Example], Values]], weights: dict[str, flo
         scores = np.full(len(examples), -np.inf)
         for surprise in weighted_surprises(values, describe(values), weights).values():
             scores[: len(surprise)] = np.logaddexp(scores[: len(surprise)], surprise)
-        found += [StrangeFile(filename=examples[i].name, score=scores[i]) for i in np.argsort(-scores)[:_LISTED]]
-    return sorted(found, key=lambda file: -file.score)[:_LISTED]
+        found += [(examples[i], float(scores[i])) for i in np.argsort(-scores)[:_LISTED]]
+    return sorted(found, key=lambda each: -each[1])[:_LISTED]

@@ -21,6 +21,7 @@ def thumbnail_url(frame: Frame) -> str:
     return data_url(preview(frame, 128))
 
 
-def data_url(image: Image.Image) -> str:
-    image.save(buffer := io.BytesIO(), "WEBP", quality=85)
-    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
+def data_url(image: Image.Image, form: str = "webp") -> str:
+    """WebP is the smaller, and JPEG many times sooner made."""
+    image.save(buffer := io.BytesIO(), form, quality=85)
+    return f"data:image/{form};base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -22,7 +22,9 @@ from oodflow.storage.record import Record
 DEFAULT_STORE = "~/.local/share/oodflow"
 PACKAGED = Path(__file__).parents[1] / "demo"
 _MANIFEST, _REFERENCE, _WEIGHTS = "manifest.json", "reference.safetensors", "weights.safetensors"
-_STAGED = "manifest.staged"
+_STAGED, _ALBUM_FILE = "manifest.staged", "album.safetensors"
+ALBUM = "album."
+"""Weights whose names start so lie in a file of their own, which a front end can read."""
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
 Weights = dict[str, np.ndarray]
@@ -60,7 +62,10 @@ class Catalogue:
             version += 1
         folder = _folder(name, version)
         try:
-            self._files.write(f"{folder}/{_WEIGHTS}", safetensors.numpy.save(weights))
+            if album := {key.removeprefix(ALBUM): each for key, each in weights.items() if key.startswith(ALBUM)}:
+                self._files.write(f"{folder}/{_ALBUM_FILE}", safetensors.numpy.save(album))
+            others = {key: each for key, each in weights.items() if not key.startswith(ALBUM)}
+            self._files.write(f"{folder}/{_WEIGHTS}", safetensors.numpy.save(others))
             self._files.write(f"{folder}/{_REFERENCE}", record.arrays())
             self._files.write(f"{folder}/{_STAGED}", record.manifest_file())
         except BaseException:
@@ -85,9 +90,17 @@ class Catalogue:
     def weights(self, opened: Opened) -> Weights:
         name, version, record = opened
         try:
-            return format_1.weights(record.manifest, safetensors.numpy.load(self._read(name, version, _WEIGHTS)))
+            own = format_1.weights(record.manifest, safetensors.numpy.load(self._read(name, version, _WEIGHTS)))
         except SafetensorError as error:
             raise _damaged(f"{name}@{version}", error) from error
+        return own | {ALBUM + key: each for key, each in self.album(opened).items()}
+
+    def album(self, opened: Opened) -> Weights:
+        """Empty if it is missing or damaged, since scoring does without it."""
+        data = self._home(opened.name).read(f"{_folder(opened.name, opened.version)}/{_ALBUM_FILE}")
+        with suppress(SafetensorError):
+            return safetensors.numpy.load(data or b"")
+        return {}
 
     def names(self) -> list[str]:
         stored = (name for name in self._files.names("detectors") if names.is_name(name) and self.versions(name))

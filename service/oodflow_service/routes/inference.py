@@ -79,7 +79,7 @@ async def infer(request: Request, parts: Service) -> Response:
         wishes = scoring.Wishes(given.alpha, source=given.source, timeout=given.timeout / 1e6 or None)
         return await _images(asked[0].inputs[0], binary, view, parts.settings), wishes
 
-    name, version, alpha, entries = await scoring.answer(request, parts, _detector(request), read)
+    (name, version, _), alpha, _, _, entries = await scoring.answer(request, parts, _detector(request), read)
     if failed := next((entry for entry in entries if "error" in entry.result), None):
         raise scoring.error_of(failed)
     about = {"model_name": name, "model_version": str(version), "parameters": {"alpha": alpha}}

@@ -40,4 +40,4 @@ def drift(detector: DetectorPath, parts: Service, source: SourceQuery = None) ->
 def flagged(detector: DetectorPath, parts: Service) -> Gallery:
     """Small pictures of recently flagged live images. None is kept unless `OODFLOW_GALLERY_SIZE` is set."""
     name, version = parts.store.resolve(detector)
-    return Gallery(enabled=parts.settings.gallery_size > 0, images=parts.traffic.gallery(f"{name}@{version}"))
+    return Gallery(enabled=parts.settings.gallery_size > 0, images=parts.traffic.gallery.of_all(f"{name}@{version}"))

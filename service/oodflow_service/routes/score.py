@@ -1,6 +1,5 @@
 """Scoring while the client waits."""
 
-from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -36,19 +35,11 @@ async def score(
     filename: FilenameQuery = None,
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
-    settings, wishes = parts.settings, scoring.Wishes(alpha, explain, source, timeout)
+    wishes = scoring.Wishes(alpha, explain, source, timeout)
 
     async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
-        limits, found = settings.image_limits, list[Upload]()
-        most, too_large = (
-            scoring.most_bytes(settings) if uploads.is_form(request) else (limits.max_bytes, limits.too_many_bytes)
-        )
-        async with aclosing(uploads.files(request, most, too_large, hold, raw_name=filename)) as files:
-            async for (_, name), stream in files:
-                found += await scoring.images_in(name, stream.read(limits.max_bytes + 1), view, settings, thinning)
-                scoring.check_count(len(found), settings)
-        return found, wishes
+        return await scoring.sent_images(request, view, hold, thinning, filename), wishes
 
-    name, version, used_alpha, entries = await scoring.answer(request, parts, detector, read, wishes)
-    results = [entry.result for entry in entries]
-    return JSONResponse({"detector": name, "version": version, "alpha": used_alpha, "results": results})
+    found = await scoring.answer(request, parts, detector, read, wishes)
+    about = {"detector": found.opened.name, "version": found.opened.version, "alpha": found.alpha}
+    return JSONResponse(about | {"results": [entry.result for entry in found.entries]})

@@ -50,6 +50,7 @@ async def submit_batch(
     thinning: ThinningQuery,
     alpha: AlphaQuery = None,
     filename: FilenameQuery = None,
+    keep_images: Annotated[bool, Query(description="Until the job expires, so that the page can show them.")] = False,
     idempotency_key: _Key = None,
 ) -> Job:
     """Score images, archives and arrays in the background. The batch is stored before the answer is sent."""
@@ -61,6 +62,7 @@ async def submit_batch(
         version=version,
         alpha=record.manifest.alpha(alpha),
         spaces=record.manifest.space_names,
+        keep_images=keep_images,
     )
     return await _accept(request, response, parts, submission, idempotency_key, thinning, filename)
 
@@ -87,6 +89,7 @@ async def submit_fit(
     seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
     promote: bool = True,
     alpha: _DefaultAlpha = None,
+    pictures: Annotated[bool, Query(description="Keep small pictures of some of the images, for the page.")] = True,
     idempotency_key: _Key = None,
 ) -> Job:
     """Fit a detector on uploaded normal images, as a job. A form may have a `mask` too. Takes the admin key."""
@@ -103,6 +106,7 @@ async def submit_fit(
         resolution=resolution,
         roi=read_roi(roi),
         window=read_window(window),
+        pictures=pictures,
         alpha=alpha,
     )
     presets.check(options.plan())

@@ -1,10 +1,10 @@
-// An image's place among the normal scores, and its heat map.
+// Small charts, and the marks on a picture.
 
-import { el, number, svg } from "./dom.js";
+import { el, number, percent, svg } from "./dom.js";
 
 const WIDTH = 240, TOP = 16, BASE = 76;
 
-export function placeOnHistogram({ score_histogram: { edges, counts }, threshold }, score) {
+export function placeOnHistogram({ histogram: { edges, counts }, threshold }, score) {
   const low = edges[0], high = low + 1.35 * (Math.max(edges.at(-1), threshold) - low), most = Math.max(...counts);
   const x = (value) => WIDTH * Math.min(1, Math.max(0, (value - low) / (high - low)));
   const label = `Score ${number(score)}; images above ${number(threshold)} are flagged`;
@@ -21,18 +21,47 @@ export function placeOnHistogram({ score_histogram: { edges, counts }, threshold
     svg("text", { x: WIDTH, y: 90, "text-anchor": "end" }, "flagged"));
 }
 
-/** The boxes of a flagged image, over a picture that is stretched to a square. */
-export const boxes = (regions, width, height) =>
-  svg("svg", { class: "boxes", viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" },
-    regions.map(({ box: [x, y, w, h] }) => svg("rect", { x, y, width: w, height: h })));
+const BARS = 60;
 
-/** Clear up to the threshold, then red, then yellow. */
+/** The flagged share of the last hour, or of as many hours as there are. */
+export function shareOverTime(minutes, alpha) {
+  const last = minutes.at(-1)[0], step = Math.ceil((last - minutes[0][0] + 1) / BARS), bins = new Map();
+  for (const [minute, count, flagged] of minutes) {
+    const bin = BARS - 1 - Math.floor((last - minute) / step), [images, bad] = bins.get(bin) ?? [0, 0];
+    bins.set(bin, [images + count, bad + flagged]);
+  }
+  const top = Math.min(1, Math.max(4 * alpha, ...[...bins.values()].map(([images, bad]) => bad / images)));
+  const y = (share) => BASE - ((BASE - TOP) * share) / top, span = step === 1 ? "an hour" : `${step} hours`;
+  return svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} 92`, role: "img", "aria-label": `The flagged share over ${span}, at most ${percent(top)}` },
+    svg("line", { class: "axis", x1: 0, x2: WIDTH, y1: BASE, y2: BASE }),
+    [...bins].map(([bin, [images, bad]]) => {
+      const height = BASE - y(bad / images) + 1.5, unusual = bad > 2 && bad / images > 3 * alpha;
+      return svg("rect", { class: unusual ? "bar high" : "bar", x: (bin * WIDTH) / BARS, y: BASE - height, width: WIDTH / BARS - 0.6, height });
+    }),
+    svg("line", { class: "axis usual", x1: 0, x2: WIDTH, y1: y(alpha), y2: y(alpha) }),
+    svg("text", { x: 0, y: 10 }, `Flagged share, up to ${percent(top)}`),
+    svg("text", { x: 0, y: 90 }, `${span} before`),
+    svg("text", { x: WIDTH, y: 90, "text-anchor": "end" }, new Date(60_000 * last).toLocaleTimeString([], { timeStyle: "short" })));
+}
+
+export const rectangle = ([x, y, width, height], kind) => svg("rect", { x, y, width, height, class: kind });
+export const over = ([width, height], ...shapes) =>
+  svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" }, shapes);
+
+/** As large as its place allows, in its true shape. Whatever else is given lies exactly over it. */
+export function framed(url, [width, height], alt, ...layers) {
+  const frame = el("div", { class: Math.max(width, height) < 100 ? "frame coarse" : "frame" }, el("img", { src: url, alt, draggable: "false" }), layers);
+  frame.style.setProperty("--shape", width / height);
+  return frame;
+}
+
+/** Clear up to the threshold, then red, then yellow, and thin enough for the defect to show through. */
 export function heatCanvas(values) {
   const canvas = el("canvas", { width: values[0].length, height: values.length, role: "img", "aria-label": "Heat map" });
   const cells = values.flat(), top = cells.reduce((most, value) => Math.max(most, value), 1.5);
   const pixels = cells.flatMap((value) => {
     const heat = Math.max(0, (value - 1) / (top - 1));
-    return [255, 40 + 190 * heat ** 2, 20, heat ? 90 + 120 * heat : 0];
+    return [255, 40 + 190 * heat ** 2, 20, heat ? 60 + 70 * heat : 0];
   });
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), canvas.width), 0, 0);
   return canvas;

@@ -1,62 +1,120 @@
-// The Score view.
+// The Score view: a few images, tried by hand.
 
-import { upload } from "./api.js";
-import { boxes, heatCanvas, placeOnHistogram } from "./charts.js";
-import { badge, byId, el, muted, percent } from "./dom.js";
+import { withQuery } from "./address.js";
+import { call, json } from "./api.js";
+import { current } from "./chooser.js";
+import { badge, byId, el, poll, sentence, show, update } from "./dom.js";
 import { dropZone } from "./drop.js";
+import { answerTo } from "./review.js";
+import { alphaControl, pValue, verdict } from "./verdicts.js";
+import { Viewer, fileOf } from "./viewer.js";
 
 const SAMPLES = ["normal-sneaker", "normal-boot", "normal-pullover", "normal-trousers",
   "strange-digit", "strange-blurred", "strange-noisy", "strange-dark"];
-const MOST_CARDS = 60;
-const NOTABLE_SURPRISE = Math.log(20);
+const MOST_AT_ONCE = 60, MOST_KEPT = 200, REFRESH_MILLISECONDS = 5000;
 
-function picture(file, caption, overlay, regions = []) {
-  const image = el("img", { src: URL.createObjectURL(file), alt: "" });
-  image.onload = () => {
-    URL.revokeObjectURL(image.src);
-    if (regions.length) image.parentNode.append(boxes(regions, image.naturalWidth, image.naturalHeight));
-  };
-  image.onerror = () => image.remove(); // browsers cannot show TIFF or HEIC
-  return el("figure", {},
-    el("div", { class: overlay ? "picture heat" : "picture" }, image, overlay), el("figcaption", {}, caption));
+/** The newest drop first. Each try is { name, file }, and once scored also { look, part, usualAlpha }. */
+let tries = [], serial = 0, queue = Promise.resolve();
+const alphas = new Map();
+
+const scored = () => tries.filter(({ look }) => look);
+const alphaOf = ({ detector, smallest_alpha: least, usualAlpha }) => Math.max(alphas.get(detector) ?? usualAlpha, least);
+const ask = (detector, { name, file }, options) =>
+  json(withQuery(`page/detectors/${detector}/look`, { filename: name, ...options }), { method: "POST", body: file });
+const askAgain = async (tried, options) => (await ask(`${tried.look.detector}@${tried.look.version}`, tried, options))[tried.part];
+
+const feed = {
+  get count() { return scored().length; },
+  alpha: alphaOf,
+  async look(index) {
+    const tried = scored()[index], alpha = alphaOf(tried.look);
+    // The verdict follows the rate at once. Its boxes and heat take the server.
+    if (!tried.look.result.error && tried.look.alpha !== alpha) tried.look = { ...tried.look, ...(await askAgain(tried, { alpha })) };
+    return tried.look;
+  },
+  async original(index) {
+    const tried = scored()[index];
+    return tried.parts === 1 && !tried.name.endsWith(".npy") ? tried.file : fileOf(await askAgain(tried, { original: true }));
+  },
+};
+let selected = null;
+const viewer = new Viewer(byId("score-viewer"), (index) => {
+  selected = scored()[index];
+  drawList();
+});
+
+function drawList() {
+  show(byId("tries"), tries.map((tried) => {
+    const { look, name, key } = tried, result = look?.result;
+    return el("li", {},
+      el("button", { class: "quiet try", "data-key": key, "aria-current": tried === selected && "true", disabled: !look, onclick: () => view(tried) },
+        look?.picture ? el("img", { src: look.picture, alt: "" }) : el("span", { class: "blank" }),
+        el("span", {},
+          el("b", {}, result?.filename ?? name),
+          result ? verdict(result, alphaOf(look)) : badge("Waiting"),
+          result && el("span", { class: "muted" }, result.error ? sentence(result.error) : ` p-value ${pValue(result)}, by ${look.detector}`),
+          answerTo(key) && badge(`You: ${answerTo(key)}`))));
+  }));
 }
 
-function card(result, file, detector) {
-  const title = (text, tone) => el("div", { class: "row" }, badge(text, tone), el("h3", {}, file.name));
-  if (result.error) return el("article", { class: "card" }, title("Unreadable"), el("p", {}, result.error));
-  const share = result.p_value <= detector.smallest_alpha ? `At most ${percent(result.p_value)}` : percent(result.p_value);
-  const reasons = result.reasons.filter((reason, rank) => reason.surprise > NOTABLE_SURPRISE || (result.ood && !rank));
-  const heat = result.heatmap?.values, located = heat?.flat().some((value) => value > 1);
-  return el("article", { class: "card result" },
-    el("div", { class: "pair" },
-      picture(file, "Image"),
-      heat ? picture(file, located ? "Unusual regions" : "No unusual region", heatCanvas(heat), result.regions) : ""),
-    el("div", {},
-      result.ood ? title("Out of distribution", "bad") : title("Normal", "good"),
-      el("p", {}, `${share} of ${detector.name}'s normal images are this strange.`),
-      reasons.length ? el("ul", {}, reasons.map(({ text }) => el("li", {}, text))) : muted("Nothing stands out.")),
-    placeOnHistogram(detector, result.score));
+async function view(tried) {
+  byId("score-viewer").hidden = false;
+  await viewer.open(feed, scored().indexOf(tried));
+  byId("score-viewer").scrollIntoView({ block: byId("score-viewer").offsetHeight > innerHeight ? "start" : "nearest" });
 }
 
-export function setUpScore(current) {
-  async function score(files) {
-    if (files.length > MOST_CARDS) throw new Error(`That is ${files.length} files. Use Batch for more than ${MOST_CARDS}.`);
-    const detector = await current(), results = byId("results"), waiting = muted("Scoring…");
-    results.prepend(waiting);
+async function score(tried, detector) {
+  const looks = await ask(`${detector.name}@${detector.version}`, tried, { alpha: alphas.get(detector.name) }).catch((error) => {
+    if (![413, 422].includes(error.status)) throw error;
+    return [{ result: { filename: tried.name, error: tried.file.size ? error.message : "the file is empty" } }];
+  });
+  const made = looks.map((look, part) => {
+    const key = `${tried.key}#${part}`;
+    return { ...tried, key, part, parts: looks.length, look: { ...look, key, usualAlpha: detector.alpha } };
+  });
+  tries = tries.flatMap((each) => (each === tried ? made : each));
+  return made[0];
+}
+
+function take(files) {
+  if (files.length > MOST_AT_ONCE) throw new Error(`That is ${files.length} files. Use Batch for more than ${MOST_AT_ONCE}`);
+  const dropped = files.map((each) => ({ ...each, key: `try-${serial++}` }));
+  tries = [...dropped, ...tries].slice(0, MOST_KEPT);
+  drawList();
+  byId("tries").firstChild.scrollIntoView({ block: "nearest" });
+  const work = async () => {
     try {
-      const route = `v1/detectors/${detector.name}@${detector.version}/score?explain=true&source=web-page&timeout=120`;
-      const answer = await upload(route, files);
-      results.prepend(...answer.results.map((result, index) => card(result, files[index].file, detector)));
+      const detector = await refresh();
+      for (const tried of dropped) {
+        const first = await score(tried, detector);
+        await (tried === dropped[0] || !scored().includes(selected) ? view(first) : viewer.open(feed, scored().indexOf(selected)));
+      }
     } finally {
-      waiting.remove();
+      tries = tries.filter((each) => !dropped.includes(each));
+      drawList();
     }
-    [...results.children].slice(MOST_CARDS).forEach((old) => old.remove());
-  }
+  };
+  return (queue = queue.then(work, work));
+}
 
-  dropZone(byId("score-drop"), (files) => score(files.filter(({ file }) => !file.name.startsWith("."))));
-  for (const sample of SAMPLES) {
-    const name = `${sample}.png`, src = `samples/${name}`;
-    const onclick = async () => score([{ name, file: new File([await (await fetch(src)).blob()], name) }]);
-    byId("samples").append(el("button", { onclick, title: sample }, el("img", { src, alt: sample })));
-  }
+async function refresh(signal) {
+  const detector = await current(signal);
+  if (alphas.get(detector.name) < detector.smallest_alpha) alphas.delete(detector.name);
+  byId("samples").hidden = detector.name !== "demo";
+  update(byId("score-alpha"), [detector.name, detector.version], () =>
+    alphaControl(detector, alphas.get(detector.name) ?? detector.alpha, (alpha) => {
+      alphas.set(detector.name, alpha);
+      return selected && viewer.open(feed, scored().indexOf(selected));
+    }));
+  return detector;
+}
+
+export const showScore = (signal) => poll(signal, REFRESH_MILLISECONDS, () => refresh(signal));
+
+dropZone(byId("score-drop"), take);
+addEventListener("answers", drawList);
+for (const sample of SAMPLES) {
+  const name = `${sample}.png`, src = `samples/${name}`;
+  const onclick = async () => take([{ name, file: await call(src) }]);
+  byId("samples").append(el("button", { onclick, title: sample }, el("img", { src, alt: sample })));
 }

@@ -34,6 +34,7 @@ class FitOptions(BaseModel):
     roi: tuple[int, int, int, int] | None = None
     alpha: float | None = None
     window: tuple[float, float] | None = None
+    pictures: bool = True
 
     def plan(self, mask: bytes | None = None) -> Plan:
         return Plan(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
@@ -66,6 +67,8 @@ class Submission(BaseModel):
     """The number of images in each."""
     skipped: int = 0
     skipped_files: list[str] = []
+    keep_images: bool = False
+    """Until the job expires, so that they can be looked at."""
 
     @property
     def kind(self) -> JobKind:

@@ -186,7 +186,11 @@ class JobStore:
 
     def tidy(self, job: str) -> None:
         """Remove what an ended job no longer needs."""
-        self._free_space(job)
+        kept = False
+        with suppress(NotFoundError, UnavailableError):
+            kept = self.submission(job).keep_images
+        if not kept:
+            self._free_space(job)
         for path in (f"jobs/{job}/tries", f"active/{job}"):
             self._files.remove(path)
 

@@ -1,0 +1,134 @@
+"""What only the web page asks. These routes are no part of the public interface, and what they score is no traffic."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+
+from oodflow.errors import LimitError, NotFoundError
+from oodflow.images.view import View
+from oodflow.verdicts.album import Album
+from oodflow.verdicts.conformal import smallest_alpha
+from oodflow_service import scoring, tables
+from oodflow_service.state import AlphaQuery, FilenameQuery, Parts, Service
+from oodflow_worker.jobs.records import Submission
+from oodflow_worker.messages import Upload
+
+router = APIRouter(include_in_schema=False)
+
+_MOST_IMAGES_A_FILE, _MOST_SHOWN_FLAGGED = 12, 48
+_PATIENCE_SECONDS = 120
+_Images = Callable[[View, scoring.Hold], Awaitable[list[Upload]]]
+
+
+@router.post("/page/detectors/{detector}/look")
+async def look_at_a_file(
+    detector: str,
+    request: Request,
+    parts: Service,
+    filename: FilenameQuery = None,
+    alpha: AlphaQuery = None,
+    original: bool = False,
+) -> list[dict[str, Any]]:
+    async def images(view: View, hold: scoring.Hold) -> list[Upload]:
+        if len(found := await scoring.sent_images(request, view, hold, raw_name=filename)) > _MOST_IMAGES_A_FILE:
+            raise LimitError(f"it holds more than {_MOST_IMAGES_A_FILE} images: use Batch for it")
+        return found
+
+    return await _looks(request, parts, detector, images, alpha, original)
+
+
+@router.get("/page/jobs/{id}/images/{position}")
+async def look_at_a_batchs_image(
+    id: str, position: int, request: Request, parts: Service, alpha: AlphaQuery = None, original: bool = False
+) -> dict[str, Any]:
+    job = await asyncio.to_thread(parts.jobs.submission, id)
+
+    async def images(*_: object) -> list[Upload]:
+        return [await asyncio.to_thread(_kept_image, parts, job, position)]
+
+    return (await _looks(request, parts, job.pinned, images, alpha, original))[0]
+
+
+@router.get("/page/detectors/{detector}/flagged/{id}")
+async def look_at_a_flagged_image(
+    detector: str,
+    id: str,
+    source: str,
+    request: Request,
+    parts: Service,
+    alpha: AlphaQuery = None,
+    original: bool = False,
+) -> dict[str, Any]:
+    async def images(*_: object) -> list[Upload]:
+        return [await asyncio.to_thread(parts.traffic.gallery.original, detector, source, id)]
+
+    return (await _looks(request, parts, detector, images, alpha, original))[0]
+
+
+@router.get("/page/jobs/{id}/rows")
+def rows(
+    id: str,
+    parts: Service,
+    alpha: Annotated[float, Query(gt=0, lt=1)],
+    show: tables.Show = "all",
+    order: tables.Order = "strangest",
+    name: str = "",
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+) -> dict[str, Any]:
+    found = parts.tables.of(id).page(alpha, show, order, name, offset, limit)
+    return found | {"images_kept": parts.jobs.submission(id).keep_images}
+
+
+@router.get("/page/detectors/{detector}/sources")
+def sources(detector: str, parts: Service) -> dict[str, Any]:
+    traffic, pinned = parts.traffic, "{}@{}".format(*parts.store.resolve(detector))
+    found = [
+        {
+            "name": name,
+            "drift": drift,
+            "pulse": pulse,
+            "flagged": traffic.gallery.of(pinned, name)[:_MOST_SHOWN_FLAGGED],
+        }
+        for name, drift in traffic.by_source(pinned).items()
+        if (pulse := traffic.pulses.of(pinned, name))
+    ]
+    return {"detector": pinned, "sources": found, "gallery": parts.settings.gallery_size > 0}
+
+
+@router.get("/page/detectors/{detector}/strangest")
+def strangest(detector: str, parts: Service) -> list[tuple[str, str]]:
+    return Album.from_arrays(parts.store.album(parts.store.open(detector))).strangest
+
+
+async def _looks(
+    request: Request, parts: Parts, detector: str, images: _Images, alpha: float | None, original: bool
+) -> list[dict[str, Any]]:
+    """For each image, all that the viewer shows."""
+    wishes = scoring.Wishes(alpha, True, "web-page", _PATIENCE_SECONDS, "original" if original else "picture")
+
+    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
+        return await images(view, hold), wishes
+
+    (name, version, record), alpha, _, _, entries = await scoring.scored(request, parts, detector, read, wishes)
+    about = {
+        "detector": name,
+        "version": version,
+        "alpha": alpha,
+        "smallest_alpha": smallest_alpha(record.manifest.images.calibration),
+        "threshold": record.reference.threshold(alpha),
+        "histogram": record.manifest.score_histogram,
+        "roi": record.manifest.view.roi,
+        "fitted_size": record.manifest.view.size,
+    }
+    return [about | {"result": entry.result} | dict(entry.shown or {}) for entry in entries]
+
+
+def _kept_image(parts: Parts, job: Submission, position: int) -> Upload:
+    for index, count in enumerate(job.chunks if job.keep_images else ()):
+        if 0 <= position < count:
+            return parts.jobs.chunk(job, index)[position]
+        position -= count
+    raise NotFoundError("this batch has not kept that image")

@@ -1,0 +1,26 @@
+"""Inside a child process: the picture that was scored, for a browser that may not know its format."""
+
+import base64
+
+from oodflow.images.decode import decode
+from oodflow.images.frames import OVERVIEW_SIDE, Frame
+from oodflow.images.items import Item
+from oodflow.images.limits import NO_LIMITS
+from oodflow.images.thumbnails import data_url, preview
+from oodflow.images.view import View
+from oodflow_worker.messages import Shown
+
+_LONGEST_SIDE = 1600
+
+
+def shown(item: Item, scored: Frame, view: View, similar: tuple[str, str] | None, with_original: bool) -> Shown:
+    """All of the upright image, also where the detector looks at a region."""
+    side = min(_LONGEST_SIDE, max(scored.size))
+    whole = View(size=scored.size, resolution=side if side > OVERVIEW_SIDE else None, window=view.window)
+    frame = scored if view.vectors else decode(item.read(), NO_LIMITS, whole)
+    return Shown(
+        picture=data_url(preview(frame, side), "jpeg" if whole.resolution else "png"),
+        size=scored.size,
+        similar=similar,
+        original=base64.b64encode(item.file_bytes()).decode() if with_original else None,
+    )
