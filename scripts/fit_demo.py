@@ -4,6 +4,7 @@ import argparse
 import shutil
 import sys
 import tempfile
+from contextlib import chdir
 from itertools import islice
 from pathlib import Path
 
@@ -19,10 +20,8 @@ _TEST_ROWS = {"boot": 0, "pullover": 1, "trousers": 2, "sneaker": 9}
 
 
 def fit(folder: Path) -> None:
-    with showing_progress() as progress:
-        detector = Detector.fit(folder / "train-images-idx3-ubyte.gz", spaces=["pixel-ae"], progress=progress)
-    for file in detector._model.manifest.strangest:
-        file.filename = Path(file.filename).name
+    with showing_progress() as progress, chdir(folder):  # so that the names that it keeps have no folder
+        detector = Detector.fit("train-images-idx3-ubyte.gz", spaces=["pixel-ae"], progress=progress)
     with tempfile.TemporaryDirectory() as store:
         Store(store).save(detector, "fitted")
         shutil.rmtree(PACKAGED / "detectors", ignore_errors=True)

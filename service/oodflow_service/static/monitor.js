@@ -56,7 +56,7 @@ function drawCard(card, source, { detector: pinned, gallery: kept }, { alpha }) 
       pulse.minutes.length && shareOverTime(pulse.minutes, alpha)),
     drift.drift && [el("h4", {}, "How its images have changed"), shifts(drift)],
     pulse.events.length && [el("h4", {}, "Events"), el("ul", {}, pulse.events.slice(0, LISTED_EVENTS).map(({ kind, start, end, frames, open }) =>
-      el("li", {}, `${clock(start)} ${open ? "and still" : `to ${clock(end)}`}: ${counted(frames, kind === "black" ? "dark frame" : "flagged frame")}`)))]);
+      el("li", {}, `${open ? `Since ${clock(start)}` : `${clock(start)} to ${clock(end)}`}: ${counted(frames, kind === "black" ? "dark frame" : "flagged frame")}`)))]);
   update(pictures, [pinned, flagged.map(({ id }) => id)], () =>
     flagged.length ? [el("h4", {}, "Recently flagged"), gallery(feedOf(pinned, alpha, flagged), flagged)]
       : muted(kept ? "Nothing has been flagged lately." : "No pictures are kept. Set OODFLOW_GALLERY_SIZE to review what is flagged."));

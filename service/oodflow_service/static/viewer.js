@@ -30,7 +30,7 @@ function words({ result, smallest_alpha: least }, alpha) {
   return [
     flagged && el("ul", { class: "reasons" }, [...new Set(reasons)].filter(Boolean).slice(0, 3).map((text) => el("li", {}, sentence(text)))),
     flagged && result.regions?.[0] && muted(`Strongest in ${place(result.regions[0].box)}.`),
-    muted(`The p-value is ${pValue(result)}: ${share} of normal images are this strange. Up to ${percent(alpha)} is flagged.`),
+    muted(`The p-value is ${pValue(result)}: ${share} of normal images are this strange. An image is flagged at ${percent(alpha)} or less.`),
   ];
 }
 
