@@ -6,12 +6,14 @@ import logging
 import signal
 import socket
 import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 import uvicorn
 from fastapi import Depends, FastAPI
+from fastapi.routing import iter_route_contexts
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
@@ -39,6 +41,7 @@ def create_app(parts: Parts) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         parts.scheduler.start()
         parts.alarms.start()
+        threading.Thread(target=parts.traffic.prepare, daemon=True).start()  # a frozen store must not hold up the start
         following = asyncio.create_task(parts.live.follow_workers())
         yield
         following.cancel()
@@ -63,6 +66,7 @@ def create_app(parts: Parts) -> FastAPI:
     app.include_router(inference.router)
     app.include_router(review.router)
     page.install(app)
+    list(iter_route_contexts(app.routes))  # FastAPI would otherwise build each router at its first request
     problems.install(app)
     app.add_middleware(MisspeltMiddleware)
     app.add_middleware(AccessMiddleware, settings=parts.settings)

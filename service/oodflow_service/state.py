@@ -83,12 +83,11 @@ AlphaQuery = Annotated[
 SOURCE_RULE: dict[str, Any] = {"max_length": 100, "pattern": r"^[^\x00-\x1f\x7f]*$"}
 SourceQuery = Annotated[str | None, Query(**SOURCE_RULE, description="A camera's name, for drift.")]
 FilenameQuery = Annotated[str | None, Query(max_length=1024, description="The name of a raw body, for its result.")]
+EveryQuery = Annotated[int | None, Query(ge=1, description="Take each Nth frame of a video.")]
+FpsQuery = Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")]
 
 
-async def _thinning(
-    every: Annotated[int | None, Query(ge=1, description="Take each Nth frame of a video.")] = None,
-    fps: Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")] = None,
-) -> Thinning:
+async def _thinning(every: EveryQuery = None, fps: FpsQuery = None) -> Thinning:
     return Thinning(every, fps)
 
 

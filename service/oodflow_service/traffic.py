@@ -3,11 +3,13 @@
 import logging
 import math
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
 import numpy as np
 
+from oodflow.errors import OodflowError
 from oodflow.storage.catalogue import Catalogue
 from oodflow.verdicts import drift
 from oodflow.verdicts.drift import Drift, DriftTest
@@ -20,6 +22,7 @@ from oodflow_worker.messages import Entry, Upload
 
 UNNAMED, OVERFLOW = "(unnamed)", "(other)"
 _WATCHED, _WATCH_SECONDS = "watched", 5
+_PREPARED = 8
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +31,19 @@ class Traffic:
     """Detectors are given as `name@version`."""
 
     def __init__(self, store: Catalogue, rings: Rings, settings: ServiceSettings) -> None:
-        self._rings = rings
+        self._store, self._rings = store, rings
         self._settings = settings
         self.gallery, self.pulses = Gallery(rings, settings), Pulses(rings)
         self._test = lru_cache(maxsize=64)(lambda detector: DriftTest(store.open(detector).record.reference))
         self._since: float | None = None
         self._watched_at: dict[str, float] = {}
+
+    def prepare(self) -> None:
+        """Read the references of some current versions, so that their first requests need not."""
+        with suppress(OodflowError, OSError):
+            for name in self._store.names()[:_PREPARED]:
+                with suppress(OodflowError):
+                    self._test(f"{name}@{self._store.open(name).version}")
 
     def detectors(self) -> list[str]:
         """Those that have had traffic lately."""

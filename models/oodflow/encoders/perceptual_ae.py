@@ -1,5 +1,7 @@
 """The latent-diffusion autoencoder's code for a frame at 224 pixels, 4 x 28 x 28."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 
@@ -24,7 +26,10 @@ class PerceptualAeEncoder(Encoder, Decodable):
         diffusers.logging.set_verbosity_error()
 
         def load(place: Place) -> nn.Module:
-            return diffusers.AutoencoderKL.from_pretrained(place.source, revision=place.revision, use_safetensors=True)
+            with warnings.catch_warnings(action="ignore"):  # of how diffusers calls the hub, which users cannot change
+                return diffusers.AutoencoderKL.from_pretrained(
+                    place.source, revision=place.revision, use_safetensors=True
+                )
 
         self._origin = Origin.of(name, lambda source: source or _LATENT_DIFFUSION, stored, self.files)
         model = self._origin.load(load).eval().requires_grad_(False).to(device)

@@ -59,7 +59,7 @@ class Judge:
         scores, errors, hashes = list[float](), list[str](), list[int]()
         values, worst, pixels = defaultdict[str, list[float]](list), list[Extreme](), PixelCounts()
         scorer = Scorer(self.model, self.alpha, explain=self.pictures or bool(self.masks))
-        for result, frame, own, heat in scorer.stream(Data.of(images)):
+        for result, frame, own, heat, _ in scorer.stream(Data.of(images)):
             if isinstance(frame, InputError):
                 errors.append(f" ({result.filename}: {frame})")
                 continue

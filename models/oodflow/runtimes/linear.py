@@ -1,6 +1,7 @@
 """Matrix products at the speed that the processor allows."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and all(
 )
 _USUAL_ROWS = 512
 _WORTHWHILE_WEIGHTS = 2**14
+_SMALL_PRODUCT = 2**22
+"""Up to so many multiplications, a call of oneDNN costs more than it saves."""
 _WORTHWHILE_ROWS, _WORTHWHILE_TRAINING_ROWS = 8, 64
 
 
@@ -46,16 +49,22 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
     """`functional.linear` with weights that no longer change, and so can be laid out once for the processor."""
     weight, bias = weight.detach(), None if bias is None else bias.detach()
-    if weight.is_cpu and weight.dtype != torch.float64 and weight.numel() >= _WORTHWHILE_WEIGHTS:
-        if ONEDNN:
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-            return lambda inputs: (
-                functional.linear(inputs, weight, bias)
-                if torch.compiler.is_exporting()
-                else torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
-            )
-        weight = weight.T.contiguous().T  # the order in which MKL is fastest
-    return lambda inputs: functional.linear(inputs, weight, bias)
+    plain = partial(functional.linear, weight=weight, bias=bias)
+    if not weight.is_cpu or weight.dtype == torch.float64 or weight.numel() < _WORTHWHILE_WEIGHTS:
+        return plain
+    few_rows = _SMALL_PRODUCT // weight.numel() if weight.dtype == torch.float32 else 0
+    if few_rows or not ONEDNN:
+        plain = partial(functional.linear, weight=weight.T.contiguous().T, bias=bias)  # the order that suits MKL
+    if not ONEDNN:
+        return plain
+    packed, few_inputs = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS), few_rows * weight.shape[1]
+
+    def product(inputs: Tensor) -> Tensor:
+        if torch.compiler.is_exporting() or inputs.numel() <= few_inputs:
+            return plain(inputs)
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, "none", [], "")
+
+    return product
 
 
 class Linear(nn.Linear):

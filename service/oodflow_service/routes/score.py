@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 
+from oodflow.images.reels import Thinning
 from oodflow.images.view import View
 from oodflow_service import scoring, uploads
 from oodflow_service.problems import documented
 from oodflow_service.schemas import ScoreResponse
-from oodflow_service.state import AlphaQuery, DetectorPath, FilenameQuery, Service, SourceQuery, ThinningQuery
+from oodflow_service.state import AlphaQuery, DetectorPath, EveryQuery, FilenameQuery, FpsQuery, SourceQuery
 from oodflow_worker.messages import Upload
 
 router = APIRouter(tags=["scoring"])
@@ -24,8 +25,8 @@ router = APIRouter(tags=["scoring"])
 async def score(
     detector: DetectorPath,
     request: Request,
-    parts: Service,
-    thinning: ThinningQuery,
+    every: EveryQuery = None,
+    fps: FpsQuery = None,
     alpha: AlphaQuery = None,
     explain: Annotated[bool, Query(description="Add reasons and a heat map to each result.")] = False,
     source: SourceQuery = None,
@@ -35,6 +36,8 @@ async def score(
     filename: FilenameQuery = None,
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
+    # Not as dependencies, which FastAPI is slow to resolve.
+    parts, thinning = request.app.state.parts, Thinning(every, fps)
     wishes = scoring.Wishes(alpha, explain, source, timeout)
 
     async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
