@@ -1,15 +1,17 @@
 """The flow-matching paper's tables and figures, rebuilt. docs/paper.md has the results.
 
 Parts:
-  pixels, pixel-ae  tables 3 and 4: signed Bhattacharyya distances by raw likelihood, with the Gaussian as a control
-  classifier        the same in a pretrained classifier's features, and table 2, with three seeds
+  pixels, pixel-ae, efficientnet, perceptual-ae
+                    tables 3 and 4: signed Bhattacharyya distances by raw likelihood, with the Gaussian as a control
+  lda               table 2
   shuffle           likelihoods of images with their patches shuffled
   samples           table 5, and a grid of samples
+  own-autoencoder   the distances if each set were encoded by its own autoencoder
   convolutional     Fashion-MNIST through an autoencoder with no dense layer
   u-net             a narrow U-Net under the paper's recipe
   training-length   the distance for CIFAR-10 against SVHN, as the autoencoder trains for --hours
 
-All of it takes about four hours on a CPU. --quick runs pixels, pixel-ae and shuffle for Fashion-MNIST alone.
+All of it takes about six hours on a CPU. --quick runs pixels, pixel-ae and shuffle for Fashion-MNIST alone.
 It needs: pip install '.[paper]'
 """
 
@@ -21,11 +23,11 @@ from parts.paper import probes, tables
 from parts.paper.study import Study
 
 PARTS = {
-    "pixels": partial(tables.likelihoods, space="pixels"),
-    "pixel-ae": partial(tables.likelihoods, space="pixel-ae"),
+    **{space: partial(tables.likelihoods, space=space) for space in tables.SPACES},
+    "lda": tables.lda,
     "shuffle": tables.shuffle,
     "samples": tables.samples,
-    "classifier": tables.classifier,
+    "own-autoencoder": probes.own_autoencoder,
     "convolutional": probes.convolutional,
     "u-net": probes.u_net,
     "training-length": probes.training_length,
@@ -36,14 +38,13 @@ def main() -> None:
     options = bench.parser(__doc__)
     options.add_argument("--part", action="append", choices=PARTS, help="may be repeated; the default is all")
     options.add_argument("--recipe", choices=("fast", "paper"), default="fast", help="paper needs a GPU")
-    options.add_argument("--classifier", default="timm/resnet18.a1_in1k", help="B4 is timm/efficientnet_b4.ra2_in1k")
-    options.add_argument("--samples", type=int, default=100, help="for each Fréchet distance, at most 1,000")
+    options.add_argument("--samples", type=int, default=1000, help="for each FID, at most 1,000")
     options.add_argument("--hours", type=float, default=2)
     options.add_argument("--cache", type=Path, default=bench.CACHE)
     options.add_argument("--pictures", type=Path, help="the default is the cache")
     arguments = options.parse_args()
     study, figures = Study(arguments), {}
-    for part in arguments.part or list(PARTS)[: 3 if arguments.quick else None]:
+    for part in arguments.part or (("pixels", "pixel-ae", "shuffle") if arguments.quick else PARTS):
         figures[part] = PARTS[part](study)
         bench.say(part, figures[part])
     bench.finish(figures)

@@ -1,4 +1,4 @@
-"""What might explain the paper's headline: the autoencoder's training length, its dense layer, and the U-Net."""
+"""What might explain the paper's headline: which autoencoder encodes, its training, its dense layer, the U-Net."""
 
 import numpy as np
 import torch
@@ -15,12 +15,44 @@ from oodflow.runtimes.devices import choose_device
 from oodflow.runtimes.training import Stage
 from parts import bench
 from parts.paper import long_training
-from parts.paper.study import Study, distances
+from parts.paper.study import OPPONENTS, Fitted, Study, distances
 
 _VALIDATION = 500
 _PAPER_DISTANCE = 2.67
 _U_NET = {"recipe": "paper", "width": 16, "epochs": 10}
 _U_NET_IMAGES, _U_NET_TESTED = 12_000, 200
+_SVHN_EPOCHS = 40
+
+
+def own_autoencoder(study: Study) -> dict:
+    """What if each test set were encoded by the autoencoder of its own training set? No detector could do that.
+
+    The control gives the normal test images to the other autoencoder, so that the autoencoder alone differs.
+    """
+    fits = {name: _wide_svhn(study) if name == "svhn" else study.fitted(name, "pixel-ae") for name in OPPONENTS}
+    table = {}
+    for name, other in OPPONENTS.items():
+        normal, strange = (bench.framed(study.test[each]) for each in (name, other))
+        codes = {
+            "one_autoencoder": fits[name].encode(strange),
+            "each_its_own": fits[other].encode(strange),
+            "control": fits[other].encode(normal),
+        }
+        inside = fits[name].encode(normal)
+        table[name] = {label: distances(fits[name].density, inside, each)["flow"] for label, each in codes.items()}
+    return table
+
+
+def _wide_svhn(study: Study) -> Fitted:
+    """A fit narrows the code for so few images, but this one must be as wide as CIFAR-10's."""
+    images = _thumbnails(study.training("svhn"))
+    training, validation = images[_VALIDATION:], images[:_VALIDATION]
+    with seeded(0, images.device):
+        model, density = autoencoder.Autoencoder(3, 768).to(images.device), CfmDensity(768, 512).to(images.device)
+        autoencoder.train(model, training, validation, Plan(epochs=_SVHN_EPOCHS), Stage(), None)
+        model.requires_grad_(False)
+        density.fit(model.encode(training), model.encode(validation), Stage())
+    return Fitted(lambda frames: model.encode(_thumbnails([frame.overview for frame in frames])), density)
 
 
 def training_length(study: Study) -> dict:
@@ -54,7 +86,9 @@ def convolutional(study: Study) -> dict:
         model.encoder = nn.Sequential(nn.Conv2d(1, 32, 3, 2, 1), *_middle(), nn.Conv2d(32, 1, 3, 1, 1), nn.Flatten())
         model.expand = nn.Unflatten(1, (1, 16, 16))
         model.decoder = nn.Sequential(nn.Conv2d(1, 32, 3, 1, 1), *_middle(), nn.ConvTranspose2d(32, 1, 3, 2, 1, 1))
-        autoencoder.train(model.to(images.device), images[_VALIDATION:], images[:_VALIDATION], Plan(epochs=3), Stage())
+        autoencoder.train(
+            model.to(images.device), images[_VALIDATION:], images[:_VALIDATION], Plan(epochs=3), Stage(), None
+        )
     with torch.no_grad():
         error = float((model(normal)[1] - normal).square().mean())
     return {"error": error} | _judge(model, images, normal, strange, flow=True)
