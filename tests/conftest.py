@@ -1,5 +1,7 @@
 import os
 import sys
+from collections import defaultdict
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,6 +19,18 @@ for variable in [name for name in os.environ if name.startswith("OODFLOW_")]:
 # Threads that spin while they wait for each other make a run many times slower on a busy machine.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+def pytest_unconfigure(config):
+    """The last line, so that a run which skipped the page or the alerts cannot pass for a whole one."""
+    if not (reporter := config.pluginmanager.get_plugin("terminalreporter")) or hasattr(config, "workerinput"):
+        return
+    causes = defaultdict(list)
+    for report in reporter.stats.get("skipped", []):
+        causes[report.longrepr[2].removeprefix("Skipped: ")].append(Path(report.fspath).name)
+    if causes:
+        each = (f"{len(files)} in {', '.join(sorted(set(files)))} ({cause})" for cause, files in sorted(causes.items()))
+        reporter.write_line(f"Untested: {'; '.join(each)}. See docs/development.md.")
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ def test_from_a_folder_to_a_csv(oodflow, tmp_path):
 
 def test_evaluate(oodflow, detector, tmp_path):
     Store(tmp_path / "store").save(detector, "shop")
-    for name, images in {"in": scenes(90, 1), "same": scenes(90, 1), "<b>$_$": noisy(scenes(40, 3), 30)}.items():
+    for name, images in {"in": scenes(90, 1), "same": scenes(90, 2), "<b>$_$": noisy(scenes(40, 3), 30)}.items():
         np.save(name, images)
     sets = ["--in", "in.npy", "--out", "same.npy", "<b>$_$.npy"]
     same, grainy = json.loads(oodflow("evaluate", "shop", *sets, "--format", "json", "--report", "r.html")[1])[

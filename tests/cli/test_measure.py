@@ -43,11 +43,11 @@ def test_lda_tells_dark_from_normal(measure):
 
 def test_samples_of_clothes_lie_nearer_to_clothes_than_to_colour_fields(oodflow):
     """With `demo`, since a briefly trained autoencoder draws only grey."""
-    clothes = np.stack([Image.open(path) for path in sorted((PACKAGED / "samples").glob("normal-*"))] * 2)
-    np.save("in.npy", clothes)
+    clothes = np.stack([Image.open(path) for path in sorted((PACKAGED / "samples").glob("normal-*"))])
+    np.save("in.npy", np.concatenate([clothes, clothes[:, :, ::-1]]))
     np.save("fields.npy", scenes(8))
     near, far = (
         json.loads(oodflow("measure", "frechet", "demo", data, "--count", 8)[1]) for data in ("in.npy", "fields.npy")
     )
-    assert near["features"] in ("inception", "dinov2")
+    assert near["features"] == far["features"] == "inception"
     assert 0 < near["frechet_distance"] < far["frechet_distance"]

@@ -60,20 +60,15 @@ def stack(services, tmp_path_factory):
         workers["static_configs"] = [{"targets": [f"127.0.0.1:{metrics_port}"]}]
         ((alerting,),) = (each["static_configs"] for each in config["alerting"]["alertmanagers"])
         assert alerting["targets"] == [f"alertmanager:{services['alertmanager']['ports'][0]['target']}"]
-        alerting["targets"] = [f"127.0.0.1:{(alerts_port := free_port())}"]
-        flags = [
-            f"--config.file={ROOT}/deploy/alertmanager/alertmanager.yml",
-            "--storage.path=alerts",
-            f"--web.listen-address=127.0.0.1:{alerts_port}",
-            "--cluster.listen-address=",
-        ]
-        cluster.alerts = cluster.run(program("prometheus-alertmanager"), *flags, port=alerts_port, cwd=cluster.folder)
+        cluster.alerts_port = free_port()
+        alerting["targets"] = [f"127.0.0.1:{cluster.alerts_port}"]
         (cluster.folder / "always.yml").write_text("groups: [{name: test, rules: [{alert: Always, expr: vector(1)}]}]")
         config["rule_files"].append("always.yml")
         (cluster.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         flags = [
             "--config.file=prometheus.yml",
             "--storage.tsdb.path=tsdb",
+            "--rules.alert.resend-delay=1s",
             f"--web.listen-address=127.0.0.1:{prometheus_port}",
         ]
         cluster.prometheus = cluster.run(program("prometheus"), *flags, port=prometheus_port, cwd=cluster.folder)
@@ -114,7 +109,14 @@ def test_promtool_passes_the_configuration(stack):
 
 
 def test_an_alert_reaches_alertmanagers_receiver(stack):
-    (alert,) = eventually(lambda: stack.alerts.http.get("/api/v2/alerts?filter=alertname=Always").json())
+    flags = [
+        f"--config.file={ROOT}/deploy/alertmanager/alertmanager.yml",
+        "--storage.path=alerts",
+        f"--web.listen-address=127.0.0.1:{stack.alerts_port}",
+        "--cluster.listen-address=",
+    ]
+    alerts = stack.run(program("prometheus-alertmanager"), *flags, port=stack.alerts_port, cwd=stack.folder)
+    (alert,) = eventually(lambda: alerts.http.get("/api/v2/alerts?filter=alertname=Always").json())
     assert alert["receivers"] == [{"name": "operators"}]
 
 

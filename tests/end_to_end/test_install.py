@@ -8,12 +8,12 @@ import venv
 
 import pytest
 
-from support.pictures import STRANGE
+from support.pictures import STRANGE, encoded, folder_of, noisy, scenes
 from support.processes import ROOT, eventually, free_port, program
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_serves_the_demo(cluster, source):
+def test_an_installed_copy_fits_serves_and_scores(cluster, source):
     tree, home = cluster.folder / "tree", cluster.folder / "venv"
     shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".git", ".venv", ".tools", ".*_cache", "__pycache__"))
     pip = [sys.executable, "-m", "pip", "--quiet"]
@@ -31,9 +31,15 @@ def test_an_installed_copy_serves_the_demo(cluster, source):
     # A folder named in a .pth file is searched, but its own .pth files, which point at the checkout, are not read.
     (next(home.glob("lib/*/site-packages")) / "dependencies.pth").write_text(site.getsitepackages()[0])
 
+    if source == "wheel":
+        folder_of(home / "photos", scenes(12, side=16))
+        fit = ["fit", "photos", "--name", "shop", "--space", "pixels", "--store", cluster.store]
+        assert subprocess.check_output([home / "bin" / "oodflow", *fit], cwd=home) == b"shop@1\n"
     port = free_port()
     server = cluster.run(home / "bin" / "oodflow", "serve", "--port", port, port=port, cwd=home).wait()
     assert server.score(STRANGE).json()["results"][0]["ood"]
+    if source == "wheel":
+        assert server.score(encoded(noisy(scenes(1, side=16)[0], 60)), detector="shop").json()["results"][0]["ood"]
     assert server.http.get("/").status_code == 200
     where = subprocess.check_output(
         [home / "bin" / "python", "-c", "import oodflow; print(oodflow.__file__)"], cwd=home

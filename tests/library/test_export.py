@@ -111,7 +111,8 @@ def test_an_export_that_disagrees_is_not_written(oodflow, monkeypatch, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("output", "cause"), [("own.pt", "end its name with .onnx"), ("own.onnx", "the pixels space cannot be exported")]
+    ("output", "cause"),
+    [("own.pt", "end its name with .oodflow or .onnx"), ("own.onnx", "the pixels space cannot be exported")],
 )
 def test_what_cannot_be_exported_is_refused_with_the_cause(oodflow, output, cause):
     Store().save(Detector.fit(scenes(20, side=8), spaces=["pixels"], device="cpu"), "own")

@@ -7,6 +7,7 @@ from oodflow import Detector, OodflowError
 from oodflow.fitting import sample
 from oodflow.fitting.split import split_for_fit
 from oodflow.images.data import Data
+from oodflow.images.frames import Frame
 from oodflow.images.view import WHOLE
 from oodflow.plan import Plan
 from oodflow.progress import silent
@@ -90,10 +91,14 @@ def test_calibration_leaves_out_what_the_models_saw(detector):
 
 
 def test_calibration_holds_alpha_on_average_when_given_the_training_images_again(detector):
-    renewed = (detector.calibrate([scenes(320), scenes(200, seed=seed)]) for seed in range(5, 11))
-    results = [each.score(scenes(300, seed=seed), alpha=0.1) for seed, each in enumerate(renewed, 20)]
-    # Three standard errors. The six share 100 calibration images, whose luck does not average out.
-    assert np.mean([result.ood for each in results for result in each]) == pytest.approx(0.1, abs=0.045)
+    known, shares = set(detector._model.record.known_hashes.tolist()), []
+    seen = [image for image in scenes(320) if sample.frame_hash(Frame.of(image)) in known]
+    assert len(seen) == 220
+    for seed in range(100, 116):  # each has calibration images of its own, so that their luck averages out
+        renewed = detector.calibrate([seen, scenes(199, seed)])
+        assert renewed.alpha == 0.01
+        shares.append(np.mean([result.ood for result in renewed.score(scenes(300, seed + 100))]))
+    assert np.mean(shares) == pytest.approx(0.01, abs=0.007)  # three standard errors
 
 
 def test_calibration_makes_a_new_camera_normal(detector):

@@ -101,10 +101,11 @@ def test_whitening_gives_the_gaussians_own_density():
 
 
 def test_with_fewer_points_than_dimensions_the_flow_is_no_worse_than_its_gaussian():
-    density, validation = CfmDensity(40, 64), torch.randn(15, 40)
-    density.fit(torch.randn(20, 40), validation, Stage())
-    assert density.log_density(validation).mean() >= density.gaussian_log_density(validation).mean() - 0.05
-    assert density.log_density(torch.randn(100, 40)).mean() > -70  # the truth is -56.8
+    density, fresh = CfmDensity(40, 64), torch.randn(2000, 40)
+    density.fit(torch.randn(20, 40), torch.randn(15, 40), Stage())
+    # On fresh points, since the checkpoint is chosen for beating the Gaussian on the validation points.
+    assert density.log_density(fresh).mean() >= density.gaussian_log_density(fresh).mean() - 0.05
+    assert -70 < density.log_density(fresh).mean() < -56.5  # the truth is -56.8, and no density does better
 
 
 def test_both_routes_of_a_product_agree():

@@ -1,4 +1,4 @@
-"""A tiny detector of each space and recipe. Pretrained networks have the real architecture and random weights."""
+"""A tiny detector of each space and recipe. Pretrained networks have the real kind of architecture and random weights."""
 
 import diffusers
 import numpy as np
@@ -9,12 +9,13 @@ import transformers
 from PIL import Image
 
 from oodflow import Detector, OodflowError, Store
+from oodflow.verdicts.drift import LEAST_COUNT
 from support.pictures import assert_same_results, encoded, noisy, npy, plates, scenes, scratched, touches
 from support.processes import Cluster
 
 OPTIONS = {"fast": {"epochs": 1}, "paper": {"epochs": 1, "width": 8}}
 DECODED_SIDE = {"pixels": 8, "pixel-ae": 32, "perceptual-ae": 224}
-FEATURES = {"efficientnet": 1792, "perceptual-ae": 4 * 28 * 28, "pixels": 3 * 8 * 8}
+FEATURES = {"efficientnet": 1792, "perceptual-ae": 28 * 28, "pixels": 3 * 8 * 8}
 FRESH = scenes(2, seed=1, side=8)
 
 
@@ -40,6 +41,7 @@ def spaces(tmp_path_factory):
         down_block_types=["DownEncoderBlock2D"] * 4,
         up_block_types=["UpDecoderBlock2D"] * 4,
         block_out_channels=[4] * 4,
+        latent_channels=1,  # the real 4 make a fit take a minute
         norm_num_groups=2,
         mid_block_add_attention=False,
     ).save_pretrained(folder / "vae")
@@ -47,6 +49,13 @@ def spaces(tmp_path_factory):
     transformers.Dinov2Model(vit).save_pretrained(folder / "vit")
     sources = {"efficientnet": "b4", "perceptual-ae": "vae", "hf": "vit"}
     return {kind: f"{kind}:{folder / source}" for kind, source in sources.items()}
+
+
+def assert_no_drift(service, name, space, normal):
+    service.score(npy(normal), detector=name, timeout=60).raise_for_status()
+    report = service.http.get(f"/v1/detectors/{name}/drift").json()
+    assert report["count"] >= LEAST_COUNT, "with fewer, nothing is tested"
+    assert (report["drift"], list(report["signed_bhattacharyya"])) == (False, [space])
 
 
 @pytest.mark.parametrize("recipe", OPTIONS)
@@ -61,8 +70,10 @@ def test_each_space_and_recipe_is_stored_served_and_sampled(service, spaces, kin
     together = service.score(*map(encoded, FRESH), detector=name, explain=True).json()["results"]
     assert_same_results(together, [detector.score(image)[0].to_dict() for image in FRESH])
     assert together[0]["spaces"][space]["log_likelihood"] != together[1]["spaces"][space]["log_likelihood"]
-    assert service.http.get(f"/v1/detectors/{name}/drift").json()["drift"] is False
-    if recipe == "paper":
+    if recipe == "fast":
+        assert_no_drift(service, name, space, scenes(30, seed=2, side=8))
+    else:
+        assert service.http.get(f"/v1/detectors/{name}/drift").json()["count"] > 0
         assert [reason["signal"] for reason in together[0]["reasons"]] == [f"{space}/likelihood"]
     if kind in FEATURES:
         assert detector._model.ensemble.space().settings["features"] == FEATURES[kind]
@@ -134,7 +145,9 @@ def test_a_pcf_detector_is_fitted_served_calibrated_and_walked(service, oodflow)
     assert_same_results(together, [detector.score(image)[0].to_dict() for image in images])
     assert together[2]["ood"] and all(1 <= result["local_rank"] <= 8 for result in together[:2])
     assert detector.score(images)[0].local_rank is None
-    assert service.http.get("/v1/detectors/pcf/drift").json()["drift"] is False
+    assert_no_drift(service, "pcf", "pixel-ae", scenes(30, seed=4))
+    service.score(npy(noisy(scenes(40, seed=5), 60)), detector="pcf", timeout=60)
+    assert service.http.get("/v1/detectors/pcf/drift").json()["drift"] is True
     assert detector.calibrate(scenes(300, seed=3)).alpha == 0.01
 
     Store().save(detector, "pcf")

@@ -107,7 +107,10 @@ def same_result(first, second):
     pairs += [
         (each["log_likelihood"], second["spaces"][space]["log_likelihood"]) for space, each in first["spaces"].items()
     ]
-    return first["ood"] == second["ood"] and all(abs(a - b) <= 0.01 + 1e-4 * abs(a) for a, b in pairs)
+    # Rounding may carry a score past one calibration score of a hundred, and then the p-value goes the other way.
+    score_gap, p_gap = (first[field] - second[field] for field in ("score", "p_value"))
+    same_p_value = p_gap == 0 or (p_gap * score_gap < 0 and abs(p_gap) <= 0.01)
+    return first["ood"] == second["ood"] and same_p_value and all(abs(a - b) <= 0.01 + 1e-4 * abs(a) for a, b in pairs)
 
 
 def assert_same_results(found, expected):

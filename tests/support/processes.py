@@ -23,7 +23,7 @@ POISON = {"PYTHONPATH": str(Path(__file__).parent / "poison")}
 def program(name):
     if path := shutil.which(name):
         return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing; scripts/test-tools says how to get it")
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing")
 
 
 def free_port():
