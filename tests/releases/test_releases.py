@@ -6,27 +6,46 @@ from pathlib import Path
 
 import pytest
 
-from oodflow import Store
+from oodflow import Detector, Store
 from support.pictures import assert_same_results
 from support.surface import public_surface
+
+FINISHED = {"0.1.0": ["default", "pcf", "paper"], "0.2.0": ["default", "pcf", "paper", "int8"]}
+QUEUED = {"0.1.0": ["pcf"], "0.2.0": ["pcf", "pcf"]}
+REDUCED_TOLERANCE = 0.3
 
 
 @pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
 def test_what_a_release_stored_opens_and_scores_the_same_and_its_names_remain(cluster, release):
     shutil.copytree(release / "store", cluster.store)
     server, stored = cluster.serve("--retention-hours", 10**6).wait(), {}
-    jobs = server.http.get("/v1/jobs").json()["jobs"][::-1]
-    assert [job["detector"] for job in jobs] == ["default", "pcf", "paper", "pcf"]
+    jobs, finished = server.http.get("/v1/jobs").json()["jobs"][::-1], FINISHED[release.name]
+    assert [job["detector"] for job in jobs] == finished + QUEUED[release.name]
 
-    for job in jobs[:-1]:
-        entries = json.loads((release / "store/jobs" / job["id"] / "results/0").read_bytes())["entries"]
-        stored[job["detector"]] = results = [entry["result"] for entry in entries]
+    for job in jobs[: len(finished)]:
+        chunks = sorted((release / "store/jobs" / job["id"] / "results").iterdir())
+        results = [entry["result"] for chunk in chunks for entry in json.loads(chunk.read_bytes())["entries"]]
         assert server.results(job["id"]) == results
         assert server.job(job["id"])["summary"]["errors"] == 1
-        scored = Store(cluster.store).load(job["detector"]).score(release / "images" / r["filename"] for r in results)
-        assert_same_results([result.to_dict() for result in scored[:-1]], results[:-1])
-        assert [result.p_value for result in scored] == [result.get("p_value") for result in results]
+        assert_scores_as_before(Store(cluster.store).load(job["detector"]), release, results)
+        stored[job["detector"]] = results
+    for file in release.glob("*.oodflow"):
+        assert_scores_as_before(Detector.load(file), release, stored[file.stem])
 
-    assert_same_results(server.results(jobs[-1]["id"])[:-1], stored["pcf"][:-1])
+    files, *stacks = jobs[len(finished) :]
+    assert_same_results(server.results(files["id"])[:-1], stored["pcf"][:-1])
+    for job in stacks:
+        assert_same_results(server.results(job["id"]), stored["pcf"][:1] * 2)
     offered = public_surface(server.http.get("/openapi.json").json())
     assert set((release / "surface.txt").read_text().splitlines()) - set(offered) == set()
+
+
+def assert_scores_as_before(detector, release, results):
+    *scored, broken = detector.score(release / "images" / result["filename"] for result in results)
+    assert broken.error
+    if detector.precision == "float32":
+        assert_same_results([result.to_dict() for result in scored], results[:-1])
+        assert [result.p_value for result in scored] == [result["p_value"] for result in results[:-1]]
+    else:
+        expected = [result["score"] for result in results[:-1]]
+        assert [result.score for result in scored] == pytest.approx(expected, abs=REDUCED_TOLERANCE)

@@ -5,6 +5,7 @@ import inspect
 import typer.main
 
 import oodflow
+import oodflow_client
 from oodflow_cli.main import app
 
 
@@ -15,7 +16,8 @@ def public_surface(openapi):
 def _python():
     yield from (f"python {name}" for name in oodflow.__all__)
     yield from (f"python Result.{name}" for name in [*oodflow.Result.model_fields, oodflow.Result.to_dict.__name__])
-    for owner in (oodflow.Detector, oodflow.Store):
+    yield from (f"python oodflow_client.{name}" for name in oodflow_client.__all__)
+    for owner in (oodflow.Detector, oodflow.Store, oodflow_client.Client, oodflow_client.AsyncClient):
         for name, member in inspect.getmembers(owner):
             if not name.startswith("_"):
                 yield (path := f"python {owner.__name__}.{name}")
