@@ -1,8 +1,9 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+TOOLS := $(CURDIR)/.tools
 
-.PHONY: run test lint demo
+.PHONY: run test lint docs demo
 
 run: .venv/run.installed
 	@$(BIN)/python scripts/try_it.py $(PORT)
@@ -10,13 +11,16 @@ run: .venv/run.installed
 test: .venv/test.installed
 	@scripts/test-tools
 	@$(BIN)/python -m compileall -q models worker service cli client
-	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH:$(TOOLS)/conda/bin:$(TOOLS)/debian/bin" $(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/test.installed
+	$(BIN)/mkdocs build
 
 demo: .venv/run.installed
 	$(BIN)/python scripts/fit_demo.py
@@ -31,5 +35,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/test.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	$(BIN)/pip install --quiet --editable '.[test,lint,docs]'
 	@touch $@ .venv/run.installed

@@ -21,7 +21,7 @@ def audit(
     against: Annotated[
         list[str] | None, Option(metavar="DATA...", help="Another set, such as the test split, to find leaks to.")
     ] = None,
-    format: options.Format = options.Format.table,
+    format: options.FormatOption = options.Format.table,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with the pictures.")] = None,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,

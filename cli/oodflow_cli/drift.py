@@ -12,7 +12,7 @@ from oodflow_cli.terminal import note, showing_progress
 def drift(
     detector: options.DetectorArgument,
     data: options.DataArgument,
-    format: options.Format = options.Format.table,
+    format: options.FormatOption = options.Format.table,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
     store: options.StoreOption = None,

@@ -21,7 +21,7 @@ def evaluate(
     ],
     more_strange: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     alpha: options.AlphaOption = None,
-    format: options.Format = options.Format.table,
+    format: options.FormatOption = options.Format.table,
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
     masks: Annotated[
         str | None,

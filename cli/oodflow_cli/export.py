@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def export(
     detector: options.DetectorArgument,
-    output: Annotated[Path, Option(metavar="FILE.oodflow|FILE.onnx")],
+    output: Annotated[Path, Option(metavar="FILE.oodflow|FILE.onnx", help="The suffix chooses the kind of file.")],
     check: Annotated[
         list[str] | None, Option(metavar="DATA", help="Compare an ONNX graph with the detector on these images too.")
     ] = None,
@@ -37,7 +37,7 @@ def export(
 
 
 def import_(
-    file: Annotated[Path, Argument(metavar="FILE.oodflow")],
+    file: Annotated[Path, Argument(metavar="FILE.oodflow", help="What `export` wrote.")],
     name: Annotated[str | None, Option(help="An existing name gets a new version. [default: the one it had]")] = None,
     promote: options.PromoteOption = True,
     store: options.StoreOption = None,

@@ -27,7 +27,7 @@ _Strange = Annotated[list[str], Option("--out", metavar="DATA...", help="Other s
 _MoreStrange = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
 _Space = Annotated[str | None, Option(help="One of the detector's. [default: its first]")]
 _Count = Annotated[int, Option(min=_LEAST_IMAGES, max=50_000, help="The most images drawn from each set.")]
-_Plot = Annotated[Path | None, Option(metavar="FILE.png")]
+_Plot = Annotated[Path | None, Option(metavar="FILE.png", help="Also draw a plot here.")]
 
 
 @app.command()

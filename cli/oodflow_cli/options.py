@@ -54,6 +54,9 @@ class Format(StrEnum):
     json = "json"
 
 
+FormatOption = Annotated[Format, Option(help="A table for people, or JSON for programs.")]
+
+
 class Lists(TyperCommand):
     """Reads `--fine a b` as `--fine a --fine b`, since a shell expands `*.jpg` to that."""
 

@@ -11,8 +11,8 @@ from oodflow_cli.terminal import showing_progress, writing_bytes
 
 def sample(
     detector: options.DetectorArgument,
-    output: Annotated[Path, Option(metavar="FILE.png")],
-    count: Annotated[int, Option(min=1, max=1024)] = 64,
+    output: Annotated[Path, Option(metavar="FILE.png", help="The picture to write.")],
+    count: Annotated[int, Option(min=1, max=1024, help="How many images to draw.")] = 64,
     contours: Annotated[
         int | None,
         Option(min=1, help="Draw walks along this many of the largest contours instead, one a row. For --density pcf."),

@@ -32,7 +32,9 @@ def score(
     detector: options.DetectorArgument,
     data: options.DataArgument,
     alpha: options.AlphaOption = None,
-    format: Annotated[Format | None, Option(help="[default: by the suffix of --output, else table]")] = None,
+    format: Annotated[
+        Format | None, Option(help="How to write the results. [default: by the suffix of --output, else table]")
+    ] = None,
     output: Annotated[Path | None, Option(help="Write the results to this file.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add reasons, and in JSON Lines a heat map.")] = False,
     overlays: Annotated[

@@ -179,6 +179,7 @@ class Detector:
 
     @property
     def spaces(self) -> list[str]:
+        """The names of the ways in which it looks at an image."""
         return self._model.manifest.space_names
 
     @property
@@ -188,6 +189,7 @@ class Detector:
 
     @property
     def precision(self) -> Precision:
+        """The arithmetic in which its pretrained networks run."""
         return self._model.manifest.precision
 
     @property

@@ -1,4 +1,4 @@
-"""A tiny detector of each space and recipe. Pretrained networks have the real kind of architecture and random weights."""
+"""A tiny detector of each space and recipe. Pretrained networks are small, and have random weights."""
 
 import diffusers
 import numpy as np
