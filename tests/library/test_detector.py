@@ -111,6 +111,12 @@ def test_the_heat_map_points_at_the_spot(detector):
     assert np.unravel_index(heat.argmax(), heat.shape) == (3, 12)
 
 
+def test_a_p_value_equal_to_alpha_is_flagged(detector):
+    """Otherwise a detector at its smallest alpha could flag nothing."""
+    (result,) = detector.score(noisy(FRESH[0], 90), alpha=1 / 101)
+    assert (result.p_value, result.ood) == (1 / 101, True)
+
+
 def test_an_alpha_out_of_reach_is_refused_with_the_count(detector):
     with pytest.raises(OodflowError, match="needs 999 calibration images"):
         detector.score(FRESH, alpha=0.001)

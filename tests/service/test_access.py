@@ -25,6 +25,11 @@ def test_every_route_but_health_needs_the_key(keyed):
         assert {path for (path, _), status in statuses.items() if status != 401} == {"/healthz", "/readyz"}
 
 
+@pytest.mark.parametrize("header", ["Bearer use", "Bearer users", "Bearer USER", "Bearer", "Basic user", "user"])
+def test_a_key_that_is_nearly_right_is_wrong(keyed, header):
+    assert keyed.http.get("/v1/detectors", headers={"Authorization": header}).status_code == 401
+
+
 @pytest.mark.parametrize("path", ["/", "/docs", "/static/app.js", "/samples/normal-sneaker.png"])
 def test_static_files_need_no_key(keyed, path):
     assert keyed.http.get(path).status_code == 200

@@ -36,7 +36,7 @@ class Counts(NamedTuple):
     shuffled: int = _TEST_IMAGES
 
 
-_PRETRAINED = {"efficientnet": Counts(3000, 500, 300), "perceptual-ae": Counts(500, 150, 60)}
+_PRETRAINED = {"efficientnet": Counts(3000, 500, 300), "perceptual-ae": Counts(1000, 200, 100)}
 """One core takes 0.1 s and 1.6 s over an image."""
 
 
