@@ -1,6 +1,8 @@
 import json
 
 import numpy as np
+import pytest
+import tifffile
 from PIL import Image
 
 from oodflow import Store
@@ -64,3 +66,17 @@ def test_an_audit_names_copies_strangers_leaks_and_unreadable_files(oodflow, tmp
 
     printed = oodflow("audit", "train/00000.png", "train/<b>exact.bmp")[1]
     assert "exact  train/00000.png, train/<b>exact.bmp" in printed and "too few" in printed
+
+
+@pytest.mark.parametrize(
+    "in_its_units", [lambda levels: levels.astype(np.uint16) + 7400, lambda levels: levels / 9 - 5]
+)
+def test_an_audit_tells_apart_deep_images_of_a_narrow_range(oodflow, in_its_units):
+    first, second = rubble(2, 3)[..., 0] // 8
+    for name, levels in {"a": first, "b": second, "c": first, "warmer": first + 9}.items():
+        tifffile.imwrite(f"{name}.tif", in_its_units(levels))
+    found = json.loads(oodflow("audit", "a.tif", "b.tif", "c.tif", "warmer.tif", "--format", "json")[1])
+    assert found["copies"] == [
+        {"files": ["a.tif", "c.tif"], "exact": True},
+        {"files": ["a.tif", "c.tif", "warmer.tif"], "exact": False},
+    ]

@@ -1,6 +1,8 @@
 """One pass over a data set: each image's features and measurements, and a small picture of it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -14,10 +16,11 @@ from oodflow.encoders.overviews import Overviews
 from oodflow.encoders.photometry import Photometer
 from oodflow.errors import InputError, LimitError
 from oodflow.fitting.sample import frame_hash
-from oodflow.images.batches import decoded
 from oodflow.images.data import Data
+from oodflow.images.decode import decode, surveyed
 from oodflow.images.frames import Frame, resized
 from oodflow.images.view import WHOLE
+from oodflow.images.window import Levels
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import batch_scale
@@ -46,7 +49,7 @@ class Survey:
         self.unreadable: list[Unreadable] = []
         self._device, self._encoder = device, BackboneEncoder(DINOV2, device, None)
         self._encoder.build({})
-        self._by_content: dict[tuple[int, tuple[int, int]], Picture] = {}
+        self._by_content: dict[tuple[int, tuple[int, int], Levels | None], Picture] = {}
         self._parts: list[Features] = []
         self._measured_size: tuple[int, int] | None = None
 
@@ -58,13 +61,11 @@ class Survey:
     def add(self, data: Data, ours: bool, progress: Progress) -> int:
         """Gives the count of readable images."""
         rows, count = max(1, int(self._encoder.batch_size * batch_scale(self._device))), 0
-        for batch in decoded(data, WHOLE, rows, torch.get_num_threads(), False, lambda *_: None):
+        looks = self._looks(data)
+        while batch := list(islice(looks, rows)):
             new = []
-            for (name, _), frame in batch:
-                if isinstance(frame, InputError):
-                    self.unreadable.append(Unreadable(filename=name, error=str(frame)))
-                    continue
-                if (content := (frame_hash(frame), frame.size)) not in self._by_content:
+            for name, frame, levels in batch:
+                if (content := (frame_hash(frame), frame.size, levels)) not in self._by_content:
                     self.pictures.append(self._by_content.setdefault(content, Picture(_shrunk(frame))))
                     new.append(frame)
                 (self._by_content[content].ours if ours else self._by_content[content].theirs).append(name)
@@ -74,6 +75,18 @@ class Survey:
             self._parts += [self._features(new)] if new else []
             progress("reading", count, 0)
         return count
+
+    def _looks(self, data: Data) -> Iterator[tuple[str, Frame, Levels | None]]:
+        """A deep picture that uses a narrow range is shown in its own, or all such pictures would be one grey."""
+        for item in data:
+            try:
+                frame, levels = surveyed(picture := item.read(), data.limits)
+                if levels and levels.are_wide:
+                    frame, levels = decode(picture, data.limits, WHOLE), None
+            except InputError as error:
+                self.unreadable.append(Unreadable(filename=item.name, error=str(error)))
+            else:
+                yield item.name, frame, levels
 
     @torch.no_grad()
     @exact_arithmetic()
