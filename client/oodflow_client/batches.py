@@ -26,14 +26,24 @@ def batch(session: Session, detector: str, images: Images, *, alpha: float | Non
     """Hands on each result. All are of the version that was current at the start."""
     found = yield from operations.detector(session, detector)
     pinned, submitted, resumed = f"{found.name}@{found.version}", deque[Job](), False
+    refusal: ProblemError | None = None
     for part in _parts(images):
-        job, known = yield from _submit(session, pinned, found.alpha if alpha is None else alpha, part)
+        try:
+            job, known = yield from _submit(session, pinned, found.alpha if alpha is None else alpha, part)
+        except ProblemError as problem:
+            # A stretch of a folder may hold only labels. Any other cause refuses every part, and is raised below.
+            if problem.status != 422 or not all("/" in name for name, _ in part):
+                raise
+            refusal = problem
+            continue
         if known and not resumed:
             resumed = True
             log.info("Resuming: the server already has some of these images.")
         submitted.append(job)
         if len(submitted) >= _JOBS_AHEAD:
             yield from _collect(session, submitted.popleft())
+    if refusal and not submitted:
+        raise refusal
     for job in submitted:
         yield from _collect(session, job)
 

@@ -61,7 +61,7 @@ def _at(path: Path) -> Iterator[File]:
     if not path.is_dir():
         if not path.exists():
             raise ClientError(f"{path}: no such file or folder")
-        yield File(str(path), path if path.is_file() else path.read_bytes())
+        yield File(path.as_posix(), path if path.is_file() else path.read_bytes())
         return
     top, walked = path.resolve().name.lstrip(".") or "folder", set()
     for folder, folders, names in os.walk(path, followlinks=True):

@@ -37,7 +37,9 @@ class Session:
             raise ClientError(f"the URL must look like http://HOST:8000 ({error})") from error
         if http.base_url.scheme not in ("http", "https") or not http.base_url.host:
             raise ClientError(f"the URL must look like http://HOST:8000, not {url}")
-        if api_key:
+        if api_key := (api_key or "").strip():  # one that was read from a file ends with a new line
+            if not api_key.isprintable():
+                raise ClientError("the API key holds a line break or another control character")
             http.headers["Authorization"] = f"Bearer {api_key}"
         self.patience, self._http, self._reached = patience, http, False
 

@@ -120,6 +120,20 @@ def test_a_batch_that_was_cut_off_resumes(server, monkeypatch):
     assert len(client.jobs(limit=1000)) == before + 6
 
 
+def test_a_batch_passes_over_a_stretch_of_labels(keyed, tmp_path, monkeypatch):
+    monkeypatch.setattr("oodflow_client.batches._PART_FILES", 2)
+    folder_of(tmp_path / "images", scenes(2))
+    (labels := tmp_path / "labels").mkdir()
+    for name in "abc":
+        (labels / f"{name}.txt").write_text("cat")
+    client = Client(keyed.url, "user\n")
+    assert len(list(client.batch("demo", tmp_path))) == 2
+    with pytest.raises(ProblemError, match="holds no images"):
+        list(client.batch("demo", labels))
+    with pytest.raises(ProblemError, match="calibration images"):
+        list(client.batch("demo", tmp_path, alpha=1e-6))
+
+
 def test_it_installs_alone(keyed, tmp_path):
     venv.create(home := tmp_path / "venv")
     install = ["--quiet", "--python", home / "bin/python", "install", shutil.copytree(ROOT / "client", tmp_path / "c")]
