@@ -43,4 +43,7 @@ class Gallery:
         for record in self._rings.read(f"originals:{detector}", source) if id in names else ():
             if record.startswith(id.encode()):
                 return Upload(names[id], record[len(id) :])
-        raise NotFoundError("only a small picture of this image is left (OODFLOW_GALLERY_MB)")
+        raise NotFoundError(
+            "only a small picture of this image is left: whole files are kept up to OODFLOW_GALLERY_MB, "
+            "and never for the frames of an uploaded video or stack"
+        )

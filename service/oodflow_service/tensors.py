@@ -37,7 +37,10 @@ class Input(BaseModel):
             if self._is_binary(binary):
                 return np.frombuffer(binary, _TYPES[self.datatype]).reshape(self.shape)
             with np.errstate(over="ignore"):
-                return np.array(self.data, _TYPES[self.datatype]).reshape(self.shape)
+                values = np.array(self.data, _TYPES[self.datatype])
+            if self.datatype == "UINT8" and not np.array_equal(values, self.data or []):
+                raise ValueError("it must be whole numbers from 0 to 255")
+            return values.reshape(self.shape)
         except (ValueError, TypeError, OverflowError) as error:
             raise InputError(f"the data is no {self.datatype} tensor of the shape {self.shape}: {error}") from None
 

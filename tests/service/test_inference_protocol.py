@@ -58,6 +58,7 @@ def test_errors_have_the_protocols_form(triton, server):
     for change, status, cause in [
         ({"name": "x"}, 400, "inputs 0 name"),
         ({"data": [300]}, 400, "no UINT8 tensor"),
+        ({"data": [0.5]}, 400, "whole numbers"),
         ({"data": [1, 2]}, 400, "no UINT8 tensor"),
         ({"shape": [1, 1]}, 400, "N x H x W x C"),
         ({"shape": [0, 1, 1, 1]}, 400, "empty"),

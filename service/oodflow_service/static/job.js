@@ -7,7 +7,6 @@ import { button, byId, el, muted, number, poll, sentence, show, update } from ".
 import { fitResult, lessonResult } from "./fitted.js";
 import { state, title } from "./joblist.js";
 import { showResults } from "./results.js";
-import { lessonEnded } from "./review.js";
 
 const POLL_MILLISECONDS = 500;
 const STAGES = [
@@ -43,7 +42,6 @@ export function showJob(signal, id) {
     update(heading, job.status, () => [el("h2", {}, title(job)), state(job), !job.finished && button("Cancel", () => cancel(job), { class: "quiet push" })]);
     show(running, job.finished ? job.error && el("p", { class: "bad" }, sentence(job.error)) : progress(job));
     if (!job.finished) return false;
-    if (job.kind === "teach") lessonEnded(job);
     if (job.kind === "score" && !job.damaged) await showResults(outcome, job, signal);
     else if (job.summary) {
       choose(job.detector);

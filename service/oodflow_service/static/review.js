@@ -1,11 +1,12 @@
 // The operator's answers. They wait in this tab until they are made into a new version.
 
 import { go } from "./address.js";
-import { ofDetector, startJob } from "./api.js";
+import { json, ofDetector, startJob } from "./api.js";
 import { confirmed } from "./dialogs.js";
-import { button, byId, counted, el, number, show } from "./dom.js";
+import { button, byId, counted, el, number, poll, show } from "./dom.js";
 
 const MOST_OF_A_KIND = 200;
+const POLL_MILLISECONDS = 500;
 const answers = new Map();
 let teaching = false;
 
@@ -35,6 +36,7 @@ async function teach(detector) {
   try {
     const job = await startJob(ofDetector(detector, "/teach"), { fine: await files("fine"), defect: await files("defect") });
     for (const each of taken) each.job = job.id;
+    poll(null, POLL_MILLISECONDS, () => followLesson(job.id));
     go(`jobs/${job.id}`);
   } finally {
     teaching = false;
@@ -42,10 +44,13 @@ async function teach(detector) {
   }
 }
 
-/** Answers stay until their lesson has succeeded, so that a failed one loses none. */
-export function lessonEnded({ id, status }) {
+/** Answers stay until their lesson has succeeded, so that a failed one loses none. It is followed in any view. */
+async function followLesson(id) {
+  const { finished, status } = await json(`v1/jobs/${id}`);
+  if (!finished) return false;
   for (const each of answers.values()) if (each.job === id) status === "succeeded" ? answers.delete(each.key) : delete each.job;
   draw();
+  return true;
 }
 
 async function forget(detector) {
