@@ -83,6 +83,8 @@ async function detailOf({ status, body }) {
 }
 
 export const json = async (path, options) => JSON.parse(await (await call(path, options)).text());
+/** For a call's `catch`: what to give if the thing has been deleted. */
+export const ifDeleted = (otherwise) => (error) => (error.status === 404 ? otherwise : Promise.reject(error));
 export const ofDetector = (detector, rest = "") => `v1/detectors/${encodeURIComponent(detector)}${rest}`;
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 

@@ -1,11 +1,10 @@
 // What a fit or a lesson has made, in plain words.
 
 import { go } from "./address.js";
-import { call, json, ofDetector } from "./api.js";
+import { call, ifDeleted, json, ofDetector } from "./api.js";
 import { button, counted, el, figures, muted, number, percent } from "./dom.js";
 
 const list = (items) => el("ul", {}, items.filter(Boolean).map((text) => el("li", {}, text)));
-const ifDeleted = (otherwise) => (error) => (error.status === 404 ? otherwise : Promise.reject(error));
 
 function promise({ alpha, false_alarm_interval: [low, high] }) {
   const [few, many] = [low, high].map((share) => number(Math.round(1000 * share)));

@@ -1,6 +1,6 @@
 // One job's page: its progress, and then what came of it.
 
-import { call, json } from "./api.js";
+import { call, ifDeleted, json } from "./api.js";
 import { choose } from "./chooser.js";
 import { confirmed } from "./dialogs.js";
 import { button, byId, el, muted, number, poll, sentence, show, update } from "./dom.js";
@@ -36,7 +36,7 @@ export function showJob(signal, id) {
   const [heading, running, outcome] = [el("div", { class: "row heading" }), el("div"), el("div")];
   show(byId("jobs-view"), heading, running, outcome);
   return poll(signal, POLL_MILLISECONDS, async () => {
-    const job = await json(`v1/jobs/${encodeURIComponent(id)}`, { signal }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+    const job = await json(`v1/jobs/${encodeURIComponent(id)}`, { signal }).catch(ifDeleted(null));
     if (!job) show(outcome, el("h2", {}, "No such job"), muted("It has expired, or the address is wrong."));
     if (!job) return true;
     update(heading, job.status, () => [el("h2", {}, title(job)), state(job), !job.finished && button("Cancel", () => cancel(job), { class: "quiet push" })]);

@@ -1,7 +1,7 @@
 // Every result of a batch that has ended. The server sorts, filters and pages them.
 
 import { address, remember, withQuery } from "./address.js";
-import { call, json, ofDetector } from "./api.js";
+import { call, ifDeleted, json, ofDetector } from "./api.js";
 import { button, choice, counted, el, figures, muted, number, percent, sentence, show } from "./dom.js";
 import { shifts } from "./monitor.js";
 import { alphaControl, isFlagged, pValue, place, verdict } from "./verdicts.js";
@@ -51,8 +51,7 @@ function line(row, alpha, open) {
 }
 
 export async function showResults(place, job, signal) {
-  const described = await json(ofDetector(`${job.detector}@${job.version}`), { signal }).catch((error) =>
-    error.status === 404 ? { alpha: job.alpha, smallest_alpha: job.alpha } : Promise.reject(error));
+  const described = await json(ofDetector(`${job.detector}@${job.version}`), { signal }).catch(ifDeleted({ alpha: job.alpha, smallest_alpha: job.alpha }));
   const given = address().options, wanted = Number(given.alpha);
   const asked = {
     alpha: wanted >= described.smallest_alpha && wanted < 1 ? wanted : job.alpha,
