@@ -200,11 +200,11 @@ def _calibration(
     reference = Reference.of(
         validation, calibration.values, weights or kinds.weights(calibration.values, len(split.training))
     )
-    examples, held_out = [example for each in split.rounds for example in each.calibration], calibration.values
-    intake.calibration, calibrated = len(examples), examples
-    scores = reference.fused(reference.surprises(held_out))
-    if sample.is_footage(examples):
+    calibrated = [example for each in split.rounds for example in each.calibration]
+    intake.calibration, scores = len(calibrated), reference.fused(reference.surprises(calibration.values))
+    if sample.is_footage(calibrated):
         intake.independent = conformal.independent_count(scores)
+    examples, held_out = calibrated, calibration.values
     if validation:
         examples = split.validation + examples
         held_out = {key: np.concatenate([column, held_out[key]]) for key, column in validation.items()}
@@ -212,10 +212,8 @@ def _calibration(
     listed = strangest([(examples, held_out), *([(split.training, as_values(own))] if own else [])], reference.weights)
     gains = {name: each.flow_gain for name, each in trained.items()}
     heat_scale = max(float(np.quantile([float(each.max()) for each in calibration.maps] or [1], 0.95)), 1e-6)
-    traits, files = (
-        ensemble.traits(calibration),
-        [StrangeFile(filename=each.name, score=score) for each, score in listed],
-    )
+    traits = ensemble.traits(calibration)
+    files = [StrangeFile(filename=each.name, score=score) for each, score in listed]
     pictured = pictures and not ensemble.view.vectors
     album = _album(calibrated, scores, traits, [each for each, _ in listed]) if pictured else Album()
     return Calibration(reference, intake, files, known_hashes, gains, heat_scale, traits, album)
