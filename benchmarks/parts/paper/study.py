@@ -118,10 +118,12 @@ class Study:
 
 
 @torch.no_grad()
-def distances(density: Density, normal: Tensor, strange: Tensor) -> dict[str, float]:
-    """The signed Bhattacharyya distance between two sets of features: by the flow, and by its Gaussian alone."""
+def log_densities(density: Density, *sets: Tensor) -> dict[str, list[np.ndarray]]:
+    """Of each set of features: by the flow, and by its Gaussian alone."""
     measures = {"flow": density.log_density, "gaussian": density.gaussian_log_density}
-    return {
-        name: signed_bhattacharyya(measure(normal).cpu().numpy(), measure(strange).cpu().numpy())
-        for name, measure in measures.items()
-    }
+    return {name: [measure(each).cpu().numpy() for each in sets] for name, measure in measures.items()}
+
+
+def distances(density: Density, normal: Tensor, strange: Tensor) -> dict[str, float]:
+    """The signed Bhattacharyya distance between two sets of features, by each of those."""
+    return {name: signed_bhattacharyya(*sets) for name, sets in log_densities(density, normal, strange).items()}

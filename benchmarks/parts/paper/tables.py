@@ -6,15 +6,14 @@ from matplotlib.figure import Figure
 
 from oodflow.evaluation import charts
 from oodflow.images.sheets import contact_sheet
-from oodflow.research.frechet import frechet_distance
+from oodflow.research.frechet import INCEPTION, frechet_distance
 from oodflow.research.lda import SetClassifier
 from oodflow.research.likelihoods import shuffled_sets
 from oodflow.verdicts.separation import signed_bhattacharyya
 from parts import bench
-from parts.paper.study import OPPONENTS, Study, distances
+from parts.paper.study import OPPONENTS, Study, log_densities
 
 SPACES = ("pixels", "pixel-ae", "efficientnet", "perceptual-ae")
-_INCEPTION = "hf:timm/inception_v3.tv_in1k"
 _LDA_SAMPLES = 2000
 _NATS = "log-likelihood, nats"
 
@@ -25,12 +24,13 @@ def likelihoods(study: Study, space: str) -> dict:
     figure, table = Figure(figsize=(3 * len(names), 2.6), layout="constrained"), {}
     for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
         fitted = study.fitted(name, space)
-        pair = {each: bench.framed(study.test[each][: counts.tested]) for each in (name, OPPONENTS[name])}
-        normal, strange = map(fitted.encode, pair.values())
-        with torch.no_grad():
-            gain = (fitted.density.log_density(normal) - fitted.density.gaussian_log_density(normal)).mean()
-        table[name] = distances(fitted.density, normal, strange) | {"flow_gain_nats": float(gain)}
-        found = [(each, fitted.log_likelihoods(frames)) for each, frames in pair.items()]
+        pair = (name, OPPONENTS[name])
+        codes = [fitted.encode(bench.framed(study.test[each][: counts.tested])) for each in pair]
+        by_model = log_densities(fitted.density, *codes)
+        gain = np.mean(by_model["flow"][0] - by_model["gaussian"][0])
+        table[name] = {model: signed_bhattacharyya(*sets) for model, sets in by_model.items()}
+        table[name]["flow_gain_nats"] = float(gain)
+        found = list(zip(pair, by_model["flow"], strict=True))
         charts.histograms(axes, found, _NATS).set_title(f"{space}, fitted on {name}", fontsize="medium")
         bench.say(f"{space}, {name}", table[name])
     study.save(figure, space)
@@ -64,7 +64,7 @@ def shuffle(study: Study) -> dict:
 
 def samples(study: Study) -> dict:
     """Few images inflate the distance, so real test images give the floor at the same count."""
-    count, inception, figures = study.arguments.samples, study.encoder(_INCEPTION), {}
+    count, inception, figures = study.arguments.samples, study.encoder(f"hf:{INCEPTION}"), {}
     drawn = {name: study.detector(name, "pixel-ae").sample(count) for name in study.names}
     contact_sheet(np.concatenate([each[:12] for each in drawn.values()]), 12).save(study.pictures / "samples.png")
     for name, images in drawn.items():

@@ -11,7 +11,7 @@ from oodflow.errors import UnavailableError
 from oodflow.images.frames import Frame
 from oodflow.runtimes.training import Stage
 
-_INCEPTION = "timm/inception_v3.tv_in1k"
+INCEPTION = "timm/inception_v3.tv_in1k"
 _BATCH = 16
 
 log = logging.getLogger(__name__)
@@ -23,9 +23,9 @@ class Embedder:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         try:
-            self.name, self._backbone = "inception", BackboneEncoder(f"{HUB}:{_INCEPTION}", device, None)
+            self.name, self._backbone = "inception", BackboneEncoder(f"{HUB}:{INCEPTION}", device, None)
         except UnavailableError:
-            log.warning("%s cannot be loaded, so distances are in DINOv2 features. They are not FIDs.", _INCEPTION)
+            log.warning("%s cannot be loaded, so distances are in DINOv2 features. They are not FIDs.", INCEPTION)
             self.name, self._backbone = "dinov2", BackboneEncoder(DINOV2, device, None)
 
     def __call__(self, frames: list[Frame], stage: Stage) -> np.ndarray:
