@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from oodflow import Detector, Store
-from oodflow.plan import PRESETS
+from oodflow.config import PRESETS
 from parts import bench, corruptions, feature_cache, judging
 
 PARTS = ("demo", "pixel-ae", "default")

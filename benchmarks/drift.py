@@ -8,9 +8,9 @@ import tempfile
 import numpy as np
 
 from oodflow import Store
-from oodflow.images.data import Data
+from oodflow.inputs.data import Data
+from oodflow.monitoring.drift import HISTORY, DriftTest
 from oodflow.scorer import Scorer
-from oodflow.verdicts.drift import HISTORY, DriftTest
 from parts import bench, corruptions
 
 _CHECK_EVERY = 50
@@ -64,10 +64,10 @@ def main() -> None:
     pool, length, streams, bursts = (2000, 50_000, 40, 100) if arguments.quick else (10_000, 1_000_000, 400, 1000)
     with tempfile.TemporaryDirectory() as store:
         detector = Store(store).load("demo")
-    test, random = DriftTest(detector._model.record.reference), np.random.default_rng(0)
+    test, random = DriftTest(detector.record.reference), np.random.default_rng(0)
 
     def rows(images: list) -> np.ndarray:
-        return test.rows([scored.values for scored in Scorer(detector._model).stream(Data(images))])
+        return test.rows([scored.values for scored in Scorer(detector).stream(Data(images))])
 
     images = bench.fashion_test(arguments, pool)
     normal, digits = rows(images), rows(bench.frames(arguments.data / "mnist_test.npz", pool))

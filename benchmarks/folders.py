@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
+from oodflow.config import PRESETS
 from oodflow.evaluation.metrics import auroc
-from oodflow.plan import PRESETS
 from parts import bench, feature_cache, judging
 from parts.folders import corrections, false_alarms, kits
 from parts.inspection import sets

@@ -15,8 +15,8 @@ from typing import get_args
 
 import numpy as np
 
+from oodflow.config import PRESETS, Precision
 from oodflow.evaluation.metrics import auroc
-from oodflow.plan import PRESETS, Precision
 from parts import bench, feature_cache, judging
 from parts.inspection import cost, ours, peers, sets
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from oodflow.plan import PRESETS
+from oodflow.config import PRESETS
 
 _PEERS = {"patchcore": "PatchCore", "anomaly_dino": "AnomalyDINO", "padim": "PaDiM"}
 _OURS, _THEIRS = "#1f5fbf", "#777777"

@@ -18,10 +18,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from oodflow import Detector
-from oodflow.images.data import Data
-from oodflow.images.reels import Thinning
+from oodflow.inputs.data import Data
+from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.monitoring.events import USUAL_PERSIST
 from oodflow.scorer import Scorer
-from oodflow.verdicts.events import USUAL_PERSIST
 from oodflow_cli.events import of_videos, sightings
 from parts import bench, judging, servers
 from support.footage import video
@@ -50,10 +50,10 @@ def camera(seed: int, size: tuple[int, int], planted: tuple = ()) -> Iterator[np
         yield lit.clip(0, 255).astype(np.uint8)
 
 
-def events_in(detector, clip: object, truth: tuple, thinning: Thinning) -> dict:
-    scorer, started = Scorer(detector._model), time.perf_counter()
-    view = detector._model.manifest.view.model_copy(update={"resolution": None})
-    data = Data(clip, thinning=thinning)
+def events_in(detector, clip: object, truth: tuple, sampling: FrameSampling) -> dict:
+    scorer, started = Scorer(detector), time.perf_counter()
+    view = detector.manifest.view.model_copy(update={"resolution": None})
+    data = Data(clip, sampling=sampling)
     seen = list(sightings(data, lambda given: (each.result.to_dict() for each in scorer.stream(given)), view, False))
     seconds, events = time.perf_counter() - started, [(each.start, each.end) for each in of_videos(seen, USUAL_PERSIST)]
     meets = np.array([[start <= last and first <= end for first, last in truth] for start, end in events], bool)
@@ -72,7 +72,7 @@ def bottles(arguments) -> dict:
     clip = arguments.data / "video" / "bottles.mp4"
     quiet = (item for item in Data(clip) if any(start <= item.time < end for start, end in _QUIET_BOTTLES))
     detector, _ = judging.fitted(arguments.cache, f"{arguments.preset}-bottles", quiet, preset=arguments.preset)
-    return events_in(detector, clip, _DISTURBED_BOTTLES, Thinning(fps=10))
+    return events_in(detector, clip, _DISTURBED_BOTTLES, FrameSampling(fps=10))
 
 
 def planted(arguments) -> dict:
@@ -81,7 +81,7 @@ def planted(arguments) -> dict:
         arguments.cache, f"{arguments.preset}-wall", video(frames, crf="20"), preset=arguments.preset
     )
     return events_in(
-        detector, video(list(islice(camera(1, (320, 180), _PLANTED), 600)), crf="20"), _PLANTED, Thinning()
+        detector, video(list(islice(camera(1, (320, 180), _PLANTED), 600)), crf="20"), _PLANTED, FrameSampling()
     )
 
 
@@ -91,7 +91,7 @@ def false_alarms(arguments) -> dict:
         frames = Data(video(list(islice(camera(seed, (48, 32)), 3300)), crf="18"))
         items = iter(frames)
         detector = Detector.fit(islice(items, 300), spaces=["pixel-ae"], epochs=2, seed=seed)
-        p_values, manifest = np.array([result.p_value for result in detector.score(items)]), detector._model.manifest
+        p_values, manifest = np.array([result.p_value for result in detector.score(items)]), detector.manifest
         rows.append([(rate := np.mean(p_values <= a), rate <= manifest.interval_at(a)[1]) for a in (0.05, 0.01)])
         bench.say(f"fit {seed}", [manifest.images.independent, rows[-1]])
     (at_5, held_5), (at_1, held_1) = np.mean(rows, 0)

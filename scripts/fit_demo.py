@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from oodflow import Detector, Store
-from oodflow.images.data import Data
-from oodflow.storage.catalogue import PACKAGED
+from oodflow.inputs.data import Data
+from oodflow.store import PACKAGED
 from oodflow_cli.terminal import showing_progress
 
 _TEST_ROWS = {"boot": 0, "pullover": 1, "trousers": 2, "sneaker": 9}

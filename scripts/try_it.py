@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import httpx
 
-from oodflow.storage.catalogue import PACKAGED
+from oodflow.store import PACKAGED
 
 
 def main(port: str) -> int:

@@ -16,6 +16,12 @@ from oodflow_cli.main import app
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 _NOTICE = "<!-- Written by scripts/write_reference.py. Change the code, and run that. -->"
+_PUBLIC = {
+    oodflow.Detector: "fit load export calibrate teach score stream drift sample spaces lessons precision alpha "
+    "false_alarm_interval smallest_flaw",
+    oodflow.Store: "save load names versions resolve promote delete",
+}
+"""Their other members serve the command, the service and the worker, and may change."""
 
 
 def pages() -> dict[str, str]:
@@ -61,7 +67,8 @@ def _class(owner: type) -> Iterator[str]:
         )
     if owner in (oodflow.Store, oodflow_client.Client):
         yield _signature(owner.__init__).replace("__init__", owner.__name__).replace(" -> None", "")
-    for name, member in vars(owner).items():
+    for name in _PUBLIC[owner].split() if owner in _PUBLIC else vars(owner):
+        member = vars(owner)[name]
         function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
         if not name.startswith("_") and inspect.isfunction(function):
             yield f"### {owner.__name__}.{name}"
@@ -70,7 +77,7 @@ def _class(owner: type) -> Iterator[str]:
 
 def _signature(function: Any, is_property: bool = False) -> str:
     """As the source has it, since at run time the names of type aliases are lost."""
-    node: Any = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    node: Any = ast.parse(textwrap.dedent(inspect.getsource(inspect.unwrap(function)))).body[0]
     del node.args.args[0]  # self, or the client's session
     returns, arguments = ast.unparse(node.returns), ast.unparse(node.args)
     returns = returns.removeprefix("Steps[")[:-1] if returns.startswith("Steps[") else returns

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from oodflow.images.data import Data
-from oodflow.images.decode import decode
-from oodflow.images.frames import Frame
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode
+from oodflow.inputs.frames import Frame
 
 CACHE = Path(tempfile.gettempdir(), "oodflow-benchmarks")
 

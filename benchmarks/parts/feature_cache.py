@@ -9,7 +9,7 @@ import safetensors.torch
 from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.encoders.features import Features
 from oodflow.encoders.resnet import ResNetEncoder
-from oodflow.images.frames import Frame
+from oodflow.inputs.frames import Frame
 
 _DECIDING = ("weights_sha256", "precision", "side", "blocks", "detailed")
 

@@ -12,7 +12,7 @@ from oodflow import Detector, Store
 from oodflow.evaluation.evaluation import Judge
 from oodflow.evaluation.metrics import auroc
 from oodflow.runtimes.training import Stage
-from oodflow.verdicts.conformal import flagged_ranks
+from oodflow.scoring.conformal import flagged_ranks
 from oodflow_cli.terminal import showing_progress
 from parts import bench, peers
 
@@ -29,7 +29,7 @@ def fitted(cache: Path, name: str, images: object, **options: object) -> tuple[D
 
 
 def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers: bool = False) -> dict:
-    inside = (scoring := Judge(detector._model)).score("normal", normal, normal=True)
+    inside = (scoring := Judge(detector)).score("normal", normal, normal=True)
     rivals = _rivals(detector, normal) if with_peers else None
     figures = {"normal_images": len(normal), "false_alarms": _false_alarms(detector, inside.p_values), "against": {}}
     for name, images in strange.items():
@@ -41,12 +41,12 @@ def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers
 
 
 def features(detector: Detector, frames: list[np.ndarray]) -> np.ndarray:
-    space = detector._model.ensemble.space("dinov2")
+    space = detector.ensemble.space("dinov2")
     return space.encode_all(bench.framed(frames), Stage()).cpu().numpy()
 
 
 def _rivals(detector: Detector, normal: list):
-    scorers = peers.on_features(detector._model.ensemble.space("dinov2").signals["neighbours"].known.cpu().numpy())
+    scorers = peers.on_features(detector.ensemble.space("dinov2").signals["neighbours"].known.cpu().numpy())
     inside = features(detector, normal)
     normal_scores = {name: score(inside) for name, score in scorers.items()}
 
@@ -59,7 +59,7 @@ def _rivals(detector: Detector, normal: list):
 
 def _false_alarms(detector: Detector, p_values: np.ndarray) -> dict:
     """Both sets are finite, so an honest detector's count is beta-binomial."""
-    calibration, found = detector._model.record.manifest.images.calibration, {}
+    calibration, found = detector.record.manifest.images.calibration, {}
     for alpha in (0.01, 0.05):
         if rank := flagged_ranks(alpha, calibration):
             low, high = np.array(betabinom.interval(0.95, len(p_values), rank, calibration + 1 - rank)) / len(p_values)
@@ -71,7 +71,7 @@ def _false_alarms(detector: Detector, p_values: np.ndarray) -> dict:
 @torch.no_grad()
 def _flow_gains(detector: Detector, normal: list) -> dict:
     gains = {}
-    for space in detector._model.ensemble.spaces:
+    for space in detector.ensemble.spaces:
         whole = space.encode_all(bench.framed(normal[:1000]), Stage())
         gain = space.density.log_density(whole) - space.density.gaussian_log_density(whole)
         gains[space.name] = {"mean": float(gain.mean()), "standard_error": float(gain.std()) / len(gain) ** 0.5}

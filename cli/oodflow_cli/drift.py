@@ -20,8 +20,8 @@ def drift(
 ) -> None:
     """Tell whether images, taken together, differ from the normal ones, and how. If so, the exit status is 3."""
     images, started = options.open_data(data, every, fps), datetime.now(UTC)
-    from oodflow.evaluation.drifting import assess
-    from oodflow.verdicts.drift import Drift
+    from oodflow.monitoring.drift import Drift
+    from oodflow.set_drift import assess
 
     with showing_progress() as progress:
         found = assess(model := options.load(detector, store, device), images, progress)

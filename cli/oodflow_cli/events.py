@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from oodflow.errors import InputError
-from oodflow.images.data import Data
-from oodflow.images.decode import decode
-from oodflow.images.items import Item
-from oodflow.images.view import View
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode
+from oodflow.inputs.items import Item
+from oodflow.inputs.view import View
+from oodflow.monitoring.events import Event, Events, Sighting
+from oodflow.result_files import Row
 from oodflow.results import Result
-from oodflow.verdicts.events import Event, Events, Sighting
-from oodflow.verdicts.lines import Row
 from oodflow_cli.overlays import Album, unexplained
 
 

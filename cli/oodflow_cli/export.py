@@ -11,8 +11,8 @@ from oodflow_cli import options, saving
 from oodflow_cli.terminal import note, writing_bytes
 
 if TYPE_CHECKING:
-    from oodflow.images.data import Data
-    from oodflow.model import Model
+    from oodflow.detector import Detector
+    from oodflow.inputs.data import Data
 
 
 def export(
@@ -45,18 +45,18 @@ def import_(
 ) -> None:
     """Store an exported detector as a new version, once it has reproduced its test scores. It needs no hub."""
     name = name and check_new_name(name)
-    from oodflow.model import Model
+    from oodflow.detector import Detector
 
-    model = Model.unpacked(file, device)
+    model = Detector.load(file, device=device)
     name = check_new_name(name or model.name or file.stem.lower())
     saving.save(saving.writable(store), model, name, promote, saving.import_notes)
 
 
-def _graph(model: "Model", data: "Data | None") -> tuple[bytes, list[str]]:
+def _graph(model: "Detector", data: "Data | None") -> tuple[bytes, list[str]]:
     import numpy as np
 
     from oodflow.exporting import checking
-    from oodflow.images.decode import upright_image
+    from oodflow.inputs.decode import upright_image
 
     images = (np.asarray(upright_image(item.read(), data.limits).convert("RGB")) for item in data) if data else ()
     done = checking.export(model, images)

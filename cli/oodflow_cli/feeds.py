@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import av
 
 from oodflow.errors import InputError
-from oodflow.images import clutter
-from oodflow.images.decode import decode
-from oodflow.images.items import Item
-from oodflow.images.limits import ImageLimits
-from oodflow.images.reader import Reader
-from oodflow.images.videos import picture_stream, raster_of
-from oodflow.images.view import View
+from oodflow.inputs.decode import decode
+from oodflow.inputs.formats import filetypes
+from oodflow.inputs.formats.videos import picture_stream, raster_of
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import ImageLimits
+from oodflow.inputs.sources.reader import Reader
+from oodflow.inputs.view import View
 from oodflow_cli.terminal import note
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
@@ -144,9 +144,9 @@ class Folder:
     def _files(self) -> Iterator[tuple[int, str, int]]:
         """Each as its time, path and size. So a file that is written again is a new one."""
         for folder, folders, names in os.walk(self._path):
-            folders[:] = [name for name in folders if not clutter.is_hidden(name)]
+            folders[:] = [name for name in folders if not filetypes.is_hidden(name)]
             for name in names:
-                if not (clutter.is_hidden(name) or name.lower().endswith(_UNFINISHED)):
+                if not (filetypes.is_hidden(name) or name.lower().endswith(_UNFINISHED)):
                     with suppress(OSError):
                         found = os.stat(path := os.path.join(folder, name))
                         yield found.st_mtime_ns, path, found.st_size

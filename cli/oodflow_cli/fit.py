@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from oodflow.config import DensityName, FitConfig, Precision, PresetName, Recipe, read_roi, read_window
 from oodflow.encoders.names import CHOICES
-from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe, read_roi, read_window
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
 from oodflow_cli.terminal import showing_progress
@@ -54,9 +54,9 @@ def fit(
     """Learn what is normal from at least 10 unlabelled images. Run again, an interrupted fit resumes."""
     check_new_name(name)
     from oodflow.fitting import presets
-    from oodflow.images.data import one_file
+    from oodflow.inputs.data import one_file
 
-    plan = Plan(
+    plan = FitConfig(
         recipe=recipe,
         epochs=epochs,
         width=width,
@@ -82,10 +82,10 @@ def fit(
             job = client.fit(paths(data) or [], name=name, every=every, fps=fps, promote=promote, **asdict(plan))
             return follow(client, job, name, saving.fit_notes)
     target = saving.writable(store)
-    from oodflow.model import Model
+    from oodflow.detector import Detector
 
     with showing_progress() as progress:
-        model = Model.fit(images, plan, device, progress, target.checkpoints)
+        model = Detector.from_config(images, plan, device, progress, target.checkpoints)
     saving.save(target, model, name, promote, saving.fit_notes)
 
 
@@ -106,5 +106,5 @@ def calibrate(
     options.list_skipped(list_skipped)
     images, target = options.open_data(data, every, fps, for_fit=True), saving.writable(store)
     with showing_progress() as progress:
-        renewed = options.load(detector, store, device).calibrated(images, seed, progress)
+        renewed = options.load(detector, store, device).calibrate(images, seed=seed, progress=progress)
     saving.save(target, renewed, name, promote, saving.calibration_notes)

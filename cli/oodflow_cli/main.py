@@ -9,7 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
-from oodflow.images.limits import lift_pillows_limit
+from oodflow.inputs.limits import lift_pillows_limit
 from oodflow_cli import audit, drift, evaluate, export, fit, measure, sample, score, serve, teach, versions, watch
 from oodflow_cli.options import Lists
 

@@ -15,8 +15,8 @@ from oodflow_cli.terminal import note, showing_progress, writing_bytes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from oodflow.images.frames import Frame
-    from oodflow.images.view import View
+    from oodflow.inputs.frames import Frame
+    from oodflow.inputs.view import View
     from oodflow.spaces.space import Space
 
 app = Typer(help="The flow-matching paper's measurements.", rich_markup_mode=None)
@@ -109,7 +109,7 @@ def frechet(
     device: options.DeviceOption = "auto",
 ) -> None:
     """The Fréchet distance from normal images to as many samples. Compare it only at equal counts."""
-    from oodflow.images.frames import Frame
+    from oodflow.inputs.frames import Frame
     from oodflow.research.frechet import Embedder, frechet_distance
     from oodflow.runtimes.training import Stage
     from oodflow.spaces.sampling import sample_images
@@ -128,7 +128,7 @@ def _compare(space: "Space", sets: dict[str, list["Frame"]], plot: Path | None) 
     from oodflow.evaluation.charts import histograms
     from oodflow.research.likelihoods import log_likelihoods
     from oodflow.runtimes.training import Stage
-    from oodflow.verdicts.separation import signed_bhattacharyya
+    from oodflow.scoring.separation import signed_bhattacharyya
 
     with _plotting(plot) as axes, showing_progress() as progress:
         found = [(name, log_likelihoods(space, frames, Stage(name, progress))) for name, frames in sets.items()]
@@ -147,7 +147,7 @@ def _sets(normal: list[str], strange: list[str], view: "View", count: int, seed:
 
 def _frames(paths: list[str], view: "View", count: int, seed: int) -> list["Frame"]:
     from oodflow.fitting.sample import draw, read_again
-    from oodflow.images.spool import Spool
+    from oodflow.inputs.spool import Spool
 
     with Spool() as spool, showing_progress() as progress:
         examples, intake = draw(options.open_data(paths), view, seed, progress, spool, most=count)

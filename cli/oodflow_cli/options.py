@@ -14,8 +14,8 @@ from oodflow_cli.terminal import Notes
 from oodflow_worker.settings import LimitSettings
 
 if TYPE_CHECKING:
-    from oodflow.images.data import Data
-    from oodflow.model import Model
+    from oodflow.detector import Detector
+    from oodflow.inputs.data import Data
 
 FOUND_SOMETHING = 3
 """The exit status for drift, or for a flag with --fail-if-flagged."""
@@ -72,22 +72,21 @@ class Lists(TyperCommand):
         return super().parse_args(ctx, spelled_out)
 
 
-def load(detector: str, store: str | None, device: str) -> "Model":
-    from oodflow.model import Model  # loads torch
-    from oodflow.storage.catalogue import Catalogue
+def load(detector: str, store: str | None, device: str) -> "Detector":
+    from oodflow.store import Store
 
-    return Model.load(Catalogue(store), detector, device)
+    return Store(store).load(detector, device=device)
 
 
 def open_data(paths: list[str], every: int | None = None, fps: float | None = None, for_fit: bool = False) -> "Data":
     """Every path is checked first, so that a typing mistake in the last does not waste the work on the others."""
-    from oodflow.images.data import Data
-    from oodflow.images.reels import Thinning
+    from oodflow.inputs.data import Data
+    from oodflow.inputs.formats.multiframe import FrameSampling
 
     for path in paths:
         if not os.path.exists(path):
             raise InputError(f"{path}: no such file or folder")
-    return Data(paths, LimitSettings().image_limits, thinning=Thinning(every, fps, for_fit))
+    return Data(paths, LimitSettings().image_limits, sampling=FrameSampling(every, fps, for_fit))
 
 
 def list_skipped(wanted: bool) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oodflow.errors import InputError
-from oodflow.images.data import Data
-from oodflow.images.decode import Picture, upright_image
-from oodflow.images.items import Item
-from oodflow.images.limits import NO_LIMITS
-from oodflow.images.spool import Spool
-from oodflow.images.window import Window
+from oodflow.explain.overlays import overlay
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import Picture, upright_image
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import NO_LIMITS
+from oodflow.inputs.spool import Spool
+from oodflow.inputs.window import Window
+from oodflow.result_files import Row
 from oodflow.results import Result
-from oodflow.verdicts.lines import Row
-from oodflow.verdicts.overlays import overlay
 
 if TYPE_CHECKING:
     from oodflow.scorer import Scorer

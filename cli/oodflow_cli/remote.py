@@ -7,13 +7,13 @@ from itertools import count
 
 from oodflow.encoders.names import VECTORS
 from oodflow.errors import InputError
-from oodflow.images import clutter
-from oodflow.images.data import Data
-from oodflow.images.decode import decode
-from oodflow.images.items import Item
-from oodflow.images.view import View
-from oodflow.verdicts.conformal import check_alpha
-from oodflow.verdicts.lines import Row
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode
+from oodflow.inputs.formats import filetypes
+from oodflow.inputs.items import Item
+from oodflow.inputs.view import View
+from oodflow.result_files import Row
+from oodflow.scoring.conformal import check_alpha
 from oodflow_cli.terminal import note
 from oodflow_client import Client, ProblemError, UnreachableError
 
@@ -32,7 +32,7 @@ class _OnServer:
     def _file(self, item: Item, data: Data) -> bytes:
         """The server would unpack an archive that is named like a picture, and give several results for one input."""
         file = item.file_bytes()
-        if not clutter.is_picture(file[: clutter.HEAD_BYTES]) or self.view.vectors:
+        if not filetypes.is_picture(file[: filetypes.HEAD_BYTES]) or self.view.vectors:
             decode(file, data.limits, self.view)
         return file
 

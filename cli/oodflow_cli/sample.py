@@ -22,7 +22,7 @@ def sample(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Draw new images from a detector's flow, as one picture."""
-    from oodflow.images.sheets import contact_sheet
+    from oodflow.explain.image_grid import contact_sheet
     from oodflow.runtimes.training import Stage
     from oodflow.spaces.sampling import contour_images, sample_images
 

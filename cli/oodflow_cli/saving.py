@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oodflow.fitting.intake import Intake, Lesson, StrangeFile
+from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
 from oodflow_cli.terminal import note
 
 if TYPE_CHECKING:
-    from oodflow.images.view import View
-    from oodflow.model import Model
-    from oodflow.storage.catalogue import Catalogue
+    from oodflow.detector import Detector
+    from oodflow.inputs.view import View
+    from oodflow.store import Store
 
 
 class Facts(NamedTuple):
     """Of a version, here or on a server."""
 
-    images: Intake
+    images: DatasetSummary
     view: "View"
     strangest: list[StrangeFile]
     lessons: list[Lesson]
@@ -24,10 +24,10 @@ class Facts(NamedTuple):
 
     @classmethod
     def described(cls, sent: dict[str, Any]) -> "Facts":
-        from oodflow.images.view import View
+        from oodflow.inputs.view import View
 
         return cls(
-            Intake(**sent["images"]),
+            DatasetSummary(**sent["images"]),
             View(size=sent["image_size"], roi=sent["roi"], resolution=sent["resolution"], window=sent["window"]),
             [StrangeFile(**each) for each in sent["strangest"]],
             [Lesson(**each) for each in sent["lessons"]],
@@ -40,18 +40,18 @@ Notes = Iterator[str]
 Telling = Callable[[Facts], Notes]
 
 
-def writable(url: str | None) -> "Catalogue":
+def writable(url: str | None) -> "Store":
     """Found out now, and not after the work."""
-    from oodflow.storage.catalogue import Catalogue
+    from oodflow.store import Store
 
-    store = Catalogue(url)
+    store = Store(url)
     store.check_writable()
     store.sweep()
     return store
 
 
-def save(store: "Catalogue", model: "Model", name: str, promote: bool, notes: Telling) -> None:
-    version, own = model.save(store, name, promote), model.manifest
+def save(store: "Store", model: "Detector", name: str, promote: bool, notes: Telling) -> None:
+    version, own = store.save(model, name, promote=promote), model.manifest
     facts = Facts(own.images, own.view, own.strangest, own.lessons, own.alpha(), own.false_alarm_interval)
     tell(name, version, store.current(name), notes(facts))
 
@@ -96,7 +96,7 @@ def import_notes(facts: Facts) -> Notes:
 
 
 def _image_notes(facts: Facts, uses: dict[str, int]) -> Notes:
-    from oodflow.verdicts.conformal import USUAL_ALPHA, calibration_needed, smallest_alpha
+    from oodflow.scoring.conformal import USUAL_ALPHA, calibration_needed, smallest_alpha
 
     images = facts.images
     counts = ", ".join(f"{count} {what}" for what, count in (uses | images.left_out()).items() if count)

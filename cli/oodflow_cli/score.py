@@ -12,12 +12,12 @@ from typer import Exit, Option
 
 from oodflow.errors import InputError
 from oodflow.progress import Progress
-from oodflow.verdicts.lines import Row, csv_lines, jsonl_lines
+from oodflow.result_files import Row, csv_lines, jsonl_lines
 from oodflow_cli import options
 from oodflow_cli.terminal import note, printable, showing_progress, writing
 
 if TYPE_CHECKING:
-    from oodflow.images.data import Data
+    from oodflow.inputs.data import Data
 
 _HELD_PICTURES = 16
 
@@ -100,7 +100,7 @@ def score(
             return _counted(rows, tally, progress)
 
         if events:
-            from oodflow.verdicts.events import USUAL_PERSIST
+            from oodflow.monitoring.events import USUAL_PERSIST
             from oodflow_cli.events import line_of, of_videos, sightings
 
             seen = sightings(images, scored, view.model_copy(update={"resolution": None}), bool(save))

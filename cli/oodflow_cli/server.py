@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oodflow.errors import OodflowError
-from oodflow.images import lists
+from oodflow.inputs.sources import lists
 from oodflow_cli import saving
 from oodflow_cli.terminal import Notes, note, showing_progress
 from oodflow_client import Client, ClientError, Job, ProblemError, UnreachableError

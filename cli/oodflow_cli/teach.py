@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from oodflow.plan import Aim
+from oodflow.config import ThresholdTarget
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
 from oodflow_cli.terminal import showing_progress
@@ -26,7 +26,7 @@ def teach(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Make a new version that has learned from corrections. Promoting the old one undoes it."""
-    name, aim = check_new_name(name or parse(detector)[0]), Aim(alpha, catch)
+    name, aim = check_new_name(name or parse(detector)[0]), ThresholdTarget(alpha, catch)
     good, bad = (options.open_data(paths) if paths else None for paths in (fine, defect))
     if url:
         from oodflow_cli.server import connected, follow, paths
@@ -38,5 +38,7 @@ def teach(
             return follow(client, job, name, saving.lesson_notes)
     target = saving.writable(store)
     with showing_progress() as progress:
-        taught = options.load(detector, store, device).taught(good, bad, aim, progress)
+        taught = options.load(detector, store, device).teach(
+            fine=good, defect=bad, alpha=aim.alpha, catch=aim.catch, progress=progress
+        )
     saving.save(target, taught, name, promote, saving.lesson_notes)

@@ -58,9 +58,9 @@ def delete(
 
 
 def _stored(store: str | None) -> Iterator[list[str]]:
-    from oodflow.storage.catalogue import Catalogue
+    from oodflow.store import Store
 
-    opened = Catalogue(store)
+    opened = Store(store)
     for name in opened.names():
         try:
             current = opened.resolve(name)[1]

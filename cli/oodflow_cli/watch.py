@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from oodflow.errors import InputError
-from oodflow.verdicts.lines import Row
+from oodflow.result_files import Row
 from oodflow_cli import options
 from oodflow_cli.terminal import note
 from oodflow_worker.settings import LimitSettings
 
 if TYPE_CHECKING:
-    from oodflow.images.data import Data
-    from oodflow.images.view import View
-    from oodflow.verdicts.events import Sighting
+    from oodflow.inputs.data import Data
+    from oodflow.inputs.view import View
+    from oodflow.monitoring.events import Sighting
     from oodflow_cli.feeds import Arrival
     from oodflow_cli.overlays import Album
 
@@ -45,7 +45,7 @@ def watch(
     """Follow a live source until stopped, and print results and events as JSON Lines."""
     if source and not url:
         raise InputError("--source names this camera to a server: give --url too")
-    from oodflow.images.data import Data
+    from oodflow.inputs.data import Data
     from oodflow_cli import feeds
     from oodflow_cli.events import sightings
     from oodflow_cli.overlays import Album, require_apart
@@ -93,7 +93,7 @@ def _local(detector: str, store: str | None, device: str, alpha: float | None, e
 def _lines(
     seen: Iterable["Sighting"], persist: int | None, album: "Album | None", only_events: bool, may_freeze: bool
 ) -> Iterator[Row]:
-    from oodflow.verdicts.events import USUAL_PERSIST, Events
+    from oodflow.monitoring.events import USUAL_PERSIST, Events
     from oodflow_cli.events import line_of
     from oodflow_cli.overlays import unexplained
 

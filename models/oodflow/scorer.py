@@ -1,23 +1,25 @@
 """One pass of images through a fitted detector: from frames, through signals, to results."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
 from oodflow.errors import InputError
+from oodflow.explain import boxes, reasons
 from oodflow.flows.pcf.density import PcfDensity
-from oodflow.images.batches import Batch, Label, decoded
-from oodflow.images.data import Data
-from oodflow.images.frames import Frame
-from oodflow.model import Model
+from oodflow.inputs.batches import Batch, Label, decoded
+from oodflow.inputs.data import Data
+from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress, Stopwatch, silent
 from oodflow.results import Heatmap, Result, SpaceResult
+from oodflow.scoring.lessons import LIKENESS, Shown
 from oodflow.signals.kinds import LIKELIHOOD, SIGNALS, Values, key_of, kind_of
 from oodflow.spaces.ensemble import VERDICT, Reading
-from oodflow.verdicts import places, reasons
-from oodflow.verdicts.lessons import LIKENESS, Shown
+
+if TYPE_CHECKING:
+    from oodflow.detector import Detector
 
 _TELLING_HEAT = 0.6
 """From here on, an image that is like a known defect is taken to be so at its hottest place."""
@@ -45,7 +47,7 @@ class _Place(NamedTuple):
 class Scorer:
     def __init__(
         self,
-        model: Model,
+        model: "Detector",
         alpha: float | None = None,
         explain: bool = False,
         progress: Progress = silent,
@@ -54,7 +56,7 @@ class Scorer:
     ) -> None:
         self.alpha = model.manifest.alpha(alpha)
         self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
-        self._lessons, self._explain, self._progress = model.lessons, explain, progress
+        self._lessons, self._explain, self._progress = model.feedback, explain, progress
         self._stopwatch = stopwatch or Stopwatch()
         self._heat_scale, self._album = model.heat_scale, model.album if compare else None
 
@@ -119,20 +121,20 @@ class Scorer:
         leader, threshold = max(surprises, key=surprises.__getitem__), self._reference.threshold(self.alpha)
         if leader == LIKENESS and signal in surprises and heat.max() > _TELLING_HEAT:
             surprises = surprises | {signal: surprises[leader]}
-        local = flagged and places.is_local(heat, signal, surprises, threshold, throughout)
+        local = flagged and boxes.is_local(heat, signal, surprises, threshold, throughout)
         if flagged and not (local or throughout) and (own := self._ensemble.locate(reading, leader, row)) is not None:
             usual, high = np.quantile(self._reference.calibration[leader], [0.5, 0.95])
             return _Place(leader, (own - usual) / max(high - usual, SIGNALS[kind_of(leader).name].least_reach), True)
         return _Place(signal, heat, local)
 
     def _draw(self, result: Result, frame: Frame, place: _Place) -> np.ndarray | None:
-        shown = places.agreeing(place.heat.clip(min=0), bool(result.ood), place.local)
+        shown = boxes.agreeing(place.heat.clip(min=0), bool(result.ood), place.local)
         if place.local:
-            result.regions = places.regions(shown, frame)
+            result.regions = boxes.regions(shown, frame)
         if not self._explain:
             return None
-        result.heatmap = Heatmap(signal=place.signal, values=places.over_the_whole(shown, frame).round(2).tolist())
-        return places.over_the_whole(place.heat, frame)
+        result.heatmap = Heatmap(signal=place.signal, values=boxes.over_the_whole(shown, frame).round(2).tolist())
+        return boxes.over_the_whole(place.heat, frame)
 
     def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
         results = {}

@@ -5,7 +5,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from oodflow.images.limits import MEGABYTE
+from oodflow.inputs.limits import MEGABYTE
 from oodflow_worker.messages import Entry, Showing, Upload
 
 _TASK_IMAGES, _TASK_BYTES, _TASK_SECONDS = 64, 32 * MEGABYTE, 0.4

@@ -4,7 +4,7 @@ import uuid
 from datetime import UTC, datetime
 
 from oodflow.errors import NotFoundError
-from oodflow.images.limits import MEGABYTE
+from oodflow.inputs.limits import MEGABYTE
 from oodflow_service.rings import Rings
 from oodflow_service.schemas import Flagged
 from oodflow_service.settings import ServiceSettings

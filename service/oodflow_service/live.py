@@ -12,7 +12,7 @@ from itertools import groupby
 from starlette.requests import ClientDisconnect
 
 from oodflow.errors import UnavailableError
-from oodflow.images.limits import MEGABYTE
+from oodflow.inputs.limits import MEGABYTE
 from oodflow_service.backlog import Backlog, Request, Terms, Waiting
 from oodflow_service.problems import BusyError
 from oodflow_service.settings import ServiceSettings

@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from oodflow.encoders.names import PIXEL_AE
+from oodflow.monitoring.events import USUAL_PERSIST
 from oodflow.signals.kinds import key_of
-from oodflow.verdicts.events import USUAL_PERSIST
 from oodflow_service.rings import Rings
 from oodflow_worker.messages import Entry
 

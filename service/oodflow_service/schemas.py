@@ -5,14 +5,14 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from oodflow.fitting.intake import Intake, Lesson, StrangeFile
-from oodflow.images.frames import Box, Size
-from oodflow.images.window import Window
-from oodflow.plan import Precision, PresetName
+from oodflow.config import Precision, PresetName
+from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
+from oodflow.inputs.frames import Box, Size
+from oodflow.inputs.window import Window
+from oodflow.monitoring.drift import Drift
 from oodflow.results import Result
+from oodflow.scoring.statistics import Histogram, Statistics
 from oodflow.storage.manifest import SpaceRecord
-from oodflow.verdicts.drift import Drift
-from oodflow.verdicts.statistics import Histogram, Statistics
 from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobKind, JobStatus, Notable
 
 
@@ -79,7 +79,7 @@ class DetectorDetail(DetectorSummary):
     window: Window | None = Field(description="The levels that it sees as black to white.")
     resolution: int | None = Field(description="The long side at which that part is searched for defects.")
     smallest_flaw: int | None = Field(description="That it can hope to see, in pixels of those images.")
-    images: Intake
+    images: DatasetSummary
     space_details: list[SpaceRecord]
     signals: dict[str, Statistics]
     weights: dict[str, float]

@@ -12,13 +12,14 @@ from typing import NamedTuple
 from fastapi import Request
 
 from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, UnavailableError
-from oodflow.images import clutter, stacks, unreeling
-from oodflow.images.limits import MEGABYTE
-from oodflow.images.reader import Reader
-from oodflow.images.reels import EVERY_FRAME, Thinning
-from oodflow.images.vector_reader import VectorReader
-from oodflow.images.view import View
-from oodflow.storage.catalogue import Opened
+from oodflow.inputs.formats import filetypes
+from oodflow.inputs.formats.multiframe import EVERY_FRAME, FrameSampling
+from oodflow.inputs.limits import MEGABYTE
+from oodflow.inputs.sources import frame_iterator, stacks
+from oodflow.inputs.sources.reader import Reader
+from oodflow.inputs.sources.vector_reader import VectorReader
+from oodflow.inputs.view import View
+from oodflow.store import Opened
 from oodflow_service import backlog, uploads
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import Parts
@@ -85,7 +86,7 @@ async def scored(request: Request, parts: Parts, detector: str, read: Read, earl
 
 
 async def sent_images(
-    request: Request, view: View, hold: Hold, thinning: Thinning = EVERY_FRAME, raw_name: str | None = None
+    request: Request, view: View, hold: Hold, sampling: FrameSampling = EVERY_FRAME, raw_name: str | None = None
 ) -> list[Upload]:
     """Of a raw body or a form."""
     settings: ServiceSettings = request.app.state.parts.settings
@@ -93,7 +94,7 @@ async def sent_images(
     most, too_large = most_bytes(settings) if uploads.is_form(request) else (limits.max_bytes, limits.too_many_bytes)
     async with aclosing(uploads.files(request, most, too_large, hold, raw_name=raw_name)) as files:
         async for (_, name), stream in files:
-            found += await images_in(name, stream.read(limits.max_bytes + 1), view, settings, thinning)
+            found += await images_in(name, stream.read(limits.max_bytes + 1), view, settings, sampling)
             check_count(len(found), settings)
     return found
 
@@ -115,15 +116,15 @@ def most_bytes(settings: ServiceSettings) -> tuple[float, str]:
 
 
 async def images_in(
-    name: str, data: bytes, view: View, settings: ServiceSettings, thinning: Thinning = EVERY_FRAME
+    name: str, data: bytes, view: View, settings: ServiceSettings, sampling: FrameSampling = EVERY_FRAME
 ) -> list[Upload]:
     """Those of one file."""
     if len(data) > settings.image_limits.max_bytes:
         return [Upload(name, b"", settings.image_limits.too_many_bytes, True)]
     if view.vectors or data.startswith(stacks.NPY_MAGIC):
         return await asyncio.to_thread(_rows, name, data, view, settings)
-    if clutter.reel_kind(data[: clutter.HEAD_BYTES]):
-        return await asyncio.to_thread(_pages, name, data, settings, thinning)
+    if filetypes.multiframe_kind(data[: filetypes.HEAD_BYTES]):
+        return await asyncio.to_thread(_pages, name, data, settings, sampling)
     return [Upload(name, data)]
 
 
@@ -136,9 +137,9 @@ def _rows(name: str, data: bytes, view: View, settings: ServiceSettings) -> list
     return rows or [Upload(name, b"", "the array is empty")]
 
 
-def _pages(name: str, data: bytes, settings: ServiceSettings, thinning: Thinning) -> list[Upload]:
+def _pages(name: str, data: bytes, settings: ServiceSettings, sampling: FrameSampling) -> list[Upload]:
     """They share one copy of the file, which the worker decodes."""
-    if (items := unreeling.items(name, io.BytesIO(data), settings.image_limits, thinning)) is None:
+    if (items := frame_iterator.items(name, io.BytesIO(data), settings.image_limits, sampling)) is None:
         return [Upload(name, data)]
     pages, file = [], b""
     for item in islice(items, settings.max_request_images + 1):

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
 
-from oodflow.images.reels import Thinning
-from oodflow.storage.catalogue import Catalogue, Opened
+from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.store import Opened, Store
 from oodflow_service import job_views
 from oodflow_service.access import require_admin
 from oodflow_service.alarms import Alarms
@@ -34,7 +34,7 @@ class Parts:
     def __init__(self, settings: ServiceSettings) -> None:
         url, idle = settings.redis_url, settings.drift_hours * _HOUR
         self.settings = settings
-        self.store = Catalogue(settings.store)
+        self.store = Store(settings.store)
         self.jobs = JobStore(settings.store)
         rings = RedisRings(url, idle) if url else MemoryRings(idle)
         self.traffic = Traffic(self.store, rings, settings)
@@ -87,8 +87,8 @@ EveryQuery = Annotated[int | None, Query(ge=1, description="Take each Nth frame 
 FpsQuery = Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")]
 
 
-async def _thinning(every: EveryQuery = None, fps: FpsQuery = None) -> Thinning:
-    return Thinning(every, fps)
+async def _thinning(every: EveryQuery = None, fps: FpsQuery = None) -> FrameSampling:
+    return FrameSampling(every, fps)
 
 
-ThinningQuery = Annotated[Thinning, Depends(_thinning)]
+ThinningQuery = Annotated[FrameSampling, Depends(_thinning)]

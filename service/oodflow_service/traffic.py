@@ -10,9 +10,9 @@ from functools import lru_cache
 import numpy as np
 
 from oodflow.errors import OodflowError
-from oodflow.storage.catalogue import Catalogue
-from oodflow.verdicts import drift
-from oodflow.verdicts.drift import Drift, DriftTest
+from oodflow.monitoring import drift
+from oodflow.monitoring.drift import Drift, DriftTest
+from oodflow.store import Store
 from oodflow_service.gallery import Gallery
 from oodflow_service.pulses import Pulses
 from oodflow_service.rings import Rings
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class Traffic:
     """Detectors are given as `name@version`."""
 
-    def __init__(self, store: Catalogue, rings: Rings, settings: ServiceSettings) -> None:
+    def __init__(self, store: Store, rings: Rings, settings: ServiceSettings) -> None:
         self._store, self._rings = store, rings
         self._settings = settings
         self.gallery, self.pulses = Gallery(rings, settings), Pulses(rings)

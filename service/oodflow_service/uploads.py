@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images.limits import MEGABYTE
+from oodflow.inputs.limits import MEGABYTE
 
 FILES, MASK, FINE, DEFECT = "files", "mask", "fine", "defect"
 _RAW_NAME = "upload"

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from oodflow import Store
-from oodflow.storage.catalogue import PACKAGED
+from oodflow.store import PACKAGED
 from support.pictures import noisy, scenes
 
 SETS = ["--in", "in.npy", "--out", "$grainy_.npy", "dark.npy"]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from oodflow.errors import InputError
-from oodflow.images import batches
-from oodflow.images.data import Data
-from oodflow.images.view import WHOLE
+from oodflow.inputs import batches
+from oodflow.inputs.data import Data
+from oodflow.inputs.view import WHOLE
 from oodflow.progress import silent
 from support.pictures import encoded
 

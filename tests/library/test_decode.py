@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images import decode as decoder
-from oodflow.images.limits import ImageLimits
+from oodflow.inputs import decode as decoder
+from oodflow.inputs.limits import ImageLimits
 from support.pictures import encoded, huge_png, scenes
 from support.processes import program
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageFilter
 
 from oodflow import Detector, OodflowError, Store
-from oodflow.storage.catalogue import PACKAGED
+from oodflow.store import PACKAGED
 from support.pictures import assert_same_results, noisy, scenes
 
 FRESH = scenes(40, seed=1)
@@ -43,14 +43,14 @@ def test_a_host_programs_loose_arithmetic_changes_no_score_and_is_left_as_it_was
 
 @pytest.mark.parametrize("room", [0, 5])
 def test_batches_halve_until_they_fit_in_memory(detector, monkeypatch, room):
-    expected, read = results(detector, MIXED), detector._model.ensemble.space().read
+    expected, read = results(detector, MIXED), detector.ensemble.space().read
 
     def cramped(frames):
         if len(frames) > room:
             raise torch.OutOfMemoryError
         return read(frames)
 
-    monkeypatch.setattr(detector._model.ensemble.space(), "read", cramped)
+    monkeypatch.setattr(detector.ensemble.space(), "read", cramped)
     with nullcontext() if room else pytest.raises(OodflowError, match="lacks the memory for one image"):
         assert_same_results(results(detector, MIXED), expected)
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from oodflow.monitoring.drift import DriftTest
+from oodflow.scoring.reference import Reference
 from oodflow.signals.kinds import weights
-from oodflow.verdicts.drift import DriftTest
-from oodflow.verdicts.reference import Reference
 
 KEYS = ["pixel-ae/brightness", "pixel-ae/detail", "pixel-ae/likelihood", "pixel-ae/profile"]
 

@@ -9,14 +9,14 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from oodflow import Detector, Store
+from oodflow.explain.boxes import over_the_whole
 from oodflow.exporting import graph
 from oodflow.exporting.framing import Framing
 from oodflow.exporting.wiring import Wire, Wiring
-from oodflow.images.decode import decode
-from oodflow.images.frames import stretched
-from oodflow.images.view import View
-from oodflow.images.window import Window
-from oodflow.verdicts.places import over_the_whole
+from oodflow.inputs.decode import decode
+from oodflow.inputs.frames import stretched
+from oodflow.inputs.view import View
+from oodflow.inputs.window import Window
 from support.pictures import plates, scenes, scratched
 
 DISC = Image.fromarray(np.hypot(*(np.indices((128, 192)) - [[[60]], [[100]]])) < 55)

@@ -4,12 +4,12 @@ import torch
 from PIL import Image
 
 from oodflow import Detector, OodflowError
+from oodflow.config import FitConfig
 from oodflow.fitting import sample
 from oodflow.fitting.split import split_for_fit
-from oodflow.images.data import Data
-from oodflow.images.frames import Frame
-from oodflow.images.view import WHOLE
-from oodflow.plan import Plan
+from oodflow.inputs.data import Data
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import WHOLE
 from oodflow.progress import silent
 from support.pictures import noisy, scenes
 
@@ -48,7 +48,7 @@ def test_too_few_different_images_are_refused_with_the_reason():
 def test_the_summary_lists_planted_strays():
     images, strays = scenes(200), [11, 72, 133, 194]
     images[strays] = noisy(images[strays], 40)
-    assert {file.filename for file in fit(images)._model.manifest.strangest} >= {f"#{index}" for index in strays}
+    assert {file.filename for file in fit(images).manifest.strangest} >= {f"#{index}" for index in strays}
 
 
 def test_a_fixed_camera_holds_its_rate_and_sees_a_change():
@@ -71,7 +71,7 @@ def test_the_sample_is_bounded_and_drawn_from_everywhere(monkeypatch):
 
 @pytest.mark.parametrize(("count", "calibration"), [(299, 59), (300, 100), (3000, 600), (60_000, 2500)])
 def test_the_split_is_a_partition_in_runs(count, calibration):
-    split = split_for_fit([Numbered(each) for each in range(count)], Plan())
+    split = split_for_fit([Numbered(each) for each in range(count)], FitConfig())
     assert sorted(split.training + split.validation + split.calibration) == list(range(count))
     assert len(split.calibration) == calibration
     assert count < 3000 or np.mean(np.diff(sorted(split.calibration)) == 1) > 0.9
@@ -79,19 +79,19 @@ def test_the_split_is_a_partition_in_runs(count, calibration):
 
 @pytest.mark.parametrize("count", [10, 13, 100])
 def test_few_images_each_have_one_turn_in_calibration(count):
-    rounds = split_for_fit([Numbered(each) for each in range(count)], Plan()).rounds
+    rounds = split_for_fit([Numbered(each) for each in range(count)], FitConfig()).rounds
     assert sorted(example for each in rounds for example in each.calibration) == list(range(count))
     assert all(sorted(each.everyone) == list(range(count)) for each in rounds)
 
 
 def test_calibration_leaves_out_what_the_models_saw(detector):
     renewed = detector.calibrate([scenes(320), scenes(200, seed=5)])
-    images = renewed._model.manifest.images
+    images = renewed.manifest.images
     assert (images.known, images.validation + images.calibration) == (220, 300)
 
 
 def test_calibration_holds_alpha_on_average_when_given_the_training_images_again(detector):
-    known, shares = set(detector._model.record.known_hashes.tolist()), []
+    known, shares = set(detector.record.known_hashes.tolist()), []
     seen = [image for image in scenes(320) if sample.frame_hash(Frame.of(image)) in known]
     assert len(seen) == 220
     for seed in range(100, 116):  # each has calibration images of its own, so that their luck averages out

@@ -10,9 +10,9 @@ from PIL import Image, ImageEnhance, ImageOps
 from torch.nn.functional import normalize
 
 from oodflow import Detector
-from oodflow.fitting import copies, labels
-from oodflow.images.decode import decode
-from oodflow.plan import BankSize
+from oodflow.config import BankSize
+from oodflow.fitting import duplicates, labels
+from oodflow.inputs.decode import decode
 from oodflow.signals.bank import Bank
 from parts.folders import kits
 from support.pictures import encoded, folder_of, noisy, plates, scenes
@@ -25,7 +25,7 @@ def copies_of(pixels):
 
 
 def grouped(images):
-    return copies.scenes([decode(np.asarray(image)) for image in images])
+    return duplicates.scenes([decode(np.asarray(image)) for image in images])
 
 
 def test_copies_are_found_under_any_names_and_the_original_is_kept():

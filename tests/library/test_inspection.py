@@ -31,7 +31,7 @@ def test_the_default_detector_boxes_a_small_defect_and_scores_the_same_however_i
 def test_small_images_pay_for_no_search():
     detector = Detector.fit([image[:32, :32] for image in plates(50)], preset="fast", epochs=1)
     assert detector.smallest_flaw is None
-    assert not any(space.bank for space in detector._model.ensemble.spaces)
+    assert not any(space.bank for space in detector.ensemble.spaces)
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])

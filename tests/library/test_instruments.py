@@ -11,12 +11,12 @@ from pydicom import uid
 
 from oodflow import Detector, Store
 from oodflow.errors import InputError
-from oodflow.images.data import Data
-from oodflow.images.decode import decode
-from oodflow.images.items import Item
-from oodflow.images.limits import ImageLimits
-from oodflow.images.view import WHOLE, View
-from oodflow.images.window import Levels, Window
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import ImageLimits
+from oodflow.inputs.view import WHOLE, View
+from oodflow.inputs.window import Levels, Window
 from support.footage import PATIENT, dicom, tiff
 from support.pictures import encoded, scenes, zipped
 

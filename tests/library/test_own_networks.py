@@ -6,12 +6,12 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from oodflow import Detector, OodflowError, Store
+from oodflow.config import FitConfig
 from oodflow.encoders.onnx_file import OnnxEncoder
 from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
 from oodflow.encoders.timm_model import TimmEncoder
-from oodflow.images.frames import Frame
-from oodflow.images.view import WHOLE
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import WHOLE
 from support.pictures import noisy, scenes
 
 IMAGE = scenes(1, side=8)[0]
@@ -19,7 +19,7 @@ IMAGE = scenes(1, side=8)[0]
 
 def features(kind, space, image=IMAGE):
     encoder = kind(space, torch.device("cpu"), None)
-    encoder.build(encoder.choose([Frame.of(image)], Plan(), WHOLE))
+    encoder.build(encoder.choose([Frame.of(image)], FitConfig(), WHOLE))
     return encoder.encode([Frame.of(image)]).whole[0].numpy()
 
 

@@ -37,7 +37,7 @@ def test_a_folders_weights_are_stored_and_without_them_other_weights_are_refused
     save_backbone(architecture, tmp_path / "model", seed=1)
     assert store.load("own").score(scenes(3, seed=1), explain=True) == detector.score(scenes(3, seed=1), explain=True)
 
-    detector._model.ensemble.space().encoder.files.clear()  # as release 0.1.0 stored it
+    detector.ensemble.space().encoder.files.clear()  # as release 0.1.0 stored it
     store.save(detector, "own")
     with pytest.raises(OodflowError, match="not those that this detector was fitted with"):
         store.load("own")

@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images.data import Data
-from oodflow.images.decode import decode
-from oodflow.images.reader import Reader
-from oodflow.verdicts.lines import csv_lines
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode
+from oodflow.inputs.sources.reader import Reader
+from oodflow.result_files import csv_lines
 from support.pictures import encoded, npy, scenes, zip_bomb, zipped
 
 IMAGES = scenes(5)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from oodflow.errors import OutOfMemoryError, UnavailableError
-from oodflow.runtimes import allowance, devices
+from oodflow.runtimes import devices, resource_limits
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from support.pictures import huge_png
 
@@ -16,7 +16,7 @@ MEASURE = """
 import sys
 from PIL import Image
 limit = Image.MAX_IMAGE_PIXELS
-from oodflow.images.decode import decode
+from oodflow.inputs.decode import decode
 decode(sys.stdin.buffer.read())
 print(Image.MAX_IMAGE_PIXELS == limit, int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024)
 """
@@ -24,7 +24,7 @@ print(Image.MAX_IMAGE_PIXELS == limit, int(open("/proc/self/status").read().spli
 
 @pytest.fixture
 def forgetful():
-    cached = (allowance.cores, allowance.memory_bytes, devices._best_device, devices._fault_of)
+    cached = (resource_limits.cores, resource_limits.memory_bytes, devices._best_device, devices._fault_of)
     yield [each.cache_clear() for each in cached]
     [each.cache_clear() for each in cached]
 
@@ -62,9 +62,9 @@ def test_limits_come_from_either_version_of_control_groups(tmp_path, monkeypatch
     for name, text in (files | {"own": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(allowance, "_GROUPS", tmp_path)
-    monkeypatch.setattr(allowance, "_MEMBERSHIP", tmp_path / "own")
-    assert (allowance.cores(), allowance.memory_bytes(), allowance.memory_kills()) == (1.5, 2**30, 3)
+    monkeypatch.setattr(resource_limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr(resource_limits, "_MEMBERSHIP", tmp_path / "own")
+    assert (resource_limits.cores(), resource_limits.memory_bytes(), resource_limits.memory_kills()) == (1.5, 2**30, 3)
     assert devices.batch_scale(torch.device("cpu")) == 1 / 16
 
 

@@ -1,10 +1,9 @@
 import pytest
 
 from oodflow import Detector
-from oodflow.images.data import Data
-from oodflow.model import Model
-from oodflow.plan import Plan
-from oodflow.storage.catalogue import Catalogue
+from oodflow.config import FitConfig
+from oodflow.inputs.data import Data
+from oodflow.store import Store
 from support.pictures import scenes
 
 IMAGES = scenes(120, side=8)
@@ -55,8 +54,10 @@ def test_damaged_checkpoints_are_passed_over(tmp_path):
 
 def test_checkpoints_last_until_the_save(tmp_path, monkeypatch):
     monkeypatch.setattr("oodflow.fitting.checkpoints._WORTH_KEEPING_SECONDS", 0)
-    store = Catalogue(tmp_path)
-    model = Model.fit(Data(IMAGES), Plan("paper", 1, 8, spaces=("pixels",)), "cpu", checkpoints=store.checkpoints)
+    store = Store(tmp_path)
+    model = Detector.from_config(
+        Data(IMAGES), FitConfig("paper", 1, 8, spaces=("pixels",)), "cpu", checkpoints=store.checkpoints
+    )
     assert list(tmp_path.glob("checkpoints/*/*"))
-    model.save(store, "shop")
+    store.save(model, "shop")
     assert not list(tmp_path.glob("checkpoints/*"))

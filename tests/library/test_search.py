@@ -8,16 +8,16 @@ from sklearn.metrics import roc_auc_score
 from torch.nn.functional import normalize
 
 from oodflow import Result
+from oodflow.config import BankSize, FitConfig
 from oodflow.encoders import resnet
 from oodflow.evaluation.pixels import PixelCounts
+from oodflow.explain import boxes
 from oodflow.fitting import presets
-from oodflow.images.frames import Frame
-from oodflow.images.upright import Upright
-from oodflow.images.view import View
-from oodflow.plan import BankSize, Plan
+from oodflow.inputs.formats.upright import Upright
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import View
 from oodflow.signals.bank import Bank
 from oodflow.signals.coreset import k_centres
-from oodflow.verdicts import places
 from support.pictures import noisy
 
 
@@ -78,7 +78,7 @@ def test_tiles_have_no_seams(monkeypatch):
     ],
 )
 def test_the_detail_keeps_the_shape_up_to_the_cameras_own_size(size, asked, detail, flaw):
-    view = presets.with_resolution(View(size=size), Plan(resolution=asked))
+    view = presets.with_resolution(View(size=size), FitConfig(resolution=asked))
     assert view.frame(Upright.of(Image.new("L", size))).detail.shape[1::-1] == detail
     assert view.smallest_flaw == flaw
 
@@ -91,9 +91,9 @@ def test_a_sliver_costs_no_more_than_a_usual_image():
 def test_regions_come_strongest_first_in_pixels_of_the_original():
     heat, frame = np.zeros((10, 10)), Frame(np.zeros(0), (400, 300), (100, 50, 200, 100))
     heat[1, 1], heat[6:8, 5:8], heat[6, 8], heat[3, 8] = 1.5, 4, 2, 0.9
-    found = [(region.box, region.score) for region in places.regions(heat, frame)]
+    found = [(region.box, region.score) for region in boxes.regions(heat, frame)]
     assert found == [((200, 110, 60, 20), 4), ((120, 60, 20, 10), 1.5)]
-    whole = places.over_the_whole(heat, frame)
+    whole = boxes.over_the_whole(heat, frame)
     assert whole.shape == (30, 20)
     assert np.array_equal(whole[5:15, 5:15], heat) and whole.sum() == pytest.approx(heat.sum())
 
@@ -109,7 +109,7 @@ def test_pixel_auroc_counts_pixels_and_aupro_counts_defects():
 
 
 def test_small_images_get_a_larger_backbone_in_place_of_a_thorough_search():
-    small, large = (presets.with_resolution(View(size=(side, side)), Plan()) for side in (32, 64))
-    assert presets.with_spaces(Plan(), small).spaces == ("pixel-ae", "dinov2")
-    assert presets.with_spaces(Plan(preset="thorough"), small).spaces == ("pixel-ae", "hf:facebook/dinov2-base")
-    assert presets.with_spaces(Plan(preset="thorough"), large).spaces == ("pixel-ae", "dinov2", "resnet18")
+    small, large = (presets.with_resolution(View(size=(side, side)), FitConfig()) for side in (32, 64))
+    assert presets.with_spaces(FitConfig(), small).spaces == ("pixel-ae", "dinov2")
+    assert presets.with_spaces(FitConfig(preset="thorough"), small).spaces == ("pixel-ae", "hf:facebook/dinov2-base")
+    assert presets.with_spaces(FitConfig(preset="thorough"), large).spaces == ("pixel-ae", "dinov2", "resnet18")

@@ -9,10 +9,10 @@ from sklearn.metrics import roc_auc_score
 
 from oodflow.errors import InputError
 from oodflow.evaluation import metrics
+from oodflow.scoring import conformal
+from oodflow.scoring.separation import signed_bhattacharyya
+from oodflow.scoring.statistics import Statistics
 from oodflow.signals import kinds
-from oodflow.verdicts import conformal
-from oodflow.verdicts.separation import signed_bhattacharyya
-from oodflow.verdicts.statistics import Statistics
 
 
 def test_p_values_count_ties_against_the_image():

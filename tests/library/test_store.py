@@ -8,7 +8,6 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from oodflow import OodflowError, Store
-from oodflow.storage.catalogue import Catalogue
 from oodflow.storage.files import Files
 
 
@@ -47,18 +46,18 @@ def test_saves_at_once_get_a_version_each(store, detector):
 
 
 def test_of_a_promotion_and_a_deletion_at_once_one_is_refused(store, detector):
-    catalogue = Catalogue(store.url)
+    catalogue = Store(store.url)
     with ThreadPoolExecutor(2) as pool:
         for _ in range(40):
-            chosen, version = (catalogue.add("shop", detector._model.record, {}, promote) for promote in (True, False))
+            chosen, version = (catalogue.add("shop", detector.record, {}, promote) for promote in (True, False))
             promotion, deletion = (pool.submit(change, f"shop@{version}") for change in (store.promote, store.delete))
             assert [promotion.exception(), deletion.exception()].count(None) == 1
             assert store.resolve("shop")[1] == (version if deletion.exception() else chosen)
 
 
 def test_only_old_leftovers_are_swept(store, detector, tmp_path):
-    catalogue, files = Catalogue(store.url), Files(store.url)
-    old, new = (catalogue.stage("shop", detector._model.record, {}) for _ in range(2))
+    catalogue, files = Store(store.url), Files(store.url)
+    old, new = (catalogue.stage("shop", detector.record, {}) for _ in range(2))
     files.write("checkpoints/old/1", b"")
     for path in tmp_path.rglob("*"):
         os.utime(path, (0, 0))

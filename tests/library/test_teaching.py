@@ -39,7 +39,7 @@ def test_a_taught_mark_passes_and_defects_are_caught_as_before(inspector, tmp_pa
     assert flagged(taught, changed(scratch, 10, 3)) == 1
     assert flagged(taught, [scratched(image, (172, 105, 10, 10)) for image in marked[:5]]) == 1
     assert (taught.lessons[0].fine.flagged_before, taught.lessons[0].fine.flagged_after) == (5, 0)
-    before, after = (each._model.record.reference.calibration_scores for each in (inspector, taught))
+    before, after = (each.record.reference.calibration_scores for each in (inspector, taught))
     assert np.array_equal(before, after)
 
     Store(tmp_path).save(taught, "taught")

@@ -4,16 +4,16 @@ import shutil
 import numpy as np
 import pytest
 
+from oodflow.config import FitConfig
 from oodflow.errors import InputError
 from oodflow.fitting.sample import Example
 from oodflow.fitting.split import split_for_fit
-from oodflow.images.data import Data
-from oodflow.images.decode import decode, open_reel
-from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
-from oodflow.images.reels import Thinning
-from oodflow.plan import Plan
-from oodflow.verdicts import conformal
-from oodflow.verdicts.events import Events, Sighting
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode, open_multiframe
+from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.inputs.limits import DEFAULT_LIMITS, ImageLimits
+from oodflow.monitoring.events import Events, Sighting
+from oodflow.scoring import conformal
 from support.footage import camera, counting, video
 from support.pictures import scenes
 
@@ -27,9 +27,9 @@ def number_in(picture):
     return round((decode(picture).overview.mean() - 20) / 5)
 
 
-def read(images, limits=DEFAULT_LIMITS, **thinning):
+def read(images, limits=DEFAULT_LIMITS, **sampling):
     found = []
-    for item in Data(images, limits, thinning=Thinning(**thinning)):
+    for item in Data(images, limits, sampling=FrameSampling(**sampling)):
         try:
             found.append((item.name, item.time, number_in(item.read())))
         except InputError as error:
@@ -41,14 +41,14 @@ def read(images, limits=DEFAULT_LIMITS, **thinning):
 def test_each_frame_has_its_number_and_time_in_any_order(container, codec):
     file = video(counting(35), container, codec)
     assert read(file) == [(f"#{number}", pytest.approx(number / 10), number) for number in range(35)]
-    reel, order = open_reel(io.BytesIO(file), DEFAULT_LIMITS), [33, 2, 21, 21, 20, 34, 9, 0]
+    reel, order = open_multiframe(io.BytesIO(file), DEFAULT_LIMITS), [33, 2, 21, 21, 20, 34, 9, 0]
     assert [number_in(reel.picture(number)) for number in order] == order
 
 
 def test_a_stream_that_refreshes_in_strips_loses_no_frame():
     file = video([np.tile(each, (2, 4, 1)) for each in counting(45)], **{"x264-params": "intra-refresh=1:bframes=0"})
     assert [number for *_, number in read(file)] == list(range(45))
-    assert number_in(open_reel(io.BytesIO(file), DEFAULT_LIMITS).picture(41)) == 41
+    assert number_in(open_multiframe(io.BytesIO(file), DEFAULT_LIMITS).picture(41)) == 41
 
 
 def test_thinning_follows_a_variable_rate():
@@ -56,7 +56,7 @@ def test_thinning_follows_a_variable_rate():
     file = video(counting(8), "matroska", times=times)
     assert [time for _, time, _ in read(file)] == pytest.approx(times)
     assert [[n for *_, n in read(file, **how)] for how in ({"every": 3}, {"fps": 1})] == [[0, 3, 6], [0, 4, 6]]
-    assert len(list(Thinning(for_fit=True).numbers(np.arange(3000) / 30))) == 300
+    assert len(list(FrameSampling(for_fit=True).numbers(np.arange(3000) / 30))) == 300
 
 
 @pytest.mark.parametrize("degrees", [90, 180, -90])
@@ -97,7 +97,7 @@ def test_a_video_among_other_files(tmp_path, packing):
 
 def test_a_fit_holds_out_whole_stretches_of_a_video():
     frames = [Example(str(number), None, None, timed=True) for number in range(400)]
-    stretches = [[int(each.name) for each in turn.calibration] for turn in split_for_fit(frames, Plan()).rounds]
+    stretches = [[int(each.name) for each in turn.calibration] for turn in split_for_fit(frames, FitConfig()).rounds]
     assert sorted(stretches) == np.arange(400).reshape(5, 80).tolist()
 
 

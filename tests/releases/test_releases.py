@@ -1,6 +1,7 @@
 """The folders beside this file are what each release stored and offered. Never change them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -37,7 +38,13 @@ def test_what_a_release_stored_opens_and_scores_the_same_and_its_names_remain(cl
     for job in stacks:
         assert_same_results(server.results(job["id"]), stored["pcf"][:1] * 2)
     offered = public_surface(server.http.get("/openapi.json").json())
-    assert set((release / "surface.txt").read_text().splitlines()) - set(offered) == set()
+    released = (release / "surface.txt").read_text().splitlines()
+    assert without_class_names(released) - without_class_names(offered) == set()
+
+
+def without_class_names(surface):
+    """The manual shows the fields of an answer, but not the name that OpenAPI gives to its class."""
+    return {re.sub(r"^field \S+\.", "field ", line) for line in surface}
 
 
 def assert_scores_as_before(detector, release, results):

@@ -1,7 +1,7 @@
 import base64
 
 from oodflow import Detector, Store
-from oodflow.images.data import Data
+from oodflow.inputs.data import Data
 from oodflow.scorer import Scorer
 from oodflow_service.gallery import Gallery
 from oodflow_service.pulses import Pulses
@@ -52,10 +52,10 @@ def test_a_batch_keeps_its_images_only_if_asked(server):
 
 
 def test_the_most_similar_picture_is_found_and_a_detector_can_do_without(detector, tmp_path):
-    store, (name, picture) = Store(tmp_path), detector._model.album.normal[5]
+    store, (name, picture) = Store(tmp_path), detector.album.normal[5]
     store.save(detector, "shop")
     twin = noisy(scenes(320)[int(name[1:])], 6)
-    (scored,) = Scorer(store.load("shop")._model, compare=True).stream(Data(twin))
+    (scored,) = Scorer(store.load("shop"), compare=True).stream(Data(twin))
     assert scored.similar == (name, picture)
 
     (tmp_path / "detectors/shop/1/album.safetensors").write_bytes(b"cut")

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from oodflow.storage.catalogue import PACKAGED
+from oodflow.store import PACKAGED
 
 NORMAL = (PACKAGED / "samples" / "normal-sneaker.png").read_bytes()
 STRANGE = (PACKAGED / "samples" / "strange-digit.png").read_bytes()

@@ -7,7 +7,7 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
-from oodflow.images.limits import lift_pillows_limit
+from oodflow.inputs.limits import lift_pillows_limit
 from oodflow_worker import logs
 from oodflow_worker.settings import TaskSettings
 

@@ -7,15 +7,14 @@ from multiprocessing.connection import Connection
 
 import torch
 
+from oodflow.detector import Detector
 from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, StoreError, UnavailableError
-from oodflow.images.data import Data
-from oodflow.images.thumbnails import thumbnail_url
-from oodflow.model import Model
-from oodflow.plan import Aim
+from oodflow.explain.thumbnails import thumbnail_url
+from oodflow.inputs.data import Data
 from oodflow.progress import Stopwatch
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
-from oodflow.storage.catalogue import Catalogue
+from oodflow.store import Store
 from oodflow_worker.jobs.records import FitOptions, TeachOptions
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import (
@@ -44,7 +43,7 @@ class Engine:
     def __init__(self, settings: TaskSettings, connection: Connection) -> None:
         self._settings = settings
         self._connection = connection
-        self._store = Catalogue(settings.store)
+        self._store = Store(settings.store)
         self._jobs = JobStore(settings.store)
         self._unpacker = Unpacker(settings.store, settings.image_limits)
         self._shelf = Shelf(self._store, settings.device)
@@ -106,22 +105,25 @@ class Engine:
         else:
             options = job.fit or FitOptions()
             data, plan = self._data(uploads, job.skipped), options.plan(self._jobs.mask(job.id))
-            model = Model.fit(data, plan, self._settings.device, self._progress, self._jobs.checkpoints(job.id))
+            model = Detector.from_config(
+                data, plan, self._settings.device, self._progress, self._jobs.checkpoints(job.id)
+            )
         self._jobs.require_unfinished(job.id)
         version = self._store.stage(job.new_name, model.record, model.weights())
         if not self._jobs.keep_version(job.id, version):  # a worker that was taken for dead has done the same
             self._store.discard(job.new_name, version)
         return Reply()
 
-    def _taught(self, detector: str, options: TeachOptions, uploads: Iterable[Upload]) -> Model:
+    def _taught(self, detector: str, options: TeachOptions, uploads: Iterable[Upload]) -> Detector:
         groups: tuple[list[Upload], list[Upload]] = ([], [])
         for position, upload in enumerate(uploads):
             groups[position in options.defects].append(upload)
         fine, defects = (self._data(group) if group else None for group in groups)
-        aim = Aim(options.alpha, options.catch)
-        return self._detector(detector, Stopwatch()).taught(fine, defects, aim, self._progress)
+        return self._detector(detector, Stopwatch()).teach(
+            fine=fine, defect=defects, alpha=options.alpha, catch=options.catch, progress=self._progress
+        )
 
-    def _detector(self, detector: str, stopwatch: Stopwatch) -> Model:
+    def _detector(self, detector: str, stopwatch: Stopwatch) -> Detector:
         if self._shelf.holds(detector):
             return self._shelf.take(detector)
         self._send(Reply(tick=Tick(stage=LOADING)))

@@ -11,7 +11,7 @@ from oodflow import errors
 from oodflow.errors import OodflowError
 
 if TYPE_CHECKING:
-    from oodflow.images.items import Item
+    from oodflow.inputs.items import Item
 
 LOAD = "load"
 Showing = Literal["nothing", "picture", "original"]

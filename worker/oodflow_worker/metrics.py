@@ -4,8 +4,8 @@ from collections import Counter as Tally
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
-from oodflow.storage.catalogue import Catalogue
 from oodflow.storage.manifest import Manifest
+from oodflow.store import Store
 from oodflow_worker.messages import Entry, Reply
 
 disable_created_metrics()
@@ -65,7 +65,7 @@ def observe_images(detector: str, mode: str, manifest: Manifest, entries: list[E
     _counted.add(detector)
 
 
-def forget_deleted(store: Catalogue) -> None:
+def forget_deleted(store: Store) -> None:
     """Drop the series of detectors that are gone, whoever deleted them."""
     for detector in _counted.copy():
         if not store.versions(detector):

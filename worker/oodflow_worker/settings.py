@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from oodflow.images.limits import DEFAULT_LIMITS, ImageLimits
+from oodflow.inputs.limits import DEFAULT_LIMITS, ImageLimits
 
 Lane = Literal["live", "bulk"]
 LANES: tuple[Lane, ...] = ("live", "bulk")

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import torch
 from PIL import Image
 
+from oodflow.detector import Detector
 from oodflow.errors import OutOfMemoryError, UnavailableError
-from oodflow.images.data import Data
-from oodflow.model import Model
+from oodflow.inputs.data import Data
 from oodflow.scorer import Scorer
-from oodflow.storage.catalogue import Catalogue
+from oodflow.store import Store
 from oodflow_worker.warming import most_loaded
 
 _REFUSAL_SECONDS = 30
@@ -24,14 +24,14 @@ _MOST_REHEARSED = 4
 
 @dataclass
 class _Place:
-    model: Future[Model]
+    model: Future[Detector]
     rehearsed: bool = False
 
 
 class Shelf:
     """For one calling thread. Every detector is `name@version`. When it is full, the least recently used goes."""
 
-    def __init__(self, store: Catalogue, device: str) -> None:
+    def __init__(self, store: Store, device: str) -> None:
         self._store, self._device = store, device
         self._places = OrderedDict[str, _Place]()
         self._refused: dict[str, tuple[float, str]] = {}
@@ -40,7 +40,7 @@ class Shelf:
     def holds(self, detector: str) -> bool:
         return detector in self._places and self._places[detector].model.done()
 
-    def take(self, detector: str) -> Model:
+    def take(self, detector: str) -> Detector:
         return self._outcome(detector, self._place(detector, lambda: self._load(detector, staged=False)))
 
     def warm(self, detector: str, staged: bool) -> bool:
@@ -60,7 +60,7 @@ class Shelf:
         gc.collect()
         torch.cuda.empty_cache()
 
-    def _place(self, detector: str, load: Callable[[], Model]) -> _Place:
+    def _place(self, detector: str, load: Callable[[], Detector]) -> _Place:
         self._refused = {name: each for name, each in self._refused.items() if each[0] > time.monotonic()}
         if detector in self._refused:
             raise UnavailableError(self._refused[detector][1])
@@ -69,7 +69,7 @@ class Shelf:
         self._places.move_to_end(detector)
         return self._places[detector]
 
-    def _outcome(self, detector: str, place: _Place) -> Model:
+    def _outcome(self, detector: str, place: _Place) -> Detector:
         if error := place.model.exception():
             del self._places[detector]
             if isinstance(error, UnavailableError) and not isinstance(error, OutOfMemoryError):
@@ -80,8 +80,10 @@ class Shelf:
             self._places.popitem(last=False)[1].model.cancel()
         return place.model.result()
 
-    def _load(self, detector: str, staged: bool) -> Model:
-        loaded = Model.load(self._store, detector, self._device, staged)
+    def _load(self, detector: str, staged: bool) -> Detector:
+        loaded = self._store.restore(
+            self._store.open_staged(detector) if staged else self._store.open(detector), self._device
+        )
         # A full collection over torch's objects would stall some request for a tenth of a second.
         gc.unfreeze()
         gc.collect()
@@ -89,7 +91,7 @@ class Shelf:
         return loaded
 
 
-def _rehearsed(model: Model) -> Model:
+def _rehearsed(model: Detector) -> Detector:
     """Kernels are made on first use, for each shape and each way of sharing the threads."""
     view = model.ensemble.view
     Image.radial_gradient("L").convert("RGB").resize(view.usual_size).save(file := io.BytesIO(), "JPEG")

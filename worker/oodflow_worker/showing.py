@@ -2,12 +2,12 @@
 
 import base64
 
-from oodflow.images.decode import decode
-from oodflow.images.frames import OVERVIEW_SIDE, Frame
-from oodflow.images.items import Item
-from oodflow.images.limits import NO_LIMITS
-from oodflow.images.thumbnails import data_url, preview
-from oodflow.images.view import View
+from oodflow.explain.thumbnails import data_url, preview
+from oodflow.inputs.decode import decode
+from oodflow.inputs.frames import OVERVIEW_SIDE, Frame
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import NO_LIMITS
+from oodflow.inputs.view import View
 from oodflow_worker.messages import Shown
 
 _LONGEST_SIDE = 1600

@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 import psutil
 
 from oodflow.errors import UnavailableError
-from oodflow.runtimes import allowance
+from oodflow.runtimes import resource_limits
 from oodflow_worker import metrics
 from oodflow_worker.messages import Reply, Tick
 from oodflow_worker.settings import Lane, TaskSettings
@@ -104,7 +104,7 @@ class Supervisor:
                     return self._child[1]
                 self._count("was frozen")
             self._discard()
-            self._earlier_kills = allowance.memory_kills()
+            self._earlier_kills = resource_limits.memory_kills()
             try:
                 self._child = _, connection = self._spawn()
             except OSError as error:
@@ -198,5 +198,5 @@ def _cause_of_death(process: subprocess.Popen[bytes], earlier_kills: int) -> Cra
     with suppress(subprocess.TimeoutExpired):
         if process.wait(1) == -signal.SIGKILL:
             killed = Crash("crashed (by SIGKILL, which often means too little memory)")
-            return Starved() if allowance.memory_kills() > earlier_kills else killed
+            return Starved() if resource_limits.memory_kills() > earlier_kills else killed
     return Crash("crashed")

@@ -4,11 +4,11 @@ import io
 from collections.abc import Iterable, Iterator
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images import unreeling
-from oodflow.images.decode import open_reel
-from oodflow.images.items import Item
-from oodflow.images.limits import ImageLimits
-from oodflow.images.reels import Reel
+from oodflow.inputs.decode import open_multiframe
+from oodflow.inputs.formats.multiframe import MultiFrameReader
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import ImageLimits
+from oodflow.inputs.sources import frame_iterator
 from oodflow.storage.files import Files
 from oodflow_worker.messages import Page, Upload
 
@@ -18,7 +18,7 @@ class Unpacker:
 
     def __init__(self, store: str, limits: ImageLimits) -> None:
         self._files, self._limits = Files(store), limits
-        self._last: tuple[str | bytes, Reel] | None = None
+        self._last: tuple[str | bytes, MultiFrameReader] | None = None
 
     def items(self, uploads: Iterable[Upload]) -> Iterator[Item]:
         for name, data, error, too_large, page in uploads:
@@ -38,11 +38,11 @@ class Unpacker:
             if self._last is None or self._last[0] != (page.stored or data):
                 self.close()
                 file = self._files.open(page.stored) if page.stored else io.BytesIO(data)
-                self._last = page.stored or data, open_reel(file, self._limits)
+                self._last = page.stored or data, open_multiframe(file, self._limits)
         except InputError as error:
             return Item.broken(name, error)
         except FileNotFoundError:
             pass
         if self._last is None or page.number >= len(self._last[1]):
             return Item.broken(name, InputError("its copy in the store is damaged: submit it again"))
-        return unreeling.item(name, self._last[1], page.number)
+        return frame_iterator.item(name, self._last[1], page.number)

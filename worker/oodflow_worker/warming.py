@@ -8,8 +8,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from oodflow.errors import OodflowError
-from oodflow.runtimes import allowance
-from oodflow.storage.catalogue import Catalogue
+from oodflow.runtimes import resource_limits
+from oodflow.store import Store
 from oodflow_worker.messages import WARMING_PATIENCE, WARMING_PAUSE, Warming, pack
 from oodflow_worker.supervisor import Crash, Stopped, Supervisor
 
@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 
 
 def most_loaded() -> int:
-    return max(1, min(_MOST_LOADED, allowance.memory_bytes() // _BYTES_A_DETECTOR))
+    return max(1, min(_MOST_LOADED, resource_limits.memory_bytes() // _BYTES_A_DETECTOR))
 
 
 class Warmer:
     """Each version is tried once, so one that kills the child cannot do so over and over."""
 
     def __init__(self, store: str) -> None:
-        self._store, self._tried = Catalogue(store), set[str]()
+        self._store, self._tried = Store(store), set[str]()
         self._announced = SimpleQueue[tuple[str, threading.Event]]()
         self._begun, self._caught_up = False, threading.Event()
 

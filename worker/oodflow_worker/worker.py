@@ -9,7 +9,7 @@ from contextlib import suppress
 from prometheus_client import start_http_server
 
 from oodflow.errors import InputError
-from oodflow.storage.catalogue import Catalogue
+from oodflow.store import Store
 from oodflow_worker import logs, metrics
 from oodflow_worker.queues import redis_keys
 from oodflow_worker.queues.rq_consumer import Consumer
@@ -42,7 +42,7 @@ def run(settings: WorkerSettings) -> None:
         runner.report_for_duty()
     for thread in threads:
         thread.start()
-    threading.Thread(target=_keep_forgetting, args=[Catalogue(settings.store)], daemon=True).start()
+    threading.Thread(target=_keep_forgetting, args=[Store(settings.store)], daemon=True).start()
     log.info("worker ready: %s", ", ".join(lanes))
     # Polled, since a handler that sets an event can deadlock a main thread that waits on it.
     while not stopping.is_set():
@@ -51,7 +51,7 @@ def run(settings: WorkerSettings) -> None:
     finish(threads, runners, time.monotonic() + settings.drain_seconds)
 
 
-def _keep_forgetting(store: Catalogue) -> None:
+def _keep_forgetting(store: Store) -> None:
     while True:
         with suppress(OSError):
             metrics.forget_deleted(store)

@@ -17,7 +17,7 @@ _STICKERED = 30
 def contaminated(clean: Detector, part: Part) -> dict:
     (fitted, good), (planted, defective) = part.split(0), _few_and_rest(part)
     dirty = Detector.fit(fitted[_FEW:] + planted)
-    manifest = dirty._model.manifest
+    manifest = dirty.manifest
     named = {*manifest.images.suspects, *(file.filename for file in manifest.strangest)}
     before, after = (auroc(_scores(each, good), _scores(each, defective))[0] for each in (clean, dirty))
     return {"clean": before, "dirty": after, "lost": before - after, "named": len(named & set(map(str, planted)))}

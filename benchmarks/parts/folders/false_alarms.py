@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from oodflow import Detector
-from oodflow.verdicts import conformal
+from oodflow.scoring import conformal
 from parts import bench
 from parts.folders import kits
 
@@ -30,9 +30,9 @@ def run(data: Path, fits: int, cases: list[str]) -> dict:
         shuffled = [pool[index] for index in np.random.default_rng(seed).permutation(_POOL)]
         for case in cases:
             for name, detector, fresh in CASES[case](shuffled, seed):
-                p_values, images = np.array([r.p_value for r in detector.score(fresh)]), detector._model.manifest.images
+                p_values, images = np.array([r.p_value for r in detector.score(fresh)]), detector.manifest.images
                 for alpha in (each for each in ALPHAS if conformal.flagged_ranks(each, images.calibration)):
-                    low, high = detector._model.manifest.interval_at(alpha)
+                    low, high = detector.manifest.interval_at(alpha)
                     rate = np.mean(p_values <= alpha)
                     # These images cannot tell a rate below one of them from none.
                     rows[f"{name} at {alpha}"].append((rate, low <= max(rate, 1 / len(fresh)) and rate <= high))

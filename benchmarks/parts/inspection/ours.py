@@ -6,8 +6,8 @@ from oodflow import Detector
 from oodflow.evaluation.evaluation import Judge
 from oodflow.evaluation.masks import Masks
 from oodflow.evaluation.metrics import auroc
-from oodflow.images.decode import upright_image
-from oodflow.images.limits import DEFAULT_LIMITS
+from oodflow.inputs.decode import upright_image
+from oodflow.inputs.limits import DEFAULT_LIMITS
 from parts import corruptions
 from parts.inspection.sets import Part
 
@@ -18,7 +18,7 @@ _SPOILERS = {"blur": corruptions.blur(3), "noise": corruptions.noise(15), "dark"
 
 def figures(detector: Detector, part: Part, seed: int, spoil: bool) -> dict[str, float]:
     good = part.split(seed)[1]
-    judge = Judge(detector._model, ALPHA, Masks(str(part.masks), DEFAULT_LIMITS) if part.masks else None)
+    judge = Judge(detector, ALPHA, Masks(str(part.masks), DEFAULT_LIMITS) if part.masks else None)
     normal = judge.score("good", good, normal=True)
     evaluation = judge.summarise(normal, [judge.score("defective", part.defective)])
     (found,) = evaluation.strange

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oodflow.config import FitConfig
 from oodflow.encoders import autoencoder
 from oodflow.encoders.overviews import Overviews
 from oodflow.evaluation import charts
+from oodflow.explain.image_grid import contact_sheet
 from oodflow.flows.cfm import CfmDensity
-from oodflow.images.sheets import contact_sheet
-from oodflow.plan import Plan
 from oodflow.runtimes.arithmetic import seeded
 from oodflow.runtimes.devices import choose_device
 from oodflow.runtimes.training import Stage
@@ -49,7 +49,7 @@ def _wide_svhn(study: Study) -> Fitted:
     training, validation = images[_VALIDATION:], images[:_VALIDATION]
     with seeded(0, images.device):
         model, density = autoencoder.Autoencoder(3, 768).to(images.device), CfmDensity(768, 512).to(images.device)
-        autoencoder.train(model, training, validation, Plan(epochs=_SVHN_EPOCHS), Stage(), None)
+        autoencoder.train(model, training, validation, FitConfig(epochs=_SVHN_EPOCHS), Stage(), None)
         model.requires_grad_(False)
         density.fit(model.encode(training), model.encode(validation), Stage())
     return Fitted(lambda frames: model.encode(_thumbnails([frame.overview for frame in frames])), density)
@@ -87,7 +87,7 @@ def convolutional(study: Study) -> dict:
         model.expand = nn.Unflatten(1, (1, 16, 16))
         model.decoder = nn.Sequential(nn.Conv2d(1, 32, 3, 1, 1), *_middle(), nn.ConvTranspose2d(32, 1, 3, 2, 1, 1))
         autoencoder.train(
-            model.to(images.device), images[_VALIDATION:], images[:_VALIDATION], Plan(epochs=3), Stage(), None
+            model.to(images.device), images[_VALIDATION:], images[:_VALIDATION], FitConfig(epochs=3), Stage(), None
         )
     with torch.no_grad():
         error = float((model(normal)[1] - normal).square().mean())
@@ -97,7 +97,7 @@ def convolutional(study: Study) -> dict:
 def u_net(study: Study) -> dict:
     detector = study.detector("fashion", "pixel-ae", most=_U_NET_IMAGES, **_U_NET)
     contact_sheet(detector.sample(36), 12).save(study.pictures / "u-net.png")
-    space = detector._model.ensemble.space()
+    space = detector.ensemble.space()
     codes = (space.encode_all(bench.framed(study.test[name][:_U_NET_TESTED]), Stage()) for name in ("fashion", "mnist"))
     weights = sum(parameter.numel() for parameter in space.density.parameters())
     return distances(space.density, *codes) | {"weights": weights, "evaluations": space.density.evaluations}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.images.frames import Frame
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import choose_device
 from oodflow.spaces.registry import describe

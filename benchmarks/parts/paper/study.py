@@ -11,14 +11,14 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from oodflow import Detector, Store
+from oodflow.config import FitConfig
 from oodflow.flows.choice import build_flow, choose_flow
 from oodflow.flows.density import Density
-from oodflow.images.frames import Frame
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import seeded
 from oodflow.runtimes.training import Stage
+from oodflow.scoring.separation import signed_bhattacharyya
 from oodflow.spaces.registry import describe
-from oodflow.verdicts.separation import signed_bhattacharyya
 from parts import bench, judging
 from parts.paper.remembered import Remembered
 
@@ -63,7 +63,7 @@ class Study:
     def fitted(self, name: str, space: str) -> Fitted:
         if space in _PRETRAINED:
             return Fitted(self.encoder(space), self._flow_alone(name, space))
-        found = self.detector(name, space)._model.ensemble.space()
+        found = self.detector(name, space).ensemble.space()
         return Fitted(partial(found.encode_all, stage=Stage()), found.density)
 
     def training_features(self, name: str, space: str) -> Tensor:
@@ -71,7 +71,7 @@ class Study:
 
     def _flow_alone(self, name: str, space: str) -> Density:
         """With no detector around it, so that none of the slow features is spent on calibration."""
-        features, plan = self.training_features(name, space), Plan(recipe=self.arguments.recipe)
+        features, plan = self.training_features(name, space), FitConfig(recipe=self.arguments.recipe)
         shape = _CODE_SHAPE if space == "perceptual-ae" else [features.shape[1]]
         path = self.arguments.cache / f"flow-{name}-{space}-{len(features)}-{plan.recipe}.pt"
         with seeded(0, features.device):

@@ -5,11 +5,11 @@ import torch
 from matplotlib.figure import Figure
 
 from oodflow.evaluation import charts
-from oodflow.images.sheets import contact_sheet
+from oodflow.explain.image_grid import contact_sheet
 from oodflow.research.frechet import INCEPTION, frechet_distance
 from oodflow.research.lda import SetClassifier
 from oodflow.research.likelihoods import shuffled_sets
-from oodflow.verdicts.separation import signed_bhattacharyya
+from oodflow.scoring.separation import signed_bhattacharyya
 from parts import bench
 from parts.paper.study import OPPONENTS, Study, log_densities
 

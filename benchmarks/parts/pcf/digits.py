@@ -8,9 +8,9 @@ import torch
 from sklearn.decomposition import PCA
 from torch import Tensor
 
+from oodflow.explain.image_grid import contact_sheet
 from oodflow.flows.pcf import training
 from oodflow.flows.pcf.flow import Flow
-from oodflow.images.sheets import contact_sheet
 from oodflow.runtimes.training import Stage
 from oodflow.spaces.sampling import to_pixels
 from parts import bench

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from oodflow.auditing.findings import audit
-from oodflow.images.data import Data
+from oodflow.inputs.data import Data
 from oodflow.progress import silent
 from parts import bench
 from support.pictures import encoded, noisy

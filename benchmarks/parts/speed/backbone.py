@@ -9,11 +9,11 @@ import numpy as np
 import torch
 import transformers
 
+from oodflow.config import Precision
 from oodflow.encoders.backbone import DINOV2_SMALL, BackboneEncoder
 from oodflow.encoders.names import DINOV2
 from oodflow.encoders.pretrained import precision_settings
-from oodflow.images.frames import Frame
-from oodflow.plan import Precision
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import batch_scale, choose_device
 from parts import bench

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from oodflow import Detector
-from oodflow.plan import PRESETS
+from oodflow.config import PRESETS
 from parts import bench, judging
 from parts.inspection import sets
 from parts.inspection.peers import PEERS

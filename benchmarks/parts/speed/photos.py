@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageFilter
 
 from oodflow import Detector
-from oodflow.images.frames import OVERVIEW_SIDE
+from oodflow.inputs.frames import OVERVIEW_SIDE
 from parts.speed import photographs
 from parts.speed.timing import in_turns
 

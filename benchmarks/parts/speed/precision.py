@@ -10,8 +10,8 @@ from typing import get_args
 import numpy as np
 
 from oodflow import Detector
+from oodflow.config import Precision
 from oodflow.evaluation.metrics import auroc
-from oodflow.plan import Precision
 from parts import bench, corruptions, judging
 from parts.inspection import sets
 

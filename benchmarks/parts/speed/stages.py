@@ -11,7 +11,7 @@ from oodflow import Store
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.paper.hutchinson import Dynamics
 from oodflow.flows.paper.networks import new_field
-from oodflow.images.decode import decode
+from oodflow.inputs.decode import decode
 from oodflow.runtimes import reduced
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import choose_device
@@ -28,16 +28,14 @@ _U_NET_BATCH = 8
 
 def run(arguments: argparse.Namespace) -> dict:
     kinds = ("default", "int8")
-    return _timed(
-        arguments, *(photographs.detector(arguments, photographs.FULL_HD, kind)._model.ensemble for kind in kinds)
-    )
+    return _timed(arguments, *(photographs.detector(arguments, photographs.FULL_HD, kind).ensemble for kind in kinds))
 
 
 @torch.no_grad()
 @exact_arithmetic()
 def _timed(arguments: argparse.Namespace, default: Ensemble, int8: Ensemble) -> dict:
     device = choose_device(arguments.device)
-    demo = Store(arguments.cache / "store").load("demo", device=arguments.device)._model.ensemble.space()
+    demo = Store(arguments.cache / "store").load("demo", device=arguments.device).ensemble.space()
     dinov2, files = default.space("dinov2"), photographs.fresh(arguments.cache, photographs.FULL_HD)
     frames = [decode(file.read_bytes(), view=default.view) for file in files[: dinov2.encoder.batch_size]]
     autoencoder = demo.encoder.autoencoder

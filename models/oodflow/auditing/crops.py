@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oodflow.fitting.copies import grey
-from oodflow.images.frames import Frame
+from oodflow.fitting.duplicates import grey
+from oodflow.inputs.frames import Frame
 
 _PROPOSED, _CROWD = 2, 6
 _MOST_DISTANCE, _GAP = 0.45, 0.7

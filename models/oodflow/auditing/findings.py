@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from oodflow.auditing import crops, outliers
 from oodflow.auditing.survey import Picture, Survey, Unreadable
 from oodflow.errors import InputError
-from oodflow.fitting import copies
-from oodflow.images.data import Data
-from oodflow.images.frames import Frame
+from oodflow.fitting import duplicates
+from oodflow.inputs.data import Data
+from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress
 from oodflow.runtimes.devices import choose_device, naming_memory
 
@@ -74,9 +74,9 @@ def audit(data: Data, against: Data | None, device: str, progress: Progress) -> 
 
 def _scenes(frames: list[Frame], features: torch.Tensor) -> list[list[int]]:
     scene_of = np.zeros(len(frames), int)
-    for rows in copies.scenes(frames):
+    for rows in duplicates.scenes(frames):
         scene_of[rows] = rows[0]
-    return copies.linked(len(frames), [*enumerate(scene_of.tolist()), *crops.pairs(frames, features, scene_of)])
+    return duplicates.linked(len(frames), [*enumerate(scene_of.tolist()), *crops.pairs(frames, features, scene_of)])
 
 
 def _copies(scene: list[Picture]) -> list[Copies]:

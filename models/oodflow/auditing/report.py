@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader
 
 from oodflow.auditing.findings import Audit
-from oodflow.images.thumbnails import thumbnail_url
+from oodflow.explain.thumbnails import thumbnail_url
 
 _MOST_SHOWN, _MOST_IN_A_GROUP = 200, 12
 

@@ -16,11 +16,11 @@ from oodflow.encoders.overviews import Overviews
 from oodflow.encoders.photometry import Photometer
 from oodflow.errors import InputError, LimitError
 from oodflow.fitting.sample import frame_hash
-from oodflow.images.data import Data
-from oodflow.images.decode import decode, surveyed
-from oodflow.images.frames import Frame, resized
-from oodflow.images.view import WHOLE
-from oodflow.images.window import Levels
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode, surveyed
+from oodflow.inputs.frames import Frame, resized
+from oodflow.inputs.view import WHOLE
+from oodflow.inputs.window import Levels
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import batch_scale

@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from oodflow.plan import Plan
+from oodflow.config import FitConfig
 from oodflow.runtimes.linear import Linear
 from oodflow.runtimes.training import Shuffled, Stage, Tally
 
@@ -66,7 +66,7 @@ class Autoencoder(nn.Module):
 
 
 def train(
-    model: Autoencoder, training: Tensor, validation: Tensor, plan: Plan, stage: Stage, most_steps: int | None
+    model: Autoencoder, training: Tensor, validation: Tensor, plan: FitConfig, stage: Stage, most_steps: int | None
 ) -> None:
     """Cut the learning rate when the validation error stalls, and keep the best weights.
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oodflow.config import PRESETS, FitConfig
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Place
@@ -24,9 +25,8 @@ from oodflow.encoders.pretrained import (
     unit,
 )
 from oodflow.errors import InputError
-from oodflow.images.frames import Frame, resized, stretched, with_area
-from oodflow.images.view import View
-from oodflow.plan import PRESETS, Plan
+from oodflow.inputs.frames import Frame, resized, stretched, with_area
+from oodflow.inputs.view import View
 from oodflow.runtimes import reduced
 from oodflow.runtimes.network import Runtime
 
@@ -66,7 +66,7 @@ class BackboneEncoder(PretrainedEncoder):
     def wrapped(self, model: Any, normaliser: Normaliser) -> "Tokens":
         return Tokens(model, normaliser)
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         (whole, first), (_, again) = (self.as_squares(training[:1]) for _ in range(2))
         if not torch.allclose(first, again, rtol=1e-3, atol=1e-3):
             raise InputError(

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oodflow.config import FitConfig
 from oodflow.encoders.features import Features
-from oodflow.images.frames import Frame
-from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import View
 from oodflow.runtimes.training import Begin
 
 Settings = dict[str, Any]
@@ -41,7 +41,7 @@ class Encoder(nn.Module, ABC):
         self.settings: Settings = {}
 
     @abstractmethod
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         """They include `shape`: how the features are laid out, as channels x side x side or as a plain vector."""
 
     def build(self, settings: Settings) -> None:
@@ -52,7 +52,7 @@ class Encoder(nn.Module, ABC):
         return self.files
 
     def learn(
-        self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin, most_steps: int | None
+        self, training: list[Frame], validation: list[Frame], plan: FitConfig, begin: Begin, most_steps: int | None
     ) -> None:
         """Most encoders have nothing to learn."""
 

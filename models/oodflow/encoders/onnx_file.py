@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from oodflow.config import FitConfig
 from oodflow.encoders import names
 from oodflow.encoders.base import Encoder, Files, Settings, Work
 from oodflow.encoders.features import Features
@@ -16,10 +17,9 @@ from oodflow.encoders.hub import first_line
 from oodflow.encoders.photometry import LUMA_CHROMA
 from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, unit
 from oodflow.errors import InputError
-from oodflow.images.frames import Frame, stretched
-from oodflow.images.vectors import MOST_WIDTH
-from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.inputs.formats.vectors import MOST_WIDTH
+from oodflow.inputs.frames import Frame, stretched
+from oodflow.inputs.view import View
 from oodflow.runtimes import cores, graphs
 
 _GRAPH = "network.onnx"
@@ -37,7 +37,7 @@ class OnnxEncoder(Encoder):
                 self.files[_GRAPH] = _with_features_as_output(Path(self._source).expanduser())
             self._session = graphs.onnx_session(self.files[_GRAPH], threads=1)
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         with self._blaming_the_file():
             self.settings = {"input": _input_of(self._session)}
             (width,) = self._features(training[0]).shape

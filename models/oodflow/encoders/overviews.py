@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oodflow.images.frames import Frame, stretched
+from oodflow.inputs.frames import Frame, stretched
 from oodflow.runtimes.network import on_device
 
 

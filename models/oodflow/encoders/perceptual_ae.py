@@ -5,13 +5,13 @@ import warnings
 import torch
 from torch import Tensor, nn
 
+from oodflow.config import FitConfig
 from oodflow.encoders.base import Decodable, Encoder, Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin, Place
 from oodflow.encoders.overviews import Overviews
-from oodflow.images.frames import Frame
-from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import View
 from oodflow.runtimes.extras import import_extra
 
 _LATENT_DIFFUSION = "stabilityai/sd-vae-ft-mse"
@@ -36,7 +36,7 @@ class PerceptualAeEncoder(Encoder, Decodable):
         # Its parts, and not the module, so that its weights stay out of a stored detector.
         self._encode, self._decode, self._scale = model.encode, model.decode, model.config.scaling_factor
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         return self._origin.settings() | {"shape": list(self._code(training[:1]).shape[1:])}
 
     def standalone_files(self) -> Files:

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from oodflow.config import FitConfig
 from oodflow.encoders import autoencoder, photometry
 from oodflow.encoders.base import Decodable, Encoder, Settings, Work, channels_of, usual_overview
 from oodflow.encoders.features import Features
 from oodflow.encoders.overviews import Overviews
-from oodflow.images.frames import Frame
-from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import View
 from oodflow.runtimes import cores
 from oodflow.runtimes.training import Begin
 
@@ -30,7 +30,7 @@ class PixelAeEncoder(Encoder, Decodable):
     training_limit = 60_000
     learns = True
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         shape = [channels_of(training), _CODE_SIDE, _CODE_SIDE]
         narrowed = min(math.prod(shape), max(LEAST_WIDTH, len(training) // _IMAGES_A_FEATURE))
         height, width = (max(16, side) for side in usual_overview(training))
@@ -44,7 +44,7 @@ class PixelAeEncoder(Encoder, Decodable):
         self.photometer = photometry.Photometer(settings["height"], settings["width"])
 
     def learn(
-        self, training: list[Frame], validation: list[Frame], plan: Plan, begin: Begin, most_steps: int | None
+        self, training: list[Frame], validation: list[Frame], plan: FitConfig, begin: Begin, most_steps: int | None
     ) -> None:
         seen, unseen = (
             torch.cat([self.thumbnails(frames[start : start + 1024]) for start in range(0, len(frames), 1024)])

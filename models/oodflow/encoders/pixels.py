@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oodflow.config import FitConfig
 from oodflow.encoders.base import Decodable, Encoder, Settings, channels_of, usual_overview
 from oodflow.encoders.features import Features
-from oodflow.images.frames import Frame, stretched
-from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame, stretched
+from oodflow.inputs.view import View
 
 _SIDES = (8, 32)
 
@@ -20,7 +20,7 @@ class PixelEncoder(Encoder, Decodable):
     batch_size = 256
     training_limit = 20_000
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         side = int(np.clip(4 * math.ceil(max(usual_overview(training)) / 4), *_SIDES))
         return {"shape": [channels_of(training), side, side]}
 

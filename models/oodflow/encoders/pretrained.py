@@ -14,7 +14,7 @@ from oodflow.encoders.base import Encoder, Files, Settings, Work
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin
 from oodflow.encoders.overviews import as_images
-from oodflow.images.frames import Frame
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes.network import Runtime
 
 if TYPE_CHECKING:

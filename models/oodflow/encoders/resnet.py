@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from oodflow.config import FitConfig
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Place
@@ -21,9 +22,8 @@ from oodflow.encoders.pretrained import (
     precision_settings,
     unit,
 )
-from oodflow.images.frames import Frame, stretched
-from oodflow.images.view import CELL, View
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame, stretched
+from oodflow.inputs.view import CELL, View
 from oodflow.runtimes.network import Runtime
 
 _SMALL_SIDE = 128
@@ -41,7 +41,7 @@ class ResNetEncoder(PretrainedEncoder):
         super().__init__(name, device, stored, files)
         self.runtime = Runtime(self._network, device)
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         self.origin.load(_Weights)  # to learn its revision and hash
         own = {"shape": [384 if view.resolution else 512], "detailed": bool(view.resolution)}
         # In bfloat16 its scores would differ too much between processors.

@@ -8,20 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from oodflow.detector import Detector
 from oodflow.errors import InputError
 from oodflow.evaluation import metrics
 from oodflow.evaluation.masks import Masks
 from oodflow.evaluation.pixels import Location, PixelCounts
 from oodflow.fitting.sample import frame_hash
-from oodflow.images.data import Data, Images
-from oodflow.images.frames import Frame
-from oodflow.model import Model
+from oodflow.inputs.data import Data, Images
+from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
 from oodflow.scorer import Scorer
+from oodflow.scoring.separation import signed_bhattacharyya
 from oodflow.signals import kinds
 from oodflow.signals.kinds import Values
-from oodflow.verdicts.separation import signed_bhattacharyya
 
 _EXTREMES = 12
 
@@ -48,7 +48,7 @@ class ScoredSet:
 
 @dataclass(frozen=True)
 class Judge:
-    model: Model
+    model: Detector
     alpha: float | None = None
     masks: Masks | None = None
     pictures: bool = False
@@ -146,7 +146,7 @@ def _figures(scored: ScoredSet, alpha: float) -> SetFigures:
     )
 
 
-def _compare(model: Model, alpha: float, normal: ScoredSet, strange: ScoredSet) -> Comparison:
+def _compare(model: Detector, alpha: float, normal: ScoredSet, strange: ScoredSet) -> Comparison:
     area, interval = metrics.auroc(normal.scores, strange.scores)
     likelihoods = {space: kinds.key_of(space, kinds.LIKELIHOOD) for space in model.manifest.space_names}
     signs = {key: -1 if each.low_is_strange else 1 for key, each in model.manifest.signals.items()}

@@ -9,12 +9,12 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from oodflow.errors import InputError
-from oodflow.images.data import Data
-from oodflow.images.decode import upright_image
-from oodflow.images.frames import Size
-from oodflow.images.items import Item
-from oodflow.images.limits import ImageLimits
-from oodflow.images.view import same_shape
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import upright_image
+from oodflow.inputs.frames import Size
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import ImageLimits
+from oodflow.inputs.view import same_shape
 
 _SUFFIX = re.compile(r"[_-](mask|gt|label)$", re.IGNORECASE)
 

@@ -5,7 +5,7 @@ from PIL import Image
 from pydantic import BaseModel, Field
 from scipy import ndimage
 
-from oodflow.images.frames import Box, Size
+from oodflow.inputs.frames import Box, Size
 from oodflow.results import Result
 
 _BINS, _LOWEST, _HIGHEST = 4000, -2.0, 18.0

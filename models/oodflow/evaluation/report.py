@@ -4,10 +4,10 @@ from jinja2 import Environment, PackageLoader
 
 from oodflow.evaluation import plots
 from oodflow.evaluation.evaluation import Evaluation, Extreme, ScoredSet
-from oodflow.images.thumbnails import data_url, preview
+from oodflow.explain.overlays import overlay
+from oodflow.explain.thumbnails import data_url, preview
+from oodflow.scoring.reference import Reference
 from oodflow.signals.kinds import LIKELIHOOD, key_of
-from oodflow.verdicts.overlays import overlay
-from oodflow.verdicts.reference import Reference
 
 _PICTURE_SIDE = 512
 

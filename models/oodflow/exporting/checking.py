@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import onnx
 from PIL import Image
 
 from oodflow.errors import UnavailableError
+from oodflow.explain import boxes
 from oodflow.exporting.graph import SURPRISES, whole_graph
-from oodflow.images.decode import decode
-from oodflow.images.view import View
-from oodflow.model import Model
+from oodflow.inputs.decode import decode
+from oodflow.inputs.view import View
 from oodflow.runtimes.devices import naming_memory
 from oodflow.runtimes.graphs import onnx_session
-from oodflow.verdicts import places
-from oodflow.verdicts.lessons import Shown
+from oodflow.scoring.lessons import Shown
+
+if TYPE_CHECKING:
+    from oodflow.detector import Detector
 
 
 class Tolerance(NamedTuple):
@@ -45,7 +47,7 @@ class Export(NamedTuple):
 
 
 @naming_memory()
-def export(model: Model, own_images: Iterable[np.ndarray] = ()) -> Export:
+def export(model: "Detector", own_images: Iterable[np.ndarray] = ()) -> Export:
     """It is checked on made-up images and on those given: the score, each signal's part in it, and the heat map."""
     graph, differences = whole_graph(model), []
     tolerance = _IN_FULL if model.manifest.precision == "float32" else _REDUCED
@@ -65,15 +67,15 @@ def export(model: Model, own_images: Iterable[np.ndarray] = ()) -> Export:
     return Export(graph.SerializeToString(), len(differences), max(differences), tolerance)
 
 
-def _expected(model: Model, image: np.ndarray) -> dict[str, np.ndarray]:
+def _expected(model: "Detector", image: np.ndarray) -> dict[str, np.ndarray]:
     frame, reference = decode(Image.fromarray(image), view=model.ensemble.view), model.record.reference
     reading = model.ensemble.read([frame])
-    _, surprises = model.lessons.judge(Shown(model.ensemble.traits(reading), reading.values), reference)
+    _, surprises = model.feedback.judge(Shown(model.ensemble.traits(reading), reading.values), reference)
     heat = reading.maps[0].cpu().numpy().clip(min=0) / model.heat_scale if reading.maps else np.zeros((1, 1))
     return {
         "score": reference.fused(surprises),
         SURPRISES: np.concatenate(list(surprises.values())),
-        "heatmap": places.over_the_whole(heat, frame)[None],
+        "heatmap": boxes.over_the_whole(heat, frame)[None],
     }
 
 

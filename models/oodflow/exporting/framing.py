@@ -1,14 +1,14 @@
-"""What a `View` makes of a picture, and `places.over_the_whole` of a heat map, inside a graph."""
+"""What a `View` makes of a picture, and `boxes.over_the_whole` of a heat map, inside a graph."""
 
 import numpy as np
 
 from oodflow.errors import InputError
+from oodflow.explain import boxes
 from oodflow.exporting import resampling
 from oodflow.exporting.wiring import Number, Wire
-from oodflow.images import view as views
-from oodflow.images.frames import OVERVIEW_SIDE
-from oodflow.images.view import CELL, View
-from oodflow.verdicts import places
+from oodflow.inputs import view as views
+from oodflow.inputs.frames import OVERVIEW_SIDE
+from oodflow.inputs.view import CELL, View
 
 _WRONG_SHAPE = "the image must have the shape of those that the detector was fitted on"
 
@@ -51,7 +51,7 @@ class Framing:
         for axis in (1, 0) if self._view.roi else ():
             heat = heat.to("Transpose")
             own, start, length, whole = heat.length(0), self._starts[axis], self._sides[axis], self._size[axis]
-            count = (own * whole / length).to("Ceil").to("Min", own.to("Max", places.MOST_CELLS_A_SIDE))
+            count = (own * whole / length).to("Ceil").to("Min", own.to("Max", boxes.MOST_CELLS_A_SIDE))
             under = ((count.counted() + 0.5) * whole / count - start) * own // length
             over = (start + (own.counted() + 0.5) * length / own) * count // whole
             takes = under.column().equals(own.counted()).to("Max", count.counted().column().equals(over))

@@ -1,6 +1,7 @@
 """Joining the parts: framing, the pretrained networks, and one graph of torch's for all that follows them."""
 
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
@@ -21,12 +22,14 @@ from oodflow.exporting.framing import Framing
 from oodflow.exporting.judging import Judge
 from oodflow.exporting.operators import REWRITES
 from oodflow.exporting.wiring import Wire, Wiring
-from oodflow.images.frames import Frame
-from oodflow.images.upright import Upright
-from oodflow.model import Model
+from oodflow.inputs.formats.upright import Upright
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes import graphs
 from oodflow.signals.kinds import key_of
 from oodflow.spaces.space import Space
+
+if TYPE_CHECKING:
+    from oodflow.detector import Detector
 
 SURPRISES = "surprises"
 """A last output, for the check alone."""
@@ -34,7 +37,7 @@ _CPU = torch.device("cpu")
 _GRID_AXES = (1, 2)
 
 
-def whole_graph(model: Model) -> onnx.ModelProto:
+def whole_graph(model: "Detector") -> onnx.ModelProto:
     wiring, view = Wiring(), model.ensemble.view
     framing = Framing(view, Wire(wiring, "image"))
     rest = _Rest(model, view.frame(Upright.of(Image.new("RGB", view.usual_size))))
@@ -75,9 +78,9 @@ class _Rest(nn.Module):
     """It takes the overviews, their masks, and each network's outputs with the mask of their grid."""
 
     @torch.no_grad()
-    def __init__(self, model: Model, usual: Frame) -> None:
+    def __init__(self, model: "Detector", usual: Frame) -> None:
         super().__init__()
-        self._ensemble, self._judge = model.ensemble, Judge(model.record.reference, model.lessons)
+        self._ensemble, self._judge = model.ensemble, Judge(model.record.reference, model.feedback)
         self._heat_scale = model.heat_scale
         self.spaces = nn.ModuleList(spaces := [_in_float32(space) for space in model.ensemble.spaces])
         self.overviews, self.outputs = Overviews([usual], _CPU), dict[Space, list[Tensor]]()

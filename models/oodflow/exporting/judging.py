@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from oodflow.runtimes.training import Tensors
-from oodflow.verdicts import lessons as learning
-from oodflow.verdicts.lessons import LIKENESS, Lessons
-from oodflow.verdicts.reference import TIE, Reference
-from oodflow.verdicts.statistics import Statistics
+from oodflow.scoring import lessons as learning
+from oodflow.scoring.lessons import LIKENESS, Lessons
+from oodflow.scoring.reference import TIE, Reference
+from oodflow.scoring.statistics import Statistics
 
 _TABLE_ERROR = 1e-4
 _HALVINGS, _MOST_DEVIATIONS = 24, 1e12

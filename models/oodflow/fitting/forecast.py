@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 
+from oodflow.config import FitConfig
 from oodflow.encoders.pixel_ae import PixelAeEncoder
 from oodflow.fitting import observing
 from oodflow.fitting.split import Split
@@ -13,8 +14,7 @@ from oodflow.fitting.training import training_set
 from oodflow.flows.paper import straight_path
 from oodflow.flows.paper.density import PaperDensity
 from oodflow.flows.paper.networks import new_field
-from oodflow.images.view import View
-from oodflow.plan import Plan
+from oodflow.inputs.view import View
 from oodflow.runtimes.training import Stage
 from oodflow.spaces.space import Space
 
@@ -25,7 +25,7 @@ _EVALUATIONS = 100
 log = logging.getLogger(__name__)
 
 
-def warn_if_long(spaces: list[Space], view: View, split: Split, plan: Plan) -> None:
+def warn_if_long(spaces: list[Space], view: View, split: Split, plan: FitConfig) -> None:
     seconds = sum(_seconds(space, view, split, plan) for space in spaces)
     if seconds > 2 * _HOUR:
         log.warning(
@@ -37,7 +37,7 @@ def warn_if_long(spaces: list[Space], view: View, split: Split, plan: Plan) -> N
         )
 
 
-def _seconds(space: Space, view: View, split: Split, plan: Plan) -> float:
+def _seconds(space: Space, view: View, split: Split, plan: FitConfig) -> float:
     """Of the two things that can take so long: a large fixed encoder, and the paper's flow."""
     frames, held_out, seconds = training_set(space, split, plan), len(split.validation) + len(split.calibration), 0.0
     if not isinstance(space.encoder, PixelAeEncoder):

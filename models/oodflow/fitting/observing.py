@@ -5,8 +5,8 @@ from functools import partial
 
 from oodflow.encoders.features import Features
 from oodflow.fitting.sample import Example, read_again
-from oodflow.images.frames import Frame
-from oodflow.images.view import WHOLE, View
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import WHOLE, View
 from oodflow.runtimes.training import Stage, Tensors
 from oodflow.signals.bank import candidates
 from oodflow.spaces.space import Space, visible_cells

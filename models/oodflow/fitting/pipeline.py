@@ -11,34 +11,34 @@ import numpy as np
 import torch
 from PIL import Image
 
+from oodflow.config import FitConfig
 from oodflow.encoders.names import VECTORS
 from oodflow.encoders.pretrained import PretrainedEncoder
 from oodflow.errors import InputError
+from oodflow.explain.reference_thumbnails import MOST_NORMAL, ReferenceThumbnails
 from oodflow.fitting import forecast, observing, presets, sample
 from oodflow.fitting.checkpoints import Checkpoints, Folder
-from oodflow.fitting.intake import Intake, StrangeFile
 from oodflow.fitting.sample import Example
 from oodflow.fitting.split import LEAST_CROSSED, LEAST_PLAIN, Split, may_cross, split_for_calibration, split_for_fit
 from oodflow.fitting.strangest import strangest
+from oodflow.fitting.summary import DatasetSummary, StrangeFile
 from oodflow.fitting.training import Trained, Training, flow_gain, training_set
-from oodflow.images.data import Data
-from oodflow.images.decode import upright_image
-from oodflow.images.spool import Spool
-from oodflow.images.view import WHOLE, View
-from oodflow.images.window import Window
-from oodflow.plan import Plan
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import upright_image
+from oodflow.inputs.spool import Spool
+from oodflow.inputs.view import WHOLE, View
+from oodflow.inputs.window import Window
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic, seeded
 from oodflow.runtimes.training import Begin
+from oodflow.scoring import conformal
+from oodflow.scoring.lessons import Traits
+from oodflow.scoring.reference import Reference
 from oodflow.signals import kinds
 from oodflow.signals.kinds import key_of
 from oodflow.signals.search import Search
 from oodflow.spaces.ensemble import Ensemble, as_values
 from oodflow.spaces.space import Space
-from oodflow.verdicts import conformal
-from oodflow.verdicts.album import MOST_NORMAL, Album
-from oodflow.verdicts.lessons import Traits
-from oodflow.verdicts.reference import Reference
 
 _RANGE_IMAGES = 16
 """They show int8 how far each layer's inputs reach."""
@@ -54,17 +54,17 @@ class Calibration:
     """All that a fit or a recalibration finds out, besides the models."""
 
     reference: Reference
-    intake: Intake
+    intake: DatasetSummary
     strangest: list[StrangeFile]
     known_hashes: np.ndarray
     flow_gains: dict[str, float]
     heat_scale: float
     traits: Traits
-    album: Album
+    album: ReferenceThumbnails
 
 
 def fit(
-    data: Data, plan: Plan, device: torch.device, progress: Progress, folder: Folder | None
+    data: Data, plan: FitConfig, device: torch.device, progress: Progress, folder: Folder | None
 ) -> tuple[Ensemble, Calibration, Checkpoints]:
     with Spool() as spool:
         examples, view, intake = _gather(data, presets.check(plan), spool, progress)
@@ -115,7 +115,9 @@ def calibrate(
     return _calibration(ensemble, split, found, intake, known, pictures, weights)
 
 
-def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[list[Example], View, Intake]:
+def _gather(
+    data: Data, plan: FitConfig, spool: Spool, progress: Progress
+) -> tuple[list[Example], View, DatasetSummary]:
     mask, least = _mask(plan, data), LEAST_CROSSED if may_cross(plan) else LEAST_PLAIN
     if VECTORS in plan.spaces:
         return _gather_vectors(data, plan.seed, least, progress)
@@ -130,7 +132,9 @@ def _gather(data: Data, plan: Plan, spool: Spool, progress: Progress) -> tuple[l
     return _different(examples, intake, least, _TOO_FEW), view, intake
 
 
-def _gather_vectors(data: Data, seed: int, least: int, progress: Progress) -> tuple[list[Example], View, Intake]:
+def _gather_vectors(
+    data: Data, seed: int, least: int, progress: Progress
+) -> tuple[list[Example], View, DatasetSummary]:
     examples, intake = sample.draw(data, View(vectors=True), seed, progress)
     sample.require_enough(len(examples), least, intake, _TOO_FEW)
     if len(named := {example.frame.size: example.name for example in examples}) > 1:
@@ -139,7 +143,7 @@ def _gather_vectors(data: Data, seed: int, least: int, progress: Progress) -> tu
     return examples, View(vectors=True, size=examples[0].frame.size), intake
 
 
-def _different(examples: list[Example], intake: Intake, least: int, remedy: str) -> list[Example]:
+def _different(examples: list[Example], intake: DatasetSummary, least: int, remedy: str) -> list[Example]:
     for warning in intake.warnings:
         log.warning("%s", warning)
     examples = sample.one_of_each_scene(examples, intake)
@@ -147,14 +151,14 @@ def _different(examples: list[Example], intake: Intake, least: int, remedy: str)
     return examples
 
 
-def _mask(plan: Plan, data: Data) -> Image.Image | None:
+def _mask(plan: FitConfig, data: Data) -> Image.Image | None:
     try:
         return None if plan.mask is None else upright_image(plan.mask, data.limits)
     except InputError as error:
         raise type(error)(f"the mask: {error}") from None
 
 
-def _view(examples: list[Example], plan: Plan, mask: Image.Image | None) -> View:
+def _view(examples: list[Example], plan: FitConfig, mask: Image.Image | None) -> View:
     sizes = [example.frame.size for example in examples]
     if plan.roi or mask:
         return View.around(Counter(sizes).most_common(1)[0][0], plan.roi, mask)
@@ -162,7 +166,7 @@ def _view(examples: list[Example], plan: Plan, mask: Image.Image | None) -> View
     return View(size=(int(width), int(height)))
 
 
-def _opened(name: str, device: torch.device, view: View, split: Split, plan: Plan) -> Space:
+def _opened(name: str, device: torch.device, view: View, split: Split, plan: FitConfig) -> Space:
     """All are opened before any is trained, so that a bad one fails early."""
     space = Space(name, device)
     training = training_set(space, split, plan)
@@ -174,7 +178,7 @@ def _opened(name: str, device: torch.device, view: View, split: Split, plan: Pla
     return space
 
 
-def _fingerprint(examples: list[Example], spaces: list[Space], view: View, plan: Plan) -> str:
+def _fingerprint(examples: list[Example], spaces: list[Space], view: View, plan: FitConfig) -> str:
     """Of all that decides a fit's course, so that only the same fit resumes from a checkpoint."""
     images, models = [example.hashes[0] for example in examples], [(s.name, s.settings) for s in spaces]
     return hashlib.sha256(repr((version("oodflow"), images, models, view, plan)).encode()).hexdigest()[:32]
@@ -189,7 +193,7 @@ def _calibration(
     ensemble: Ensemble,
     split: Split,
     trained: dict[str, Trained],
-    intake: Intake,
+    intake: DatasetSummary,
     known_hashes: np.ndarray,
     pictures: bool,
     weights: dict[str, float] | None = None,
@@ -215,13 +219,13 @@ def _calibration(
     traits = ensemble.traits(calibration)
     files = [StrangeFile(filename=each.name, score=score) for each, score in listed]
     pictured = pictures and not ensemble.view.vectors
-    album = _album(calibrated, scores, traits, [each for each, _ in listed]) if pictured else Album()
+    album = _album(calibrated, scores, traits, [each for each, _ in listed]) if pictured else ReferenceThumbnails()
     return Calibration(reference, intake, files, known_hashes, gains, heat_scale, traits, album)
 
 
-def _album(examples: list[Example], scores: np.ndarray, traits: Traits, strange: list[Example]) -> Album:
+def _album(examples: list[Example], scores: np.ndarray, traits: Traits, strange: list[Example]) -> ReferenceThumbnails:
     """A stray defect must not be shown as what is normal."""
     rows = np.flatnonzero(scores <= np.quantile(scores, _SHOWN_AS_NORMAL))
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_NORMAL)).astype(int)]
     normal, strangest = ([(each.name, each.frame) for each in some] for some in ([examples[r] for r in rows], strange))
-    return Album.of(normal, {key: each[rows] for key, each in traits.items()}, strangest)
+    return ReferenceThumbnails.of(normal, {key: each[rows] for key, each in traits.items()}, strangest)

@@ -3,11 +3,11 @@
 import math
 from dataclasses import replace
 
+from oodflow.config import PRESETS, FitConfig
 from oodflow.encoders.names import DINOV2, HUB, PIXEL_AE, RESNET18, VECTORS, parse
 from oodflow.errors import InputError
-from oodflow.images.frames import Size
-from oodflow.images.view import View
-from oodflow.plan import PRESETS, Plan
+from oodflow.inputs.frames import Size
+from oodflow.inputs.view import View
 
 _SPACES = {
     "fast": (PIXEL_AE, RESNET18),
@@ -21,7 +21,7 @@ _MOST_ZOOM = 4
 _MOST_ELONGATION = 8
 
 
-def check(plan: Plan) -> Plan:
+def check(plan: FitConfig) -> FitConfig:
     """Refuse, before any image is read, an option that would change nothing."""
     kinds = _kinds(plan)
     if VECTORS in kinds and (len(kinds) > 1 or plan.roi or plan.mask or plan.window):
@@ -37,11 +37,11 @@ def check(plan: Plan) -> Plan:
     return plan
 
 
-def may_search(plan: Plan) -> bool:
+def may_search(plan: FitConfig) -> bool:
     return not plan.paper and bool(_kinds(plan) & {DINOV2, HUB, RESNET18})
 
 
-def with_resolution(view: View, plan: Plan) -> View:
+def with_resolution(view: View, plan: FitConfig) -> View:
     """A resolution beyond the camera's own would show nothing more."""
     size, preset = view.region_size, PRESETS[plan.preset]
     if not may_search(plan) or math.prod(size) < _LEAST_SEARCHED_SIDE**2:
@@ -51,7 +51,7 @@ def with_resolution(view: View, plan: Plan) -> View:
     return view.model_copy(update={"resolution": min(plan.resolution or usual, max(usual, *size))})
 
 
-def with_spaces(plan: Plan, view: View) -> Plan:
+def with_spaces(plan: FitConfig, view: View) -> FitConfig:
     """Beside DINOv2, ResNet-18 is there only for the search. With none, `thorough` spends its time on the subject."""
     spaces = _spaces(plan)
     if not (plan.spaces or view.resolution) and DINOV2 in spaces:
@@ -59,11 +59,11 @@ def with_spaces(plan: Plan, view: View) -> Plan:
     return replace(plan, spaces=spaces)
 
 
-def _spaces(plan: Plan) -> tuple[str, ...]:
+def _spaces(plan: FitConfig) -> tuple[str, ...]:
     return tuple(dict.fromkeys(plan.spaces)) or ((PIXEL_AE,) if plan.paper else _SPACES[plan.preset])
 
 
-def _kinds(plan: Plan) -> set[str]:
+def _kinds(plan: FitConfig) -> set[str]:
     return {parse(space)[0] for space in _spaces(plan)}
 
 

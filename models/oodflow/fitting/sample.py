@@ -12,17 +12,17 @@ import torch
 from natsort import natsort_keygen
 
 from oodflow.errors import InputError
-from oodflow.fitting import copies, labels
-from oodflow.fitting.intake import Intake
-from oodflow.images.batches import Outcome, decoded
-from oodflow.images.data import Data
-from oodflow.images.decode import decode, surveyed
-from oodflow.images.frames import Frame
-from oodflow.images.items import Item
-from oodflow.images.limits import NO_LIMITS
-from oodflow.images.spool import Spool
-from oodflow.images.view import View
-from oodflow.images.window import Levels
+from oodflow.fitting import duplicates, labels
+from oodflow.fitting.summary import DatasetSummary
+from oodflow.inputs.batches import Outcome, decoded
+from oodflow.inputs.data import Data
+from oodflow.inputs.decode import decode, surveyed
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.items import Item
+from oodflow.inputs.limits import NO_LIMITS
+from oodflow.inputs.spool import Spool
+from oodflow.inputs.view import View
+from oodflow.inputs.window import Levels
 from oodflow.progress import Progress, silent
 from oodflow.signals.bank import NO_FOLD
 
@@ -58,14 +58,14 @@ def draw(
     known: Container[int] = (),
     most: int | None = None,
     deep: Spool | None = None,
-) -> tuple[list[Example], Intake]:
+) -> tuple[list[Example], DatasetSummary]:
     """Decode a uniform sample, in natural order of names, without exact duplicates or `known` hashes.
 
     Each image draws a random rank, and the lowest ranks that fit the budget stay; most of the rest are never decoded.
     With a spool, the examples can be read again. With `deep`, no window has been chosen yet: pictures of more than 8
     bits give their levels, and wait there to be read through it.
     """
-    ranks, intake = np.random.default_rng(seed), Intake()
+    ranks, intake = np.random.default_rng(seed), DatasetSummary()
     kept: list[tuple[float, int, int, Example]] = []
     size, bar, folders = 0, 1.0, Counter[str]()
     for position, item in enumerate(data.for_view(view)):
@@ -102,7 +102,7 @@ def draw(
     return _distinct([entry[3] for entry in ordered], intake), intake
 
 
-def through(view: View, examples: list[Example], intake: Intake, progress: Progress) -> list[Example]:
+def through(view: View, examples: list[Example], intake: DatasetSummary, progress: Progress) -> list[Example]:
     """The examples as another view shows them. Each is changed in place, so that two overviews are never held."""
     kept = []
     for done, (example, outcome) in enumerate(zip(examples, _outcomes(examples, view), strict=True), 1):
@@ -140,7 +140,7 @@ def _outcomes(examples: list[Example], view: View) -> Iterator[Outcome]:
     )
 
 
-def _distinct(examples: list[Example], intake: Intake) -> list[Example]:
+def _distinct(examples: list[Example], intake: DatasetSummary) -> list[Example]:
     distinct: dict[int, Example] = {}
     for example in examples:
         distinct.setdefault(example.hashes[0], example)
@@ -148,7 +148,7 @@ def _distinct(examples: list[Example], intake: Intake) -> list[Example]:
     return list(distinct.values())
 
 
-def one_of_each_scene(examples: list[Example], intake: Intake) -> list[Example]:
+def one_of_each_scene(examples: list[Example], intake: DatasetSummary) -> list[Example]:
     """Five copies of a picture are one piece of evidence, and a copy held out would find its twin among the rest.
 
     A video's frames all stay, since each is nearly a copy of the last. Its split keeps them apart.
@@ -156,7 +156,7 @@ def one_of_each_scene(examples: list[Example], intake: Intake) -> list[Example]:
     if is_footage(examples) or any(example.frame.vector is not None for example in examples):
         return examples
     kept = []
-    for first, *others in copies.scenes([example.frame for example in examples]):
+    for first, *others in duplicates.scenes([example.frame for example in examples]):
         kept.append(examples[first])
         for other in others:
             examples[first].hashes += examples[other].hashes
@@ -168,7 +168,7 @@ def is_footage(examples: list[Example]) -> bool:
     return 2 * sum(example.timed for example in examples) > len(examples)
 
 
-def require_enough(count: int, least: int, intake: Intake, remedy: str) -> None:
+def require_enough(count: int, least: int, intake: DatasetSummary, remedy: str) -> None:
     if count >= least:
         return
     lost = "".join(f", {number} {why}" for why, number in intake.left_out().items())

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from oodflow.config import FitConfig
 from oodflow.fitting.sample import Example, is_footage
-from oodflow.plan import Plan
 from oodflow.signals.bank import FOLDS
 
 MOST_VALIDATION = 1500
@@ -54,12 +54,12 @@ class Split:
             example.fold = folds[example]
 
 
-def may_cross(plan: Plan) -> bool:
+def may_cross(plan: FitConfig) -> bool:
     """The other flows take too long to be trained five times."""
     return not plan.paper and plan.density == "cfm"
 
 
-def split_for_fit(examples: list[Example], plan: Plan) -> Split:
+def split_for_fit(examples: list[Example], plan: FitConfig) -> Split:
     count, dealt = len(examples), _deal(examples, plan.seed)
     if is_footage(examples) and count <= _MOST_TEACHERS and may_cross(plan):
         return _crossed(examples)  # each fifth of the video is as new to the others as what is filmed later

@@ -3,8 +3,8 @@
 import numpy as np
 
 from oodflow.fitting.sample import Example
+from oodflow.scoring.reference import describe, weighted_surprises
 from oodflow.signals.kinds import Values
-from oodflow.verdicts.reference import describe, weighted_surprises
 
 _LISTED = 10
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from oodflow.config import ThresholdTarget
 from oodflow.errors import InputError, LimitError
-from oodflow.fitting.intake import Counted, Lesson
 from oodflow.fitting.sample import frame_hash
-from oodflow.images.batches import decoded
-from oodflow.images.data import Data
-from oodflow.images.frames import Frame
-from oodflow.images.view import CELL
-from oodflow.plan import Aim
+from oodflow.fitting.summary import Counted, Lesson
+from oodflow.inputs.batches import decoded
+from oodflow.inputs.data import Data
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import CELL
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.scoring import conformal
+from oodflow.scoring.lessons import Lessons, Shown
+from oodflow.scoring.reference import Reference
 from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.space import Space
-from oodflow.verdicts import conformal
-from oodflow.verdicts.lessons import Lessons, Shown
-from oodflow.verdicts.reference import Reference
 
 MOST_IMAGES = 200
 """Of each kind, in one call. More fine images than this are a new normal, which calls for a fit."""
@@ -29,7 +29,7 @@ _SHIFTS = ((0, 0), (CELL // 2, CELL // 2), (CELL // 4, 3 * CELL // 4), (3 * CELL
 
 
 @dataclass(frozen=True)
-class Pupil:
+class DetectorState:
     ensemble: Ensemble
     reference: Reference
     lessons: Lessons
@@ -42,7 +42,9 @@ class Pupil:
         return int((self.reference.p_values(scores) <= self.alpha).sum())
 
 
-def teach(before: Pupil, fine: Data | None, defects: Data | None, aim: Aim, progress: Progress) -> tuple[Pupil, Lesson]:
+def teach(
+    before: DetectorState, fine: Data | None, defects: Data | None, aim: ThresholdTarget, progress: Progress
+) -> tuple[DetectorState, Lesson]:
     if aim.alpha is not None:
         conformal.check_alpha(aim.alpha, len(before.reference.calibration_scores))
     named = [_frames(before.ensemble, data, what, progress) for data, what in ((fine, "fine"), (defects, "defect"))]
@@ -57,7 +59,7 @@ def teach(before: Pupil, fine: Data | None, defects: Data | None, aim: Aim, prog
     reference = lessons.applied_to(before.reference)
     held_out = lessons.held_out_p_values(reference) if defect_frames or aim.catch else np.zeros(0)
     alpha = _catching(aim.catch, held_out) if aim.catch else aim.alpha or before.alpha
-    after = Pupil(ensemble, reference, lessons, alpha)
+    after = DetectorState(ensemble, reference, lessons, alpha)
     fine_count, defect_count = (
         Counted(files=[name for name, _ in names], flagged_before=before.flagged(old), flagged_after=after.flagged(new))
         for names, old, new in zip(named, was, now, strict=True)
@@ -87,7 +89,9 @@ def _frames(ensemble: Ensemble, data: Data | None, what: str, progress: Progress
     return frames
 
 
-def _check(pupil: Pupil, fine: list[tuple[str, Frame]], defects: list[tuple[str, Frame]], aim: Aim) -> None:
+def _check(
+    pupil: DetectorState, fine: list[tuple[str, Frame]], defects: list[tuple[str, Frame]], aim: ThresholdTarget
+) -> None:
     if not (fine or defects or aim.alpha or aim.catch):
         raise InputError("there is nothing to teach: give fine images, defects, an alpha or a share to catch")
     if (fine or defects) and not pupil.lessons.normal:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from oodflow.config import PRESETS, FitConfig
 from oodflow.encoders.features import Features
 from oodflow.fitting import observing
 from oodflow.fitting.sample import Example
 from oodflow.fitting.split import Split
-from oodflow.images.view import View
-from oodflow.plan import PRESETS, Plan
+from oodflow.inputs.view import View
 from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals.bank import Bank
 from oodflow.signals.kinds import LIKELIHOOD
@@ -33,7 +33,7 @@ class Trained:
     """Their strangest patches were kept out of the bank."""
 
 
-def training_set(space: Space, split: Split, plan: Plan) -> list[Example]:
+def training_set(space: Space, split: Split, plan: FitConfig) -> list[Example]:
     return split.training if plan.paper else split.training[: space.encoder.training_limit]
 
 
@@ -46,7 +46,7 @@ class Training:
     space: Space
     view: View
     split: Split
-    plan: Plan
+    plan: FitConfig
     begin: Begin
 
     def run(self) -> Trained:

@@ -4,15 +4,15 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from oodflow.config import FitConfig
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.density import Density
 from oodflow.flows.paper.density import PaperDensity
 from oodflow.flows.paper.straight_path import Hyperparameters
 from oodflow.flows.pcf.density import PcfDensity
-from oodflow.plan import Plan
 
 
-def choose_flow(shape: list[int], training_images: int, paper: Hyperparameters, plan: Plan) -> dict[str, Any]:
+def choose_flow(shape: list[int], training_images: int, paper: Hyperparameters, plan: FitConfig) -> dict[str, Any]:
     width = math.prod(shape)
     if plan.density == "pcf":
         return {"features": width, "pcf": PcfDensity.architecture(width)}

@@ -8,7 +8,7 @@ import torch
 from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.encoders.names import DINOV2, HUB
 from oodflow.errors import UnavailableError
-from oodflow.images.frames import Frame
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes.training import Stage
 
 INCEPTION = "timm/inception_v3.tv_in1k"

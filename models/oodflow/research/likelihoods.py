@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from oodflow.images.frames import Frame
-from oodflow.images.view import WHOLE
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import WHOLE
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.training import Stage
 from oodflow.signals.kinds import LIKELIHOOD

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 
 from oodflow.errors import InputError, OutOfMemoryError, UnavailableError
-from oodflow.runtimes import allowance
+from oodflow.runtimes import resource_limits
 from oodflow.runtimes.cores import keep_freed_memory, survive_fork
 
 _Done = TypeVar("_Done")
@@ -39,7 +39,9 @@ def choose_device(name: str) -> torch.device:
 def batch_scale(device: torch.device) -> float:
     """How many of a roomy CPU's batches the device takes at once."""
     if device.type != "cuda":
-        return min(1, allowance.memory_bytes() / _ROOMY_BYTES) ** 2  # squared, as the models take their share first
+        return (
+            min(1, resource_limits.memory_bytes() / _ROOMY_BYTES) ** 2
+        )  # squared, as the models take their share first
     return max(1, min(_MOST_BATCH_SCALE, torch.cuda.get_device_properties(device).total_memory // _BYTES_A_BATCH))
 
 
@@ -78,8 +80,8 @@ def in_batches(
 @cache
 def _prepare_processor() -> None:
     """Threads beyond a quota get the whole process paused."""
-    if allowance.cores() < torch.get_num_threads():
-        torch.set_num_threads(max(1, math.floor(allowance.cores())))
+    if resource_limits.cores() < torch.get_num_threads():
+        torch.set_num_threads(max(1, math.floor(resource_limits.cores())))
     keep_freed_memory()
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.plan import Precision
+from oodflow.config import Precision
 from oodflow.runtimes.linear import ONEDNN, Product, frozen
 
 _ATTENTION = "oodflow_bfloat16"

@@ -6,8 +6,8 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
+from oodflow.config import BankSize, Precision
 from oodflow.encoders.pretrained import unit
-from oodflow.plan import BankSize, Precision
 from oodflow.runtimes import reduced
 from oodflow.runtimes.linear import BLOCK, largest
 from oodflow.signals.coreset import k_centres

@@ -9,8 +9,8 @@ from torch import Tensor
 from oodflow.encoders.features import Features
 from oodflow.encoders.names import PIXEL_AE
 from oodflow.errors import InputError
-from oodflow.images.frames import Frame
-from oodflow.images.view import View
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import View
 from oodflow.progress import Progress, Stopwatch, silent
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import in_batches

@@ -9,7 +9,7 @@ from torch import Tensor
 from oodflow.encoders.base import Decodable
 from oodflow.errors import InputError
 from oodflow.flows.pcf.density import PcfDensity
-from oodflow.images.view import WHOLE
+from oodflow.inputs.view import WHOLE
 from oodflow.runtimes.training import Stage
 from oodflow.spaces.space import Space
 

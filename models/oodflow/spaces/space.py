@@ -7,14 +7,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from oodflow.config import FitConfig
 from oodflow.encoders.base import Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.overviews import Overviews
 from oodflow.flows.choice import build_flow, choose_flow
 from oodflow.flows.paper.density import PaperDensity
-from oodflow.images.frames import Frame
-from oodflow.images.view import WHOLE, View
-from oodflow.plan import Plan
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import WHOLE, View
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import batch_scale
 from oodflow.runtimes.training import Stage
@@ -40,7 +40,7 @@ class Space(nn.Module):
         if stored is not None:
             self.build(stored)
 
-    def choose(self, training: list[Frame], plan: Plan, view: View) -> Settings:
+    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
         settings = self.encoder.choose(training, plan, view)
         settings |= choose_flow(settings["shape"], len(training), self._description.paper_flow, plan)
         settings["signals"] = []

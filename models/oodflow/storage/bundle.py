@@ -9,8 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from oodflow.errors import InputError
-from oodflow.storage.catalogue import Weights, read_record
-from oodflow.storage.record import Record
+from oodflow.storage.record import Record, Weights, read_record
 
 SUFFIX = ".oodflow"
 _SIGNATURE = b"\x89oodflow\r\n\x1a\n"

@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from oodflow.fitting.intake import Intake, Lesson, StrangeFile
-from oodflow.images.view import View
-from oodflow.plan import Precision, PresetName
+from oodflow.config import Precision, PresetName
+from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
+from oodflow.inputs.view import View
+from oodflow.scoring import conformal
+from oodflow.scoring.statistics import Histogram, Statistics
 from oodflow.signals.search import Search
-from oodflow.verdicts import conformal
-from oodflow.verdicts.statistics import Histogram, Statistics
 
 FORMAT_VERSION = 2
 
@@ -27,7 +27,7 @@ class Manifest(BaseModel):
     format_version: int
     created: datetime
     seed: int
-    images: Intake
+    images: DatasetSummary
     preset: PresetName | None
     view: View
     spaces: list[SpaceRecord]

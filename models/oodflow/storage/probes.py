@@ -4,10 +4,10 @@ import numpy as np
 from PIL import Image
 
 from oodflow.errors import UnavailableError
-from oodflow.images import vectors
-from oodflow.images.frames import Frame
-from oodflow.images.upright import Upright
-from oodflow.images.view import View
+from oodflow.inputs.formats import vectors
+from oodflow.inputs.formats.upright import Upright
+from oodflow.inputs.frames import Frame
+from oodflow.inputs.view import View
 from oodflow.signals.kinds import Values, space_of
 from oodflow.storage.manifest import Manifest
 

@@ -1,17 +1,26 @@
 """All of a detector but its weights. The front end can load it, since it needs no torch."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import safetensors.numpy
+from safetensors import SafetensorError
 
+from oodflow.errors import DamagedError, UnavailableError
+from oodflow.scoring.reference import Reference
 from oodflow.signals.kinds import Values
+from oodflow.storage import format_1
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest
-from oodflow.verdicts.reference import Reference
 
 _HASHES = "known_hashes"
+ALBUM = "album."
+"""Weights whose names start so lie in a file of their own, which a front end can read."""
+
+Weights = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -37,3 +46,19 @@ class Record:
         arrays = safetensors.numpy.load(data)
         hashes = arrays.pop(_HASHES)
         return cls(manifest, dict(sorted(arrays.items())), hashes)
+
+
+def read_record(detector: str, manifest: bytes, reference: Callable[[], bytes]) -> Record:
+    """A newer format may have no such reference, so it is read last."""
+    try:
+        fields = json.loads(manifest)
+        if fields["format_version"] > FORMAT_VERSION:
+            raise UnavailableError(f"{detector} was stored by a newer oodflow: upgrade to use it")
+        return Record.from_arrays(Manifest.model_validate(format_1.manifest(fields)), reference())
+    except (ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise damaged(detector, error) from error
+
+
+def damaged(detector: str, error: Exception) -> DamagedError:
+    cause = str(error).partition("\n")[0]
+    return DamagedError(f"the files of {detector} are damaged ({cause}): restore them, or fit again")

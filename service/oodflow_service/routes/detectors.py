@@ -5,8 +5,8 @@ from contextlib import suppress
 from fastapi import APIRouter
 
 from oodflow.errors import NotFoundError, OodflowError, UnavailableError
-from oodflow.storage.catalogue import Catalogue
-from oodflow.verdicts.conformal import smallest_alpha
+from oodflow.scoring.conformal import smallest_alpha
+from oodflow.store import Store
 from oodflow_service.problems import documented
 from oodflow_service.schemas import DamagedDetector, DetectorDetail, DetectorList, DetectorSummary
 from oodflow_service.state import ADMIN, DetectorPath, Service
@@ -68,7 +68,7 @@ def delete_detector(detector: DetectorPath, parts: Service) -> None:
     parts.store.delete(detector)
 
 
-def _summary(store: Catalogue, detector: str) -> DetectorSummary:
+def _summary(store: Store, detector: str) -> DetectorSummary:
     name, version, record = store.open(detector)
     manifest = record.manifest
     return DetectorSummary(

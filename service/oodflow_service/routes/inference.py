@@ -9,9 +9,9 @@ import numpy as np
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from oodflow.errors import InputError, LimitError
-from oodflow.images import vectors
-from oodflow.images.items import Item
-from oodflow.images.view import View
+from oodflow.inputs.formats import vectors
+from oodflow.inputs.items import Item
+from oodflow.inputs.view import View
 from oodflow_service import scoring, tensors, uploads
 from oodflow_service.routes import monitoring
 from oodflow_service.settings import ServiceSettings

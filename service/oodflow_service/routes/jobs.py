@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
 from oodflow.errors import ConflictError, NotFoundError
-from oodflow.verdicts.lines import csv_lines, jsonl_lines
+from oodflow.result_files import csv_lines, jsonl_lines
 from oodflow_service.access import require_admin
 from oodflow_service.problems import documented
 from oodflow_service.schemas import Job, JobList

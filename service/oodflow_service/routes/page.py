@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from oodflow.storage.catalogue import PACKAGED
+from oodflow.store import PACKAGED
 
 _STATIC = Path(__file__).parent.parent / "static"
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 
 from oodflow.errors import LimitError, NotFoundError
-from oodflow.images.view import View
-from oodflow.verdicts.album import Album
-from oodflow.verdicts.conformal import smallest_alpha
+from oodflow.explain.reference_thumbnails import ReferenceThumbnails
+from oodflow.inputs.view import View
+from oodflow.scoring.conformal import smallest_alpha
 from oodflow_service import scoring, tables
 from oodflow_service.state import AlphaQuery, FilenameQuery, Parts, Service
 from oodflow_worker.jobs.records import Submission
@@ -100,7 +100,7 @@ def sources(detector: str, parts: Service) -> dict[str, Any]:
 
 @router.get("/page/detectors/{detector}/strangest")
 def strangest(detector: str, parts: Service) -> list[tuple[str, str]]:
-    return Album.from_arrays(parts.store.album(parts.store.open(detector))).strangest
+    return ReferenceThumbnails.from_arrays(parts.store.album(parts.store.open(detector))).strangest
 
 
 async def _looks(

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 
-from oodflow.images.reels import Thinning
-from oodflow.images.view import View
+from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.inputs.view import View
 from oodflow_service import scoring, uploads
 from oodflow_service.problems import documented
 from oodflow_service.schemas import ScoreResponse
@@ -37,11 +37,11 @@ async def score(
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
     # Not as dependencies, which FastAPI is slow to resolve.
-    parts, thinning = request.app.state.parts, Thinning(every, fps)
+    parts, sampling = request.app.state.parts, FrameSampling(every, fps)
     wishes = scoring.Wishes(alpha, explain, source, timeout)
 
     async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
-        return await scoring.sent_images(request, view, hold, thinning, filename), wishes
+        return await scoring.sent_images(request, view, hold, sampling, filename), wishes
 
     found = await scoring.answer(request, parts, detector, read, wishes)
     about = {"detector": found.opened.name, "version": found.opened.version, "alpha": found.alpha}

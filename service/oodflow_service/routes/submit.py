@@ -8,13 +8,22 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
+from oodflow.config import (
+    RESOLUTIONS,
+    DensityName,
+    Precision,
+    PresetName,
+    Recipe,
+    ThresholdTarget,
+    read_roi,
+    read_window,
+)
 from oodflow.encoders.names import BUILT_IN, VECTORS
 from oodflow.errors import ConflictError, InputError
 from oodflow.fitting import presets
-from oodflow.images.reader import Reader
-from oodflow.images.reels import Thinning
-from oodflow.images.vector_reader import VectorReader
-from oodflow.plan import RESOLUTIONS, Aim, DensityName, Precision, PresetName, Recipe, read_roi, read_window
+from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.inputs.sources.reader import Reader
+from oodflow.inputs.sources.vector_reader import VectorReader
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service import uploads
 from oodflow_service.problems import BusyError, documented
@@ -47,7 +56,7 @@ async def submit_batch(
     request: Request,
     response: Response,
     parts: Service,
-    thinning: ThinningQuery,
+    sampling: ThinningQuery,
     alpha: AlphaQuery = None,
     filename: FilenameQuery = None,
     keep_images: Annotated[bool, Query(description="Until the job expires, so that the page can show them.")] = False,
@@ -64,7 +73,7 @@ async def submit_batch(
         spaces=record.manifest.space_names,
         keep_images=keep_images,
     )
-    return await _accept(request, response, parts, submission, idempotency_key, thinning, filename)
+    return await _accept(request, response, parts, submission, idempotency_key, sampling, filename)
 
 
 @router.post("/v1/detectors", dependencies=ADMIN, openapi_extra=uploads.request_body(uploads.MASK), **_ACCEPTED)
@@ -72,7 +81,7 @@ async def submit_fit(
     request: Request,
     response: Response,
     parts: Service,
-    thinning: ThinningQuery,
+    sampling: ThinningQuery,
     name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
     preset: PresetName = "balanced",
     resolution: Annotated[
@@ -113,7 +122,7 @@ async def submit_fit(
     submission = Submission(
         id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options, spaces=space or []
     )
-    return await _accept(request, response, parts, submission, idempotency_key, thinning)
+    return await _accept(request, response, parts, submission, idempotency_key, sampling)
 
 
 @router.post("/v1/detectors/{detector}/teach", dependencies=ADMIN, openapi_extra=uploads.lesson_body(), **_ACCEPTED)
@@ -122,7 +131,7 @@ async def submit_lesson(
     request: Request,
     response: Response,
     parts: Service,
-    thinning: ThinningQuery,
+    sampling: ThinningQuery,
     alpha: _DefaultAlpha = None,
     catch: Annotated[
         float | None, Query(gt=0, le=1, description="Store the least alpha that catches this share of known defects.")
@@ -133,7 +142,7 @@ async def submit_lesson(
 ) -> Job:
     """Make a new version, as a job, from the form's `fine` and `defect` images. Takes the admin key."""
     own_name, version, record = await asyncio.to_thread(parts.store.open, detector)
-    if Aim(alpha, catch) == Aim() and not uploads.is_form(request):
+    if ThresholdTarget(alpha, catch) == ThresholdTarget() and not uploads.is_form(request):
         raise InputError("there is nothing to teach: send a form with 'fine' or 'defect' files, or an alpha")
     record.manifest.alpha(alpha)
     options = TeachOptions(alpha=alpha, catch=catch, name=check_new_name(name or own_name), promote=promote)
@@ -145,7 +154,7 @@ async def submit_lesson(
         teach=options,
         spaces=record.manifest.space_names,
     )
-    return await _accept(request, response, parts, submission, idempotency_key, thinning)
+    return await _accept(request, response, parts, submission, idempotency_key, sampling)
 
 
 async def _accept(
@@ -154,7 +163,7 @@ async def _accept(
     parts: Parts,
     submission: Submission,
     key: str | None,
-    thinning: Thinning,
+    sampling: FrameSampling,
     filename: str | None = None,
 ) -> Job:
     job = await asyncio.to_thread(parts.jobs.for_key, key) if key else None
@@ -164,7 +173,7 @@ async def _accept(
             raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
         parts.uploading_jobs += 1
         try:
-            job = await _store(request, parts, submission, key, thinning, filename)
+            job = await _store(request, parts, submission, key, sampling, filename)
         finally:
             parts.uploading_jobs -= 1
         parts.scheduler.wake()
@@ -179,13 +188,18 @@ async def _accept(
 
 
 async def _store(
-    request: Request, parts: Parts, submission: Submission, key: str | None, thinning: Thinning, filename: str | None
+    request: Request,
+    parts: Parts,
+    submission: Submission,
+    key: str | None,
+    sampling: FrameSampling,
+    filename: str | None,
 ) -> str:
     settings = parts.settings
     most = settings.max_batch_gb * 2**30
     too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
     kind = VectorReader if VECTORS in submission.spaces else Reader
-    reader = kind(settings.image_limits, most, too_large, replace(thinning, for_fit=bool(submission.fit)))
+    reader = kind(settings.image_limits, most, too_large, replace(sampling, for_fit=bool(submission.fit)))
     writer = JobWriter(parts.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
     try:
         async with aclosing(

@@ -4,9 +4,9 @@ from typing import IO
 
 from oodflow.encoders.names import PIXEL_AE, VECTORS
 from oodflow.errors import InputError, LimitError
-from oodflow.images.limits import MEGABYTE
-from oodflow.images.reader import Reader
-from oodflow.images.reels import Reel
+from oodflow.inputs.formats.multiframe import MultiFrameReader
+from oodflow.inputs.limits import MEGABYTE
+from oodflow.inputs.sources.reader import Reader
 from oodflow_worker.jobs.records import FORMAT_VERSION, Submission
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Page, Upload
@@ -25,7 +25,7 @@ class JobWriter:
         self._chunk_size = _LIGHT_CHUNK if light else chunk
         self._waiting: list[Upload] = []
         self._waiting_bytes = 0
-        self._last_reel: tuple[Reel, str] | None = None
+        self._last_reel: tuple[MultiFrameReader, str] | None = None
         self.count = 0
 
     def add(self, name: str, stream: IO[bytes]) -> None:
@@ -62,7 +62,7 @@ class JobWriter:
     def abandon(self) -> None:
         self._jobs.remove(self._submission.id)
 
-    def _page(self, reel: Reel, number: int) -> Page:
+    def _page(self, reel: MultiFrameReader, number: int) -> Page:
         """The file is stored once, and the workers decode it."""
         if self._last_reel is None or self._last_reel[0] is not reel:
             self._last_reel = reel, self._jobs.write_reel(self._submission.id, self.count, reel.file)

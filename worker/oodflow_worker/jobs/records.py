@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from oodflow.fitting.intake import Intake, Lesson, StrangeFile
-from oodflow.plan import DensityName, Plan, Precision, PresetName, Recipe
-from oodflow.verdicts.drift import Drift
+from oodflow.config import DensityName, FitConfig, Precision, PresetName, Recipe
+from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
+from oodflow.monitoring.drift import Drift
 
 FORMAT_VERSION = 2
 """Only a job with a video or a stack is of format 2, so that an older worker can still run any other."""
@@ -36,8 +36,8 @@ class FitOptions(BaseModel):
     window: tuple[float, float] | None = None
     pictures: bool = True
 
-    def plan(self, mask: bytes | None = None) -> Plan:
-        return Plan(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
+    def plan(self, mask: bytes | None = None) -> FitConfig:
+        return FitConfig(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
 
 
 class TeachOptions(BaseModel):
@@ -112,7 +112,7 @@ class FitSummary(BaseModel):
     alpha: float
     false_alarm_interval: tuple[float, float]
     smallest_flaw: int | None = Field(default=None, description="That it can hope to see, in pixels of the images.")
-    images: Intake
+    images: DatasetSummary
     strangest: list[StrangeFile]
     lesson: Lesson | None = Field(default=None, description="What a `teach` job changed.")
 

@@ -9,7 +9,7 @@ import threading
 import time
 from itertools import chain, zip_longest
 
-from oodflow.storage.catalogue import Catalogue
+from oodflow.store import Store
 from oodflow_worker.jobs.records import FIT, SUMMARY, Submission
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.logs import Complaints
@@ -92,7 +92,7 @@ class Scheduler:
         while not self._stopping.is_set():
             try:
                 self._jobs.sweep(self._retention_seconds)
-                Catalogue(self._jobs.url).sweep()
+                Store(self._jobs.url).sweep()
             except Exception as error:
                 log.warning("cannot clean up old jobs: %r", error)
             self._stopping.wait(min(_SWEEP_SECONDS, self._retention_seconds))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from oodflow.errors import ConflictError, InputError, NotFoundError, StoreError, UnavailableError
-from oodflow.storage.catalogue import Catalogue
+from oodflow.store import Store
 from oodflow_worker import isolation, logs, metrics
 from oodflow_worker.jobs.records import FIT, SUMMARY, FitSummary, Outcome, Submission
 from oodflow_worker.jobs.store import JobStore
@@ -29,7 +29,7 @@ class JobSteps:
         self, store_url: str, supervisor: Supervisor, stopping: threading.Event, announce: Callable[[str], None]
     ) -> None:
         """`announce` is given each new version just before it becomes current."""
-        self._store = Catalogue(store_url)
+        self._store = Store(store_url)
         self._jobs = JobStore(store_url)
         self._supervisor, self._stopping, self._announce = supervisor, stopping, announce
         self._complaints = logs.Complaints(log)

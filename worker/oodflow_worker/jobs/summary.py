@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oodflow.verdicts.drift import DriftTest
-from oodflow.verdicts.reference import Reference
+from oodflow.monitoring.drift import DriftTest
+from oodflow.scoring.reference import Reference
 from oodflow_worker.jobs.records import BatchSummary, Notable, Submission
 from oodflow_worker.jobs.store import JobStore
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from oodflow.plan import Plan
+from oodflow.config import FitConfig
 from oodflow.runtimes.training import Shuffled, Stage, Tally
 
 SIGMA_MIN = 1e-4
@@ -23,7 +23,7 @@ class Hyperparameters:
     width: int = 128
     """The U-Net's first channels, or the skip network's units."""
 
-    def under(self, plan: Plan) -> Self:
+    def under(self, plan: FitConfig) -> Self:
         """With Adam, a narrower network needs a rate as many times higher to learn as fast."""
         width = plan.width or self.width
         rate = self.learning_rate * min(self.width / width, 10)

@@ -1,0 +1,1 @@
+"""What is made of a score afterwards: boxes, reasons and pictures."""

@@ -1,1 +1,0 @@
-"""Decoding images, and reading them from folders, archives and arrays."""

@@ -1,0 +1,1 @@
+"""Images on their way in: sources, file formats, and the frames that a detector sees."""

@@ -1,0 +1,1 @@
+"""File formats: still images, TIFF, DICOM, video and vectors."""

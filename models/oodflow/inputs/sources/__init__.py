@@ -1,0 +1,1 @@
+"""Where images come from: folders, archives, lists, arrays and data sets."""

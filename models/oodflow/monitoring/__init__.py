@@ -1,0 +1,1 @@
+"""What a series of results shows: drift and camera events."""

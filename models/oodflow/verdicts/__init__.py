@@ -1,1 +1,0 @@
-"""Signals to scores, p-values, regions, reasons and drift. Needs no torch."""
