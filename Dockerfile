@@ -14,7 +14,7 @@ COPY cli cli
 COPY client client
 # The versions are bounded in pyproject.toml.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[s3,paper]" \
+RUN pip install --no-cache-dir ".[all]" \
     && useradd --uid 10001 --create-home oodflow \
     && install --directory --owner oodflow /data
 

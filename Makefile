@@ -31,7 +31,7 @@ $(BIN)/pip:
 
 .venv/run.installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv. The first time takes a few minutes: torch is large."
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[all]'
 	@touch $@
 
 .venv/test.installed: pyproject.toml | $(BIN)/pip

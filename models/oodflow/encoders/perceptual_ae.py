@@ -10,9 +10,9 @@ from oodflow.encoders.base import Decodable, Encoder, Files, Settings
 from oodflow.encoders.features import Features
 from oodflow.encoders.hub import Origin, Place
 from oodflow.encoders.overviews import Overviews
+from oodflow.extras import import_extra
 from oodflow.inputs.frames import Frame
 from oodflow.inputs.view import View
-from oodflow.runtimes.extras import import_extra
 
 _LATENT_DIFFUSION = "stabilityai/sd-vae-ft-mse"
 _SIDE = 224
@@ -22,7 +22,7 @@ class PerceptualAeEncoder(Encoder, Decodable):
     def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
         super().__init__(name, device, stored, files)
         self.batch_size = 2 if device.type == "cpu" else 16
-        diffusers = import_extra("diffusers")
+        diffusers = import_extra("diffusers", "research")
         diffusers.logging.set_verbosity_error()
 
         def load(place: Place) -> nn.Module:

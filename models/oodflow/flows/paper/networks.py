@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodflow.runtimes.extras import import_extra
+from oodflow.extras import import_extra
 
 _MULTIPLES = (1, 2, 2, 2)
 _ATTENTION_SIDE = 16
@@ -25,7 +25,7 @@ class UNet(nn.Module):
         self._shape = channels, side, _ = shape
         levels = [level for level in range(len(_MULTIPLES)) if side % 2**level == 0]
         kinds = ["Attn" if 2**level == max(1, side // _ATTENTION_SIDE) else "" for level in levels]
-        self.network = import_extra("diffusers").UNet2DModel(
+        self.network = import_extra("diffusers", "research").UNet2DModel(
             in_channels=channels,
             out_channels=channels,
             block_out_channels=[width * _MULTIPLES[level] for level in levels],
