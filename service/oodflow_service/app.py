@@ -19,13 +19,13 @@ from fastapi_offline import FastAPIOffline
 
 from oodflow.errors import InputError
 from oodflow_service import problems
-from oodflow_service.access import AccessMiddleware
-from oodflow_service.gauges import ServiceGauges
-from oodflow_service.misspelt import MisspeltMiddleware
+from oodflow_service.middleware.access import AccessMiddleware
+from oodflow_service.middleware.tracing import TracingMiddleware
+from oodflow_service.middleware.unknown_parameters import UnknownParametersMiddleware
+from oodflow_service.monitoring.gauges import ServiceGauges
 from oodflow_service.routes import detectors, inference, jobs, monitoring, page, review, score, submit
 from oodflow_service.settings import ServiceSettings
-from oodflow_service.state import Parts
-from oodflow_service.tracing import TracingMiddleware
+from oodflow_service.state import AppState
 from oodflow_worker import logs
 
 _KEEP_ALIVE_SECONDS = 75
@@ -36,17 +36,17 @@ _SWITCH_SECONDS = 0.0002
 log = logging.getLogger(__name__)
 
 
-def create_app(parts: Parts) -> FastAPI:
+def create_app(state: AppState) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        parts.scheduler.start()
-        parts.alarms.start()
-        threading.Thread(target=parts.traffic.prepare, daemon=True).start()  # a frozen store must not hold up the start
-        following = asyncio.create_task(parts.live.follow_workers())
+        state.scheduler.start()
+        state.alarms.start()
+        threading.Thread(target=state.traffic.prepare, daemon=True).start()  # a frozen store must not hold up the start
+        following = asyncio.create_task(state.live.follow_workers())
         yield
         following.cancel()
-        await asyncio.to_thread(parts.queue.close, parts.drained_by)
-        await asyncio.to_thread(parts.alarms.close)
+        await asyncio.to_thread(state.queue.close, state.drained_by)
+        await asyncio.to_thread(state.alarms.close)
 
     app = FastAPIOffline(
         title="oodflow",
@@ -57,7 +57,7 @@ def create_app(parts: Parts) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.parts, app.state.gauges = parts, ServiceGauges(parts)
+    app.state.service, app.state.gauges = state, ServiceGauges(state)
     app.include_router(monitoring.health)
     # The dependency only puts the key into the API's description. The middleware checks it.
     keyed = [Depends(HTTPBearer(auto_error=False, description="Needed if the server has OODFLOW_API_KEY."))]
@@ -68,8 +68,8 @@ def create_app(parts: Parts) -> FastAPI:
     page.install(app)
     list(iter_route_contexts(app.routes))  # FastAPI would otherwise build each router at its first request
     problems.install(app)
-    app.add_middleware(MisspeltMiddleware)
-    app.add_middleware(AccessMiddleware, settings=parts.settings)
+    app.add_middleware(UnknownParametersMiddleware)
+    app.add_middleware(AccessMiddleware, settings=state.settings)
     app.add_middleware(TracingMiddleware)
     return app
 
@@ -80,7 +80,7 @@ def run(settings: ServiceSettings) -> None:
     logs.configure(settings.log_format)
     sys.setswitchinterval(_SWITCH_SECONDS)
     config = uvicorn.Config(
-        create_app(parts := Parts(settings)),
+        create_app(state := AppState(settings)),
         log_config=None,
         access_log=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
@@ -95,7 +95,7 @@ def run(settings: ServiceSettings) -> None:
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            parts.drain()
+            state.drain()
             await super().shutdown(sockets)
 
     Server(config).run([listener])

@@ -14,14 +14,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from oodflow.errors import ConflictError, InputError, LimitError, NotFoundError, OodflowError
-from oodflow_worker.logs import Complaints
+from oodflow_worker.logs import RateLimitedLog
 
 MEDIA_TYPE = "application/problem+json"
 _RETRY_SECONDS = 5
 _CALLER_LEFT = 499
 """Nobody receives it, but logs and metrics count it."""
 
-_complaints = Complaints(logging.getLogger(__name__))
+_limited_log = RateLimitedLog(logging.getLogger(__name__))
 
 
 class BusyError(OodflowError):
@@ -78,7 +78,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(OSError)
     async def storage(request: Request, error: OSError) -> JSONResponse:
-        _complaints.say(f"storage failed: {error.strerror or error}")
+        _limited_log.warning(f"storage failed: {error.strerror or error}")
         return problem(request, 503, f"the server cannot use its storage: {error.strerror or type(error).__name__}")
 
     @app.exception_handler(Exception)

@@ -1,4 +1,4 @@
-"""The parts that routes work with, made once from the settings."""
+"""The application state: what the routes work with, made once from the settings."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,17 +8,17 @@ from fastapi import Depends, Path, Query, Request
 
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.store import Opened, Store
-from oodflow_service import job_views
-from oodflow_service.access import require_admin
-from oodflow_service.alarms import Alarms
-from oodflow_service.briskly import Briskly
-from oodflow_service.grouping import Grouped
-from oodflow_service.live import LiveScorer
-from oodflow_service.rings import MemoryRings, RedisRings
+from oodflow_service.jobs import views as job_views
+from oodflow_service.jobs.tables import Tables
+from oodflow_service.live.coalescing import Coalescer
+from oodflow_service.live.dispatcher import LiveScorer
+from oodflow_service.middleware.access import require_admin
+from oodflow_service.monitoring.ring_buffers import MemoryRings, RedisRings
+from oodflow_service.monitoring.timeouts import TimeoutWithFallback
+from oodflow_service.monitoring.traffic import Traffic
+from oodflow_service.notify.alarms import Alarms
 from oodflow_service.schemas import Job
 from oodflow_service.settings import ServiceSettings
-from oodflow_service.tables import Tables
-from oodflow_service.traffic import Traffic
 from oodflow_worker.jobs.scheduler import Scheduler
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Entry, Upload
@@ -30,7 +30,7 @@ _HOUR = 3600
 _UNPACKERS = 4
 
 
-class Parts:
+class AppState:
     def __init__(self, settings: ServiceSettings) -> None:
         url, idle = settings.redis_url, settings.drift_hours * _HOUR
         self.settings = settings
@@ -40,12 +40,12 @@ class Parts:
         self.traffic = Traffic(self.store, rings, settings)
         self.alarms = Alarms(settings, self.traffic, rings, self.jobs)
         self.tables = Tables(self.jobs)
-        self.open_detector = Grouped[str, None, Opened](lambda detector, _: self.store.open(detector))
-        self.record_traffic = Grouped[tuple[str, str | None], tuple[Upload, Entry], None](
+        self.open_detector = Coalescer[str, None, Opened](lambda detector, _: self.store.open(detector))
+        self.record_traffic = Coalescer[tuple[str, str | None], tuple[Upload, Entry], None](
             lambda where, scored: self.traffic.record(*where, scored)
         )
         self.queue: TaskQueue = RedisQueue(url) if url else EmbeddedQueue(settings)
-        self.live_workers = Briskly(lambda: self.queue.workers("live"), 0)
+        self.live_workers = TimeoutWithFallback(lambda: self.queue.workers("live"), 0)
         self.live = LiveScorer(self.queue, settings)
         self.scheduler = Scheduler(self.jobs, self.queue, settings.retention_hours * _HOUR)
         self.uploading_jobs = 0
@@ -63,16 +63,16 @@ class Parts:
         self.queue.drain()
 
 
-async def _parts(request: Request) -> Parts:
-    parts: Parts = request.app.state.parts
-    return parts
+async def _state(request: Request) -> AppState:
+    state: AppState = request.app.state.service
+    return state
 
 
-Service = Annotated[Parts, Depends(_parts)]
+State = Annotated[AppState, Depends(_state)]
 
 
-async def _admin(request: Request, parts: Service) -> None:
-    require_admin(request, parts.settings)
+async def _admin(request: Request, state: State) -> None:
+    require_admin(request, state.settings)
 
 
 ADMIN = [Depends(_admin)]
@@ -87,8 +87,8 @@ EveryQuery = Annotated[int | None, Query(ge=1, description="Take each Nth frame 
 FpsQuery = Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")]
 
 
-async def _thinning(every: EveryQuery = None, fps: FpsQuery = None) -> FrameSampling:
+async def _sampling(every: EveryQuery = None, fps: FpsQuery = None) -> FrameSampling:
     return FrameSampling(every, fps)
 
 
-ThinningQuery = Annotated[FrameSampling, Depends(_thinning)]
+SamplingQuery = Annotated[FrameSampling, Depends(_sampling)]

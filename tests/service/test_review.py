@@ -3,9 +3,9 @@ import base64
 from oodflow import Detector, Store
 from oodflow.inputs.data import Data
 from oodflow.scorer import Scorer
-from oodflow_service.gallery import Gallery
-from oodflow_service.pulses import Pulses
-from oodflow_service.rings import MemoryRings
+from oodflow_service.monitoring.gallery import Gallery
+from oodflow_service.monitoring.ring_buffers import MemoryRings
+from oodflow_service.monitoring.source_statistics import Pulses
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.messages import Entry, Upload
 from support.pictures import NORMAL, STRANGE, noisy, scenes
@@ -13,8 +13,8 @@ from support.pictures import NORMAL, STRANGE, noisy, scenes
 
 def test_a_pulse_outlasts_its_recent_frames(monkeypatch):
     clock, pulses = [6000.0], Pulses(MemoryRings(3600))
-    monkeypatch.setattr("oodflow_service.pulses.time.time", lambda: clock[0])
-    monkeypatch.setattr("oodflow_service.pulses._RECENT_FRAMES", 70)
+    monkeypatch.setattr("oodflow_service.monitoring.source_statistics.time.time", lambda: clock[0])
+    monkeypatch.setattr("oodflow_service.monitoring.source_statistics._RECENT_FRAMES", 70)
     for flag in "..x.xx...xxx.x..." + "." * 220 + "xxx":
         pulses.record("a@1", "door", [Entry(result={"ood": flag == "x"})])
         clock[0] += 1

@@ -1,5 +1,5 @@
 from oodflow import Store
-from oodflow_service.rings import MemoryRings, RedisRings
+from oodflow_service.monitoring.ring_buffers import MemoryRings, RedisRings
 from support.pictures import NORMAL, STRANGE, encoded, noisy, npy, scenes
 from support.processes import eventually
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from oodflow_service.webhooks import Event, Outbox
+from oodflow_service.notify.webhooks import Event, Outbox
 from support.pictures import NORMAL, STRANGE, encoded, noisy, scenes
 from support.processes import eventually
 from support.receiver import Receiver

@@ -11,13 +11,13 @@ request_id: ContextVar[str] = ContextVar("request_id", default="-")
 _QUIET_SECONDS = 300
 
 
-class Complaints:
+class RateLimitedLog:
     """For a fault that lasts: each message is logged once in five minutes."""
 
     def __init__(self, log: logging.Logger) -> None:
         self._log, self._said = log, dict[str, float]()
 
-    def say(self, message: str) -> None:
+    def warning(self, message: str) -> None:
         now = time.monotonic()
         self._said = {each: when for each, when in self._said.copy().items() if now - when < _QUIET_SECONDS}
         if message not in self._said:

@@ -7,33 +7,33 @@ from fastapi import APIRouter
 from oodflow.errors import NotFoundError, OodflowError, UnavailableError
 from oodflow.scoring.conformal import smallest_alpha
 from oodflow.store import Store
+from oodflow_service.live.warm_up import warm_workers
 from oodflow_service.problems import documented
 from oodflow_service.schemas import DamagedDetector, DetectorDetail, DetectorList, DetectorSummary
-from oodflow_service.state import ADMIN, DetectorPath, Service
-from oodflow_service.warming import warm_workers
+from oodflow_service.state import ADMIN, DetectorPath, State
 
 router = APIRouter(tags=["detectors"])
 
 
 @router.get("/v1/detectors")
-def list_detectors(parts: Service) -> DetectorList:
+def list_detectors(state: State) -> DetectorList:
     """The current version of each detector."""
     found, damaged = [], []
-    for name in parts.store.names():
+    for name in state.store.names():
         try:
-            found.append(_summary(parts.store, name))
+            found.append(_summary(state.store, name))
         except (UnavailableError, NotFoundError) as error:
-            damaged += [DamagedDetector(name=name, error=str(error))] if parts.store.versions(name) else []
+            damaged += [DamagedDetector(name=name, error=str(error))] if state.store.versions(name) else []
     return DetectorList(detectors=found, damaged=damaged)
 
 
 @router.get("/v1/detectors/{detector}", responses=documented(404))
-def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
+def describe_detector(detector: DetectorPath, state: State) -> DetectorDetail:
     """A detector's versions, spaces, and stored histograms and statistics."""
-    name, version, record = parts.store.open(detector)
+    name, version, record = state.store.open(detector)
     manifest, view = record.manifest, record.manifest.view
     return DetectorDetail(
-        **dict(_summary(parts.store, f"{name}@{version}")),
+        **dict(_summary(state.store, f"{name}@{version}")),
         preset=manifest.preset,
         image_size=view.size,
         roi=view.roi,
@@ -53,19 +53,19 @@ def describe_detector(detector: DetectorPath, parts: Service) -> DetectorDetail:
 
 
 @router.post("/v1/detectors/{detector}/promote", dependencies=ADMIN, responses=documented(404, 409))
-def promote_detector(detector: DetectorPath, parts: Service) -> DetectorSummary:
+def promote_detector(detector: DetectorPath, state: State) -> DetectorSummary:
     """Make `name@3` the current version, once the workers have loaded it. Takes the admin key."""
     with suppress(OodflowError):  # promoting names the fault better
-        warm_workers(parts.queue, "{}@{}".format(*parts.store.resolve(detector)))
-    parts.store.promote(detector)
-    return _summary(parts.store, detector)
+        warm_workers(state.queue, "{}@{}".format(*state.store.resolve(detector)))
+    state.store.promote(detector)
+    return _summary(state.store, detector)
 
 
 @router.delete("/v1/detectors/{detector}", status_code=204, dependencies=ADMIN, responses=documented(404, 409))
-def delete_detector(detector: DetectorPath, parts: Service) -> None:
+def delete_detector(detector: DetectorPath, state: State) -> None:
     """Delete the version `name@3`, or every version of `name`. Takes the admin key."""
-    parts.jobs.require_unused(detector)
-    parts.store.delete(detector)
+    state.jobs.require_unused(detector)
+    state.store.delete(detector)
 
 
 def _summary(store: Store, detector: str) -> DetectorSummary:

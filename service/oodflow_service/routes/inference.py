@@ -12,10 +12,11 @@ from oodflow.errors import InputError, LimitError
 from oodflow.inputs.formats import vectors
 from oodflow.inputs.items import Item
 from oodflow.inputs.view import View
-from oodflow_service import scoring, tensors, uploads
+from oodflow_service.bodies import tensors, uploads
+from oodflow_service.live import scoring
 from oodflow_service.routes import monitoring
 from oodflow_service.settings import ServiceSettings
-from oodflow_service.state import Service
+from oodflow_service.state import State
 from oodflow_worker.messages import Upload
 
 # The protocol has its own specification, so the API's description leaves it out.
@@ -42,25 +43,25 @@ async def live() -> dict[str, Any]:
 
 
 @router.get("/v2/health/ready")
-async def ready(parts: Service) -> dict[str, Any]:
-    await monitoring.ready(parts)
+async def ready(state: State) -> dict[str, Any]:
+    await monitoring.ready(state)
     return {"ready": True}
 
 
 @_of_a_model("GET", "/ready")
-async def model_ready(request: Request, parts: Service) -> dict[str, Any]:
-    return {"name": (await parts.open_detector(_detector(request))).name} | await ready(parts)
+async def model_ready(request: Request, state: State) -> dict[str, Any]:
+    return {"name": (await state.open_detector(_detector(request))).name} | await ready(state)
 
 
 @_of_a_model("GET")
-def model(request: Request, parts: Service) -> dict[str, Any]:
-    name, _, record = parts.store.open(_detector(request))
+def model(request: Request, state: State) -> dict[str, Any]:
+    name, _, record = state.store.open(_detector(request))
     given = {"name": "image", "datatype": "BYTES", "shape": [-1]}
     if (view := record.manifest.view).vectors:
         given = {"name": "vectors", "datatype": "FP32", "shape": [-1, view.usual_size[0]]}
     return {
         "name": name,
-        "versions": list(map(str, parts.store.versions(name))),
+        "versions": list(map(str, state.store.versions(name))),
         "platform": "oodflow",
         "inputs": [given],
         "outputs": [{"name": output, "datatype": kind, "shape": [-1]} for output, kind in tensors.OUTPUTS.items()],
@@ -68,18 +69,18 @@ def model(request: Request, parts: Service) -> dict[str, Any]:
 
 
 @_of_a_model("POST", "/infer")
-async def infer(request: Request, parts: Service) -> Response:
+async def infer(request: Request, state: State) -> Response:
     """A tensor has no place for an error, so one unreadable image fails the request."""
     asked: list[tensors.Inference] = []
 
-    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
-        header, binary = await _body(request, parts.settings, hold)
+    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.RequestOptions]:
+        header, binary = await _body(request, state.settings, hold)
         asked.append(await asyncio.to_thread(tensors.Inference.of, header))
         given = asked[0].parameters
-        wishes = scoring.Wishes(given.alpha, source=given.source, timeout=given.timeout / 1e6 or None)
-        return await _images(asked[0].inputs[0], binary, view, parts.settings), wishes
+        options = scoring.RequestOptions(given.alpha, source=given.source, timeout=given.timeout / 1e6 or None)
+        return await _images(asked[0].inputs[0], binary, view, state.settings), options
 
-    (name, version, _), alpha, _, _, entries = await scoring.answer(request, parts, _detector(request), read)
+    (name, version, _), alpha, _, _, entries = await scoring.answer(request, state, _detector(request), read)
     if failed := next((entry for entry in entries if "error" in entry.result), None):
         raise scoring.error_of(failed)
     about = {"model_name": name, "model_version": str(version), "parameters": {"alpha": alpha}}

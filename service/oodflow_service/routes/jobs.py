@@ -10,10 +10,10 @@ from fastapi.responses import StreamingResponse
 
 from oodflow.errors import ConflictError, NotFoundError
 from oodflow.result_files import csv_lines, jsonl_lines
-from oodflow_service.access import require_admin
+from oodflow_service.middleware.access import require_admin
 from oodflow_service.problems import documented
 from oodflow_service.schemas import Job, JobList
-from oodflow_service.state import Service
+from oodflow_service.state import State
 from oodflow_worker.jobs.records import Outcome
 
 router = APIRouter(tags=["jobs"])
@@ -24,30 +24,30 @@ _LINES_A_WRITE = 500
 
 @router.get("/v1/jobs", response_model_exclude_none=True)
 def list_jobs(
-    parts: Service,
+    state: State,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     before: Annotated[str | None, Query(description="A job's id: list only older ones.")] = None,
 ) -> JobList:
     found: list[Job] = []
-    for job in reversed(parts.jobs.ids()):
+    for job in reversed(state.jobs.ids()):
         if len(found) < limit and (not before or job < before):
             with suppress(NotFoundError):  # still uploading
-                found.append(parts.job(job).model_copy(update={"summary": None, "skipped_files": None}))
+                found.append(state.job(job).model_copy(update={"summary": None, "skipped_files": None}))
     return JobList(jobs=found)
 
 
 @router.get("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
-def describe_job(id: str, parts: Service) -> Job:
-    return parts.job(id)
+def describe_job(id: str, state: State) -> Job:
+    return state.job(id)
 
 
 @router.delete("/v1/jobs/{id}", response_model_exclude_none=True, responses=documented(404))
-def cancel_job(id: str, request: Request, parts: Service) -> Job:
+def cancel_job(id: str, request: Request, state: State) -> Job:
     """A job that has ended stays as it is. Cancelling any but a batch takes the admin key."""
-    if parts.job(id).kind != "score":
-        require_admin(request, parts.settings)
-    parts.jobs.finish(id, Outcome(status="cancelled"))
-    return parts.job(id)
+    if state.job(id).kind != "score":
+        require_admin(request, state.settings)
+    state.jobs.finish(id, Outcome(status="cancelled"))
+    return state.job(id)
 
 
 @router.get(
@@ -55,14 +55,14 @@ def cancel_job(id: str, request: Request, parts: Service) -> Job:
     response_class=StreamingResponse,
     responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}, **documented(404, 409)},
 )
-def job_results(id: str, parts: Service, format: Literal["jsonl", "csv"] = "jsonl") -> StreamingResponse:
+def job_results(id: str, state: State, format: Literal["jsonl", "csv"] = "jsonl") -> StreamingResponse:
     """One result for each image, in input order. A cancelled or failed batch gives those that it finished."""
-    job = parts.jobs.submission(id)
+    job = state.jobs.submission(id)
     if job.makes_version:
         raise ConflictError(f"job {id} is a {job.kind} job, which has a summary and no results: see /v1/jobs/{id}")
-    if not parts.jobs.is_finished(id):
+    if not state.jobs.is_finished(id):
         raise ConflictError(f"job {id} has not ended: follow it at /v1/jobs/{id}")
-    rows = (entry.result for entries in parts.jobs.results(job) for entry in entries)
+    rows = (entry.result for entries in state.jobs.results(job) for entry in entries)
     lines = csv_lines(rows, job.spaces) if format == "csv" else jsonl_lines(rows)
     headers = {"Content-Disposition": f'attachment; filename="{id}.{format}"'}
     return StreamingResponse(_in_blocks(lines), media_type=_MEDIA_TYPES[format], headers=headers)

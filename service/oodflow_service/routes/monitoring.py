@@ -6,7 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from oodflow.errors import UnavailableError
 from oodflow_service.problems import documented
 from oodflow_service.schemas import DriftReport, Gallery, Health
-from oodflow_service.state import DetectorPath, Service, SourceQuery
+from oodflow_service.state import DetectorPath, SourceQuery, State
 
 health = APIRouter(tags=["monitoring"])
 router = APIRouter(tags=["monitoring"])
@@ -18,9 +18,9 @@ async def alive() -> Health:
 
 
 @health.get("/readyz", responses=documented(503))
-async def ready(parts: Service) -> Health:
+async def ready(state: State) -> Health:
     """Whether a worker is able to score."""
-    if not await parts.live_workers():
+    if not await state.live_workers():
         raise UnavailableError("no worker is ready to score")
     return Health()
 
@@ -31,13 +31,13 @@ async def metrics(request: Request) -> Response:
 
 
 @router.get("/v1/detectors/{detector}/drift", responses=documented(404))
-def drift(detector: DetectorPath, parts: Service, source: SourceQuery = None) -> DriftReport:
+def drift(detector: DetectorPath, state: State, source: SourceQuery = None) -> DriftReport:
     """Recent score requests against the calibration images. Batch jobs are not counted."""
-    return parts.traffic.report(*parts.store.resolve(detector), source)
+    return state.traffic.report(*state.store.resolve(detector), source)
 
 
 @router.get("/v1/detectors/{detector}/flagged", responses=documented(404))
-def flagged(detector: DetectorPath, parts: Service) -> Gallery:
+def flagged(detector: DetectorPath, state: State) -> Gallery:
     """Small pictures of recently flagged live images. None is kept unless `OODFLOW_GALLERY_SIZE` is set."""
-    name, version = parts.store.resolve(detector)
-    return Gallery(enabled=parts.settings.gallery_size > 0, images=parts.traffic.gallery.of_all(f"{name}@{version}"))
+    name, version = state.store.resolve(detector)
+    return Gallery(enabled=state.settings.gallery_size > 0, images=state.traffic.gallery.of_all(f"{name}@{version}"))

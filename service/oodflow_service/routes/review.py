@@ -10,8 +10,9 @@ from oodflow.errors import LimitError, NotFoundError
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
 from oodflow.inputs.view import View
 from oodflow.scoring.conformal import smallest_alpha
-from oodflow_service import scoring, tables
-from oodflow_service.state import AlphaQuery, FilenameQuery, Parts, Service
+from oodflow_service.jobs import tables
+from oodflow_service.live import scoring
+from oodflow_service.state import AlphaQuery, AppState, FilenameQuery, State
 from oodflow_worker.jobs.records import Submission
 from oodflow_worker.messages import Upload
 
@@ -26,7 +27,7 @@ _Images = Callable[[View, scoring.Hold], Awaitable[list[Upload]]]
 async def look_at_a_file(
     detector: str,
     request: Request,
-    parts: Service,
+    state: State,
     filename: FilenameQuery = None,
     alpha: AlphaQuery = None,
     original: bool = False,
@@ -36,19 +37,19 @@ async def look_at_a_file(
             raise LimitError(f"it holds more than {_MOST_IMAGES_A_FILE} images: use Batch for it")
         return found
 
-    return await _looks(request, parts, detector, images, alpha, original)
+    return await _looks(request, state, detector, images, alpha, original)
 
 
 @router.get("/page/jobs/{id}/images/{position}")
 async def look_at_a_batchs_image(
-    id: str, position: int, request: Request, parts: Service, alpha: AlphaQuery = None, original: bool = False
+    id: str, position: int, request: Request, state: State, alpha: AlphaQuery = None, original: bool = False
 ) -> dict[str, Any]:
-    job = await asyncio.to_thread(parts.jobs.submission, id)
+    job = await asyncio.to_thread(state.jobs.submission, id)
 
     async def images(*_: object) -> list[Upload]:
-        return [await asyncio.to_thread(_kept_image, parts, job, position)]
+        return [await asyncio.to_thread(_kept_image, state, job, position)]
 
-    return (await _looks(request, parts, job.pinned, images, alpha, original))[0]
+    return (await _looks(request, state, job.pinned, images, alpha, original))[0]
 
 
 @router.get("/page/detectors/{detector}/flagged/{id}")
@@ -57,20 +58,20 @@ async def look_at_a_flagged_image(
     id: str,
     source: str,
     request: Request,
-    parts: Service,
+    state: State,
     alpha: AlphaQuery = None,
     original: bool = False,
 ) -> dict[str, Any]:
     async def images(*_: object) -> list[Upload]:
-        return [await asyncio.to_thread(parts.traffic.gallery.original, detector, source, id)]
+        return [await asyncio.to_thread(state.traffic.gallery.original, detector, source, id)]
 
-    return (await _looks(request, parts, detector, images, alpha, original))[0]
+    return (await _looks(request, state, detector, images, alpha, original))[0]
 
 
 @router.get("/page/jobs/{id}/rows")
 def rows(
     id: str,
-    parts: Service,
+    state: State,
     alpha: Annotated[float, Query(gt=0, lt=1)],
     show: tables.Show = "all",
     order: tables.Order = "strangest",
@@ -78,13 +79,13 @@ def rows(
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> dict[str, Any]:
-    found = parts.tables.of(id).page(alpha, show, order, name, offset, limit)
-    return found | {"images_kept": parts.jobs.submission(id).keep_images}
+    found = state.tables.of(id).page(alpha, show, order, name, offset, limit)
+    return found | {"images_kept": state.jobs.submission(id).keep_images}
 
 
 @router.get("/page/detectors/{detector}/sources")
-def sources(detector: str, parts: Service) -> dict[str, Any]:
-    traffic, pinned = parts.traffic, "{}@{}".format(*parts.store.resolve(detector))
+def sources(detector: str, state: State) -> dict[str, Any]:
+    traffic, pinned = state.traffic, "{}@{}".format(*state.store.resolve(detector))
     found = [
         {
             "name": name,
@@ -95,24 +96,24 @@ def sources(detector: str, parts: Service) -> dict[str, Any]:
         for name, drift in traffic.by_source(pinned).items()
         if (pulse := traffic.pulses.of(pinned, name))
     ]
-    return {"detector": pinned, "sources": found, "gallery": parts.settings.gallery_size > 0}
+    return {"detector": pinned, "sources": found, "gallery": state.settings.gallery_size > 0}
 
 
 @router.get("/page/detectors/{detector}/strangest")
-def strangest(detector: str, parts: Service) -> list[tuple[str, str]]:
-    return ReferenceThumbnails.from_arrays(parts.store.album(parts.store.open(detector))).strangest
+def strangest(detector: str, state: State) -> list[tuple[str, str]]:
+    return ReferenceThumbnails.from_arrays(state.store.album(state.store.open(detector))).strangest
 
 
 async def _looks(
-    request: Request, parts: Parts, detector: str, images: _Images, alpha: float | None, original: bool
+    request: Request, state: AppState, detector: str, images: _Images, alpha: float | None, original: bool
 ) -> list[dict[str, Any]]:
     """For each image, all that the viewer shows."""
-    wishes = scoring.Wishes(alpha, True, "web-page", _PATIENCE_SECONDS, "original" if original else "picture")
+    options = scoring.RequestOptions(alpha, True, "web-page", _PATIENCE_SECONDS, "original" if original else "picture")
 
-    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
-        return await images(view, hold), wishes
+    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.RequestOptions]:
+        return await images(view, hold), options
 
-    (name, version, record), alpha, _, _, entries = await scoring.scored(request, parts, detector, read, wishes)
+    (name, version, record), alpha, _, _, entries = await scoring.scored(request, state, detector, read, options)
     about = {
         "detector": name,
         "version": version,
@@ -126,9 +127,9 @@ async def _looks(
     return [about | {"result": entry.result} | dict(entry.shown or {}) for entry in entries]
 
 
-def _kept_image(parts: Parts, job: Submission, position: int) -> Upload:
+def _kept_image(state: AppState, job: Submission, position: int) -> Upload:
     for index, count in enumerate(job.chunks if job.keep_images else ()):
         if 0 <= position < count:
-            return parts.jobs.chunk(job, index)[position]
+            return state.jobs.chunk(job, index)[position]
         position -= count
     raise NotFoundError("this batch has not kept that image")

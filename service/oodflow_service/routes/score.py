@@ -7,7 +7,8 @@ from fastapi.responses import JSONResponse
 
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.inputs.view import View
-from oodflow_service import scoring, uploads
+from oodflow_service.bodies import uploads
+from oodflow_service.live import scoring
 from oodflow_service.problems import documented
 from oodflow_service.schemas import ScoreResponse
 from oodflow_service.state import AlphaQuery, DetectorPath, EveryQuery, FilenameQuery, FpsQuery, SourceQuery
@@ -37,12 +38,12 @@ async def score(
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
     # Not as dependencies, which FastAPI is slow to resolve.
-    parts, sampling = request.app.state.parts, FrameSampling(every, fps)
-    wishes = scoring.Wishes(alpha, explain, source, timeout)
+    state, sampling = request.app.state.service, FrameSampling(every, fps)
+    options = scoring.RequestOptions(alpha, explain, source, timeout)
 
-    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.Wishes]:
-        return await scoring.sent_images(request, view, hold, sampling, filename), wishes
+    async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.RequestOptions]:
+        return await scoring.sent_images(request, view, hold, sampling, filename), options
 
-    found = await scoring.answer(request, parts, detector, read, wishes)
+    found = await scoring.answer(request, state, detector, read, options)
     about = {"detector": found.opened.name, "version": found.opened.version, "alpha": found.alpha}
     return JSONResponse(about | {"results": [entry.result for entry in found.entries]})

@@ -25,10 +25,10 @@ from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.inputs.sources.reader import Reader
 from oodflow.inputs.sources.vector_reader import VectorReader
 from oodflow.storage.names import NAME_PATTERN, check_new_name
-from oodflow_service import uploads
+from oodflow_service.bodies import uploads
 from oodflow_service.problems import BusyError, documented
 from oodflow_service.schemas import Job
-from oodflow_service.state import ADMIN, AlphaQuery, DetectorPath, FilenameQuery, Parts, Service, ThinningQuery
+from oodflow_service.state import ADMIN, AlphaQuery, AppState, DetectorPath, FilenameQuery, SamplingQuery, State
 from oodflow_worker import logs
 from oodflow_worker.jobs.intake import JobWriter
 from oodflow_worker.jobs.records import FitOptions, Submission, TeachOptions
@@ -55,15 +55,15 @@ async def submit_batch(
     detector: DetectorPath,
     request: Request,
     response: Response,
-    parts: Service,
-    sampling: ThinningQuery,
+    state: State,
+    sampling: SamplingQuery,
     alpha: AlphaQuery = None,
     filename: FilenameQuery = None,
     keep_images: Annotated[bool, Query(description="Until the job expires, so that the page can show them.")] = False,
     idempotency_key: _Key = None,
 ) -> Job:
     """Score images, archives and arrays in the background. The batch is stored before the answer is sent."""
-    name, version, record = await asyncio.to_thread(parts.store.open, detector)
+    name, version, record = await asyncio.to_thread(state.store.open, detector)
     submission = Submission(
         id=new_id(),
         request_id=logs.request_id.get(),
@@ -73,15 +73,15 @@ async def submit_batch(
         spaces=record.manifest.space_names,
         keep_images=keep_images,
     )
-    return await _accept(request, response, parts, submission, idempotency_key, sampling, filename)
+    return await _accept(request, response, state, submission, idempotency_key, sampling, filename)
 
 
 @router.post("/v1/detectors", dependencies=ADMIN, openapi_extra=uploads.request_body(uploads.MASK), **_ACCEPTED)
 async def submit_fit(
     request: Request,
     response: Response,
-    parts: Service,
-    sampling: ThinningQuery,
+    state: State,
+    sampling: SamplingQuery,
     name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
     preset: PresetName = "balanced",
     resolution: Annotated[
@@ -122,7 +122,7 @@ async def submit_fit(
     submission = Submission(
         id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options, spaces=space or []
     )
-    return await _accept(request, response, parts, submission, idempotency_key, sampling)
+    return await _accept(request, response, state, submission, idempotency_key, sampling)
 
 
 @router.post("/v1/detectors/{detector}/teach", dependencies=ADMIN, openapi_extra=uploads.lesson_body(), **_ACCEPTED)
@@ -130,8 +130,8 @@ async def submit_lesson(
     detector: DetectorPath,
     request: Request,
     response: Response,
-    parts: Service,
-    sampling: ThinningQuery,
+    state: State,
+    sampling: SamplingQuery,
     alpha: _DefaultAlpha = None,
     catch: Annotated[
         float | None, Query(gt=0, le=1, description="Store the least alpha that catches this share of known defects.")
@@ -141,7 +141,7 @@ async def submit_lesson(
     idempotency_key: _Key = None,
 ) -> Job:
     """Make a new version, as a job, from the form's `fine` and `defect` images. Takes the admin key."""
-    own_name, version, record = await asyncio.to_thread(parts.store.open, detector)
+    own_name, version, record = await asyncio.to_thread(state.store.open, detector)
     if ThresholdTarget(alpha, catch) == ThresholdTarget() and not uploads.is_form(request):
         raise InputError("there is nothing to teach: send a form with 'fine' or 'defect' files, or an alpha")
     record.manifest.alpha(alpha)
@@ -154,31 +154,31 @@ async def submit_lesson(
         teach=options,
         spaces=record.manifest.space_names,
     )
-    return await _accept(request, response, parts, submission, idempotency_key, sampling)
+    return await _accept(request, response, state, submission, idempotency_key, sampling)
 
 
 async def _accept(
     request: Request,
     response: Response,
-    parts: Parts,
+    state: AppState,
     submission: Submission,
     key: str | None,
     sampling: FrameSampling,
     filename: str | None = None,
 ) -> Job:
-    job = await asyncio.to_thread(parts.jobs.for_key, key) if key else None
+    job = await asyncio.to_thread(state.jobs.for_key, key) if key else None
     if job is None:
-        backlog = len(await asyncio.to_thread(parts.jobs.unfinished)) + parts.uploading_jobs
-        if backlog >= parts.settings.max_unfinished_jobs:
+        backlog = len(await asyncio.to_thread(state.jobs.unfinished)) + state.uploading_jobs
+        if backlog >= state.settings.max_unfinished_jobs:
             raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
-        parts.uploading_jobs += 1
+        state.uploading_jobs += 1
         try:
-            job = await _store(request, parts, submission, key, sampling, filename)
+            job = await _store(request, state, submission, key, sampling, filename)
         finally:
-            parts.uploading_jobs -= 1
-        parts.scheduler.wake()
-        await asyncio.to_thread(parts.alarms.await_end, job)
-    found = await asyncio.to_thread(parts.job, job)
+            state.uploading_jobs -= 1
+        state.scheduler.wake()
+        await asyncio.to_thread(state.alarms.await_end, job)
+    found = await asyncio.to_thread(state.job, job)
     if not found.damaged and (found.detector, found.kind) != (submission.detector, submission.kind):
         raise ConflictError(
             f"this Idempotency-Key belongs to the {found.kind} job {job} of {found.detector}: use another"
@@ -189,18 +189,18 @@ async def _accept(
 
 async def _store(
     request: Request,
-    parts: Parts,
+    state: AppState,
     submission: Submission,
     key: str | None,
     sampling: FrameSampling,
     filename: str | None,
 ) -> str:
-    settings = parts.settings
+    settings = state.settings
     most = settings.max_batch_gb * 2**30
     too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
     kind = VectorReader if VECTORS in submission.spaces else Reader
     reader = kind(settings.image_limits, most, too_large, replace(sampling, for_fit=bool(submission.fit)))
-    writer = JobWriter(parts.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
+    writer = JobWriter(state.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
     try:
         async with aclosing(
             uploads.files(request, most, too_large, fields=_FIELDS[submission.kind], raw_name=filename)
@@ -208,10 +208,10 @@ async def _store(
             async for (field, name), stream in files:
                 add_images = writer.add_defects if field == uploads.DEFECT else writer.add
                 add = writer.add_mask if field == uploads.MASK else partial(add_images, name)
-                await asyncio.get_running_loop().run_in_executor(parts.unpackers, add, stream)
+                await asyncio.get_running_loop().run_in_executor(state.unpackers, add, stream)
         job = await asyncio.to_thread(writer.submit, key)
         if not submission.fit:  # from here on it cannot be deleted, but during the upload it could
-            await asyncio.to_thread(parts.store.resolve, submission.pinned)
+            await asyncio.to_thread(state.store.resolve, submission.pinned)
         return job
     except Exception:
         await asyncio.to_thread(writer.abandon)

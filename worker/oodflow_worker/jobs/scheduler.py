@@ -12,7 +12,7 @@ from itertools import chain, zip_longest
 from oodflow.store import Store
 from oodflow_worker.jobs.records import FIT, SUMMARY, Submission
 from oodflow_worker.jobs.store import JobStore
-from oodflow_worker.logs import Complaints
+from oodflow_worker.logs import RateLimitedLog
 from oodflow_worker.messages import JobTask
 from oodflow_worker.queues.base import TaskQueue
 
@@ -78,14 +78,14 @@ class Scheduler:
         ]
 
     def _keep_dispatching(self) -> None:
-        complaints = Complaints(log)
+        limited_log = RateLimitedLog(log)
         while not self._stopping.is_set():
             self._wake.clear()
             busy = False
             try:
                 busy = self.dispatch()
             except Exception as error:  # Redis or the store is away; the next round starts from nothing
-                complaints.say(f"cannot dispatch jobs: {error}")
+                limited_log.warning(f"cannot dispatch jobs: {error}")
             self._wake.wait(_BUSY_SECONDS if busy else _IDLE_SECONDS)
 
     def _keep_sweeping(self) -> None:

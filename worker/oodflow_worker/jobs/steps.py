@@ -32,7 +32,7 @@ class JobSteps:
         self._store = Store(store_url)
         self._jobs = JobStore(store_url)
         self._supervisor, self._stopping, self._announce = supervisor, stopping, announce
-        self._complaints = logs.Complaints(log)
+        self._limited_log = logs.RateLimitedLog(log)
         self._store_faults = 0
 
     def run(self, task: JobTask) -> None:
@@ -41,11 +41,11 @@ class JobSteps:
                 self._try(self._jobs.submission(task.job), task.step)
             self._store_faults = 0
         except (OSError, StoreError) as error:
-            self._complaints.say(f"jobs wait for the store: {getattr(error, 'strerror', None) or error}")
+            self._limited_log.warning(f"jobs wait for the store: {getattr(error, 'strerror', None) or error}")
             self._stopping.wait(min(_LONGEST_PAUSE_SECONDS, _PAUSE_SECONDS * 2**self._store_faults))
             self._store_faults = min(self._store_faults + 1, 10)
         except UnavailableError as error:  # it cannot read the job, though the front end could
-            self._complaints.say(str(error))
+            self._limited_log.warning(str(error))
             self._stopping.wait(_PAUSE_SECONDS)
 
     def _try(self, job: Submission, step: str) -> None:
@@ -77,7 +77,7 @@ class JobSteps:
 
     def _postpone(self, job: Submission, step: str, error: UnavailableError, last_try: bool) -> None:
         """Another worker may be able. For a batch, only a worker's death counts as a try."""
-        self._complaints.say(f"job {job.id} must wait: {error}")
+        self._limited_log.warning(f"job {job.id} must wait: {error}")
         if not job.makes_version:
             self._jobs.count_try(job.id, step, -1)
         if last_try if job.makes_version else self._jobs.seconds_stuck(job.id) > _MOST_SECONDS_STUCK:

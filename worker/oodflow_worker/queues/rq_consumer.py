@@ -13,7 +13,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from oodflow.errors import OodflowError
-from oodflow_worker.logs import Complaints
+from oodflow_worker.logs import RateLimitedLog
 from oodflow_worker.queues import redis_keys as keys
 from oodflow_worker.queues.base import POLL_SECONDS
 from oodflow_worker.runner import Runner
@@ -32,7 +32,7 @@ class Consumer:
         self._stopping = stopping
         self._name = uuid.uuid4().hex
         self._able = False
-        self._complaints = Complaints(log)
+        self._limited_log = RateLimitedLog(log)
         self._lease: str | None = None
         self._lease_lock = threading.Lock()
         self._done = threading.Event()
@@ -49,7 +49,7 @@ class Consumer:
                     queue = keys.queue(self._redis, self._runner.lane)
                     _RqWorker(queue, self._handle, self._on_duty).work(logging_level="WARNING")
             except RedisError as error:
-                self._complaints.say(f"the {self._runner.lane} lane cannot use Redis: {error}")
+                self._limited_log.warning(f"the {self._runner.lane} lane cannot use Redis: {error}")
                 pause = 1
             self._stopping.wait(pause)
         self._done.set()
@@ -60,7 +60,7 @@ class Consumer:
             self._able = not self._stopping.is_set() and self._runner.report_for_duty()
         except OodflowError as error:
             self._able = False
-            self._complaints.say(f"the {self._runner.lane} lane cannot work: {error}")
+            self._limited_log.warning(f"the {self._runner.lane} lane cannot work: {error}")
             self._stopping.wait(1)
         return self._able and not self._stopping.is_set()
 

@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 from prometheus_client import Counter, Gauge
 
-from oodflow_worker.logs import Complaints
+from oodflow_worker.logs import RateLimitedLog
 
 _ANSWER_SECONDS = 15
 _FIRST_PAUSE, _LONGEST_PAUSE_AWAY, _LONGEST_PAUSE_REFUSED = 0.25, 10, 300
@@ -47,7 +47,7 @@ class Outbox:
         self._url, self._key, self._size = url, key, size
         self._waiting: list[Event] = []
         self._changed, self._in_hand = threading.Condition(), 0
-        self._complaints = Complaints(log)
+        self._limited_log = RateLimitedLog(log)
 
     def start(self) -> None:
         _WAITING.set_function(self.__len__)
@@ -100,7 +100,9 @@ class Outbox:
                 self._url, content=body, headers=headers | {"content-type": "application/json"}
             ).status_code
         except httpx.HTTPError as error:
-            self._complaints.say(f"the webhook's receiver cannot be reached ({type(error).__name__}), so events wait")
+            self._limited_log.warning(
+                f"the webhook's receiver cannot be reached ({type(error).__name__}), so events wait"
+            )
             return None
 
     def _settle(self, event: Event, status: int | None) -> None:
@@ -111,7 +113,7 @@ class Outbox:
         elif done:
             self._drop(event, "it has been tried for a day")
         elif status:
-            self._complaints.say(f"the webhook's receiver answers {status}, so events are tried again")
+            self._limited_log.warning(f"the webhook's receiver answers {status}, so events are tried again")
             event.refusals = min(event.refusals + 1, 20)
             event.due = time.monotonic() + min(_FIRST_PAUSE * 2**event.refusals, _LONGEST_PAUSE_REFUSED)
         if done and event.when_done:
@@ -124,4 +126,4 @@ class Outbox:
 
     def _drop(self, event: Event, why: str) -> None:
         _EVENTS.labels(event.type, "dropped").inc()
-        self._complaints.say(f"a webhook event was dropped: {why}")
+        self._limited_log.warning(f"a webhook event was dropped: {why}")

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from oodflow.errors import UnavailableError
 from oodflow.inputs.limits import MEGABYTE
-from oodflow_service.backlog import Backlog, Request, Terms, Waiting
+from oodflow_service.live.backlog import Backlog, BatchKey, Request, Waiting
 from oodflow_service.problems import BusyError
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.messages import Entry, Reply, Scoring, Upload
@@ -75,10 +75,10 @@ class LiveScorer:
             self._requests -= 1
             self._held_bytes -= own_bytes
 
-    def require_time(self, terms: Terms, source: str | None, timeout: float | None) -> None:
+    def require_time(self, batch_key: BatchKey, source: str | None, timeout: float | None) -> None:
         """Refuse a request that would wait too long: longer than the usual limit, or than its caller says it will."""
         with self._lock:
-            wait, now = self._until_taken(self._backlog.seconds_ahead(terms, source)), time.monotonic()
+            wait, now = self._until_taken(self._backlog.seconds_ahead(batch_key, source)), time.monotonic()
             if (
                 own := self._backlog.requests_of(source)
             ) >= _MOST_PLACES_A_SOURCE * self._settings.max_waiting_requests:
@@ -87,7 +87,7 @@ class LiveScorer:
             self._idle_at = now
         most = self._settings.max_wait_seconds * (_BURST_WAITS if now - self._idle_at < _BURST_SECONDS else 1)
         if timeout:
-            most = max(0, timeout - self._backlog.pace.of(terms))
+            most = max(0, timeout - self._backlog.pace.of(batch_key))
         if wait > most:
             limit = "?timeout=" if timeout else "OODFLOW_MAX_WAIT_SECONDS; a patient caller can send ?timeout="
             raise BusyError(f"the wait would be {wait:.1f} s, over {most:.3g} s ({limit})", wait - most)
@@ -156,21 +156,21 @@ class LiveScorer:
         with self._lock:
             self._expected_ends.pop(threading.get_ident(), None)
             if task := self._backlog.take(most_requests) if self._feeders <= self._most_feeders else []:
-                expected = len(task) * self._backlog.pace.of(task[0].request.terms)
+                expected = len(task) * self._backlog.pace.of(task[0].request.batch_key)
                 self._expected_ends[threading.get_ident()] = time.monotonic() + expected
             self._feeders -= not task
         return task
 
     def _ask(self, task: list[Waiting]) -> list[Entry] | None:
         requests, started = list(dict.fromkeys(each.request for each in task)), time.monotonic()
-        terms, seconds = requests[0].terms, max(0.001, max(each.deadline for each in requests) - started)
-        expected = len(task) * self._backlog.pace.of(terms)
+        batch_key, seconds = requests[0].batch_key, max(0.001, max(each.deadline for each in requests) - started)
+        expected = len(task) * self._backlog.pace.of(batch_key)
         overdue = _OVERDUE_SECONDS + _OVERDUE_PACES * expected if expected else math.inf
         header = Scoring(
-            detector=terms.detector,
-            alpha=terms.alpha,
-            explain=terms.explain,
-            showing=terms.showing,
+            detector=batch_key.detector,
+            alpha=batch_key.alpha,
+            explain=batch_key.explain,
+            showing=batch_key.showing,
             thumbnails=self._settings.gallery_size > 0,
             seconds=seconds,
             overdue_seconds=min(overdue, self._settings.stall_seconds),
@@ -186,7 +186,7 @@ class LiveScorer:
                 self._send_apart(task)
             elif scored := sum("error" not in entry.result for entry in reply.entries) if reply.work_seconds else 0:
                 self._backlog.pace.learn(
-                    terms, scored, min(time.monotonic() - started, _MOST_OVERHEAD * reply.work_seconds)
+                    batch_key, scored, min(time.monotonic() - started, _MOST_OVERHEAD * reply.work_seconds)
                 )
         return reply.entries
 

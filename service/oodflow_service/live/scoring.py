@@ -20,16 +20,17 @@ from oodflow.inputs.sources.reader import Reader
 from oodflow.inputs.sources.vector_reader import VectorReader
 from oodflow.inputs.view import View
 from oodflow.store import Opened
-from oodflow_service import backlog, uploads
+from oodflow_service.bodies import uploads
+from oodflow_service.live import backlog
 from oodflow_service.settings import ServiceSettings
-from oodflow_service.state import Parts
+from oodflow_service.state import AppState
 from oodflow_worker import logs, metrics
 from oodflow_worker.messages import Entry, Page, Showing, Upload
 
-_complaints = logs.Complaints(logging.getLogger(__name__))
+_limited_log = logs.RateLimitedLog(logging.getLogger(__name__))
 
 
-class Wishes(NamedTuple):
+class RequestOptions(NamedTuple):
     alpha: float | None = None
     explain: bool = False
     source: str | None = None
@@ -46,50 +47,56 @@ class Answer(NamedTuple):
 
 
 Hold = Callable[[int], None]
-Read = Callable[[View, Hold], Awaitable[tuple[list[Upload], Wishes]]]
+Read = Callable[[View, Hold], Awaitable[tuple[list[Upload], RequestOptions]]]
 
 
-async def answer(request: Request, parts: Parts, detector: str, read: Read, early: Wishes | None = None) -> Answer:
+async def answer(
+    request: Request, state: AppState, detector: str, read: Read, early: RequestOptions | None = None
+) -> Answer:
     """As `scored`, for traffic: it is counted, watched for drift, and fails if it has no readable image."""
-    found = await scored(request, parts, detector, read, early)
+    found = await scored(request, state, detector, read, early)
     (name, version, record), alpha, source, images, entries = found
     metrics.observe_images(name, "live", record.manifest, entries)
     if all("error" in entry.result for entry in entries):
         raise error_of(entries[0])
-    parts.alarms.saw(name, version, alpha, source, entries)
+    state.alarms.saw(name, version, alpha, source, entries)
     try:
-        await parts.record_traffic((f"{name}@{version}", source), *zip(images, entries, strict=True))
+        await state.record_traffic((f"{name}@{version}", source), *zip(images, entries, strict=True))
     except UnavailableError as error:  # the answer is worth more than its place in the drift window
-        _complaints.say(str(error))
+        _limited_log.warning(str(error))
     return found
 
 
-async def scored(request: Request, parts: Parts, detector: str, read: Read, early: Wishes | None = None) -> Answer:
-    """With wishes that are known `early`, a request that would wait too long is refused before its body is read."""
-    arrived, longest = time.monotonic(), parts.settings.request_seconds
+async def scored(
+    request: Request, state: AppState, detector: str, read: Read, early: RequestOptions | None = None
+) -> Answer:
+    """With options that are known `early`, a request that would wait too long is refused before its body is read."""
+    arrived, longest = time.monotonic(), state.settings.request_seconds
 
-    def admit(wishes: Wishes) -> backlog.Terms:
-        terms = backlog.Terms(f"{name}@{version}", record.manifest.alpha(wishes.alpha), wishes.explain, wishes.showing)
-        parts.live.require_time(terms, wishes.source, wishes.timeout and min(wishes.timeout, longest))
-        return terms
+    def admit(options: RequestOptions) -> backlog.BatchKey:
+        batch_key = backlog.BatchKey(
+            f"{name}@{version}", record.manifest.alpha(options.alpha), options.explain, options.showing
+        )
+        state.live.require_time(batch_key, options.source, options.timeout and min(options.timeout, longest))
+        return batch_key
 
-    with parts.live.admitted() as hold:
-        name, version, record = opened = await parts.open_detector(detector)
+    with state.live.admitted() as hold:
+        name, version, record = opened = await state.open_detector(detector)
         if early:
             admit(early)
-        images, wishes = await read(record.manifest.view, hold)
-        terms = admit(wishes)  # again, since others may have been uploading too
-        deadline = arrived + min(wishes.timeout, longest) if wishes.timeout else time.monotonic() + longest
-        asked = backlog.Request(logs.request_id.get(), terms, wishes.source, deadline)
-        entries = await parts.live.score(asked, images, uploads.hanging_up(request))
-    return Answer(opened, terms.alpha, wishes.source, images, entries)
+        images, options = await read(record.manifest.view, hold)
+        batch_key = admit(options)  # again, since others may have been uploading too
+        deadline = arrived + min(options.timeout, longest) if options.timeout else time.monotonic() + longest
+        asked = backlog.Request(logs.request_id.get(), batch_key, options.source, deadline)
+        entries = await state.live.score(asked, images, uploads.hanging_up(request))
+    return Answer(opened, batch_key.alpha, options.source, images, entries)
 
 
 async def sent_images(
     request: Request, view: View, hold: Hold, sampling: FrameSampling = EVERY_FRAME, raw_name: str | None = None
 ) -> list[Upload]:
     """Of a raw body or a form."""
-    settings: ServiceSettings = request.app.state.parts.settings
+    settings: ServiceSettings = request.app.state.service.settings
     limits, found = settings.image_limits, list[Upload]()
     most, too_large = most_bytes(settings) if uploads.is_form(request) else (limits.max_bytes, limits.too_many_bytes)
     async with aclosing(uploads.files(request, most, too_large, hold, raw_name=raw_name)) as files:

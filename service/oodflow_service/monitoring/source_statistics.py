@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from oodflow.encoders.names import PIXEL_AE
 from oodflow.monitoring.events import USUAL_PERSIST
 from oodflow.signals.kinds import key_of
-from oodflow_service.rings import Rings
+from oodflow_service.monitoring.ring_buffers import Rings
 from oodflow_worker.messages import Entry
 
 _FRAME = np.dtype([("time", "<f8"), ("flagged", "?"), ("dark", "?")])

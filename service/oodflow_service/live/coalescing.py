@@ -9,7 +9,7 @@ _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
 
 
-class Grouped(Generic[_Key, _Item, _Answer]):
+class Coalescer(Generic[_Key, _Item, _Answer]):
     """Calls with one key that come in the same turn of the event loop share one run of `work`, in a thread.
 
     That run begins after the last of them has come, so nobody gets a stale answer.

@@ -13,9 +13,9 @@ from oodflow.errors import OodflowError
 from oodflow.monitoring import drift
 from oodflow.monitoring.drift import Drift, DriftTest
 from oodflow.store import Store
-from oodflow_service.gallery import Gallery
-from oodflow_service.pulses import Pulses
-from oodflow_service.rings import Rings
+from oodflow_service.monitoring.gallery import Gallery
+from oodflow_service.monitoring.ring_buffers import Rings
+from oodflow_service.monitoring.source_statistics import Pulses
 from oodflow_service.schemas import DriftReport
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.messages import Entry, Upload

@@ -1,12 +1,12 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from oodflow_service.grouping import Grouped
+from oodflow_service.live.coalescing import Coalescer
 
 
 def test_concurrent_calls_share_a_run_that_a_cancelled_one_does_not_stop():
     async def calls():
-        grouped = Grouped(lambda key, items: (key, items))
+        grouped = Coalescer(lambda key, items: (key, items))
         first, *others = (asyncio.create_task(grouped(key, item)) for key, item in ("a1", "a2", "b3"))
         await asyncio.sleep(0)
         first.cancel()

@@ -83,7 +83,7 @@ async def bounded(
 
 async def _pieces(request: Request) -> AsyncIterator[bytes]:
     """A sender that trickles, or loses power, must not keep its place in the backlog. Each byte earns it more time."""
-    stream, settings = request.stream(), request.app.state.parts.settings
+    stream, settings = request.stream(), request.app.state.service.settings
     patience = min(_FIRST_SECONDS, settings.request_seconds)
     while True:
         started = time.monotonic()

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from oodflow.errors import NotFoundError
 from oodflow.inputs.limits import MEGABYTE
-from oodflow_service.rings import Rings
+from oodflow_service.monitoring.ring_buffers import Rings
 from oodflow_service.schemas import Flagged
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.messages import Entry, Upload

@@ -15,11 +15,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from oodflow.errors import OodflowError
-from oodflow_service.briskly import Briskly
-from oodflow_service.state import Parts
+from oodflow_service.monitoring.timeouts import TimeoutWithFallback
+from oodflow_service.state import AppState
 from oodflow_worker import metrics
 from oodflow_worker.jobs.records import JobStatus
-from oodflow_worker.logs import Complaints
+from oodflow_worker.logs import RateLimitedLog
 from oodflow_worker.settings import LANES, Lane
 
 _REPLACED_SECONDS = 300
@@ -40,15 +40,15 @@ class _Collected(Collector):
 class ServiceGauges:
     """An outage is when the other figures are needed most. So each group is read apart, and left out if it fails."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._complaints = Complaints(log)
+    def __init__(self, state: AppState) -> None:
+        self._state = state
+        self._limited_log = RateLimitedLog(log)
         no_workers = _by_lane("oodflow_workers", _WORKERS, lambda _: 0)
-        self._groups: list[Briskly[Sequence[Metric]]] = [
-            Briskly(partial(self._read, self._queue, [no_workers]), [no_workers])
+        self._groups: list[TimeoutWithFallback[Sequence[Metric]]] = [
+            TimeoutWithFallback(partial(self._read, self._queue, [no_workers]), [no_workers])
         ]
         for group in (self._jobs, self._drift, self._forget_deleted):
-            self._groups.append(Briskly(partial(self._read, group, []), [], _STALE_SECONDS))
+            self._groups.append(TimeoutWithFallback(partial(self._read, group, []), [], _STALE_SECONDS))
 
     async def text(self) -> bytes:
         found = await asyncio.gather(*(group() for group in self._groups))
@@ -58,24 +58,24 @@ class ServiceGauges:
         try:
             return list(group())
         except (OodflowError, OSError) as error:
-            self._complaints.say(f"some metrics are missing: {error}")
+            self._limited_log.warning(f"some metrics are missing: {error}")
             return otherwise
 
     def _forget_deleted(self) -> list[Metric]:
-        metrics.forget_deleted(self._parts.store)
+        metrics.forget_deleted(self._state.store)
         return []
 
     def _live(self) -> Iterator[Metric]:
-        live = self._parts.live
+        live = self._state.live
         yield GaugeMetricFamily("oodflow_waiting_images", "Live images held by this front end.", live.waiting)
         yield GaugeMetricFamily("oodflow_expected_wait_seconds", "Until all of them are taken.", live.wait_seconds)
 
     def _queue(self) -> Iterator[Metric]:
-        yield _by_lane("oodflow_workers", _WORKERS, self._parts.queue.workers)
-        yield _by_lane("oodflow_queue_depth", "Tasks that wait for a worker.", self._parts.queue.depth)
+        yield _by_lane("oodflow_workers", _WORKERS, self._state.queue.workers)
+        yield _by_lane("oodflow_queue_depth", "Tasks that wait for a worker.", self._state.queue.depth)
 
     def _jobs(self) -> Iterator[Metric]:
-        jobs = self._parts.jobs
+        jobs = self._state.jobs
         statuses, states = jobs.census(), GaugeMetricFamily("oodflow_jobs", "Stored jobs.", labels=["status"])
         for status in (*get_args(JobStatus), "damaged"):
             states.add_metric([status], statuses[status])
@@ -84,7 +84,7 @@ class ServiceGauges:
         yield GaugeMetricFamily("oodflow_backlog_images", "Images of unfinished batches still to be scored.", left)
 
     def _drift(self) -> Iterator[Metric]:
-        traffic, labels = self._parts.traffic, ["detector", "version", "source"]
+        traffic, labels = self._state.traffic, ["detector", "version", "source"]
         since = traffic.since().timestamp()
         yield GaugeMetricFamily("oodflow_drift_windows_start_time_seconds", "When a restart last emptied them.", since)
         drift = GaugeMetricFamily("oodflow_drift", "1 while a source's recent images have drifted.", labels=labels)
@@ -97,9 +97,9 @@ class ServiceGauges:
         )
         for detector in traffic.detectors():
             with suppress(OodflowError):  # deleted or damaged
-                name, version = self._parts.store.resolve(detector)
+                name, version = self._state.store.resolve(detector)
                 # A replaced version's window stands still, and would keep its alert firing.
-                within = math.inf if version == self._parts.store.current(name) else _REPLACED_SECONDS
+                within = math.inf if version == self._state.store.current(name) else _REPLACED_SECONDS
                 for source, found in traffic.by_source(detector, within).items():
                     values = [name, str(version), source]
                     drift.add_metric(values, found.drift)

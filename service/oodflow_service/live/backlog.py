@@ -10,11 +10,11 @@ from oodflow_worker.messages import Entry, Showing, Upload
 
 _TASK_IMAGES, _TASK_BYTES, _TASK_SECONDS = 64, 32 * MEGABYTE, 0.4
 _LEAST_TASK_IMAGES, _FIRST_TASK_IMAGES = 2, 8
-_REMEMBERED_TASKS, _REMEMBERED_TERMS = 12, 256
+_REMEMBERED_TASKS, _REMEMBERED_KEYS = 12, 256
 
 
 @dataclass(frozen=True)
-class Terms:
+class BatchKey:
     """Images may share a task if they share these."""
 
     detector: str
@@ -26,7 +26,7 @@ class Terms:
 @dataclass(eq=False)
 class Request:
     id: str
-    terms: Terms
+    batch_key: BatchKey
     source: str | None
     deadline: float
     """By `time.monotonic`."""
@@ -48,16 +48,16 @@ class Pace:
         self._tasks: OrderedDict[tuple[str, bool], deque[tuple[int, float]]] = OrderedDict()
         self._seconds: dict[tuple[str, bool], float] = {}
 
-    def of(self, terms: Terms) -> float:
+    def of(self, batch_key: BatchKey) -> float:
         """0 until a task has shown it."""
-        return self._seconds.get((terms.detector, terms.explain), 0)
+        return self._seconds.get((batch_key.detector, batch_key.explain), 0)
 
-    def learn(self, terms: Terms, images: int, seconds: float) -> None:
-        tasks = self._tasks.setdefault(key := (terms.detector, terms.explain), deque(maxlen=_REMEMBERED_TASKS))
+    def learn(self, batch_key: BatchKey, images: int, seconds: float) -> None:
+        tasks = self._tasks.setdefault(key := (batch_key.detector, batch_key.explain), deque(maxlen=_REMEMBERED_TASKS))
         tasks.append((images, seconds))
         self._seconds[key] = sum(each for _, each in tasks) / sum(count for count, _ in tasks)
         self._tasks.move_to_end(key)
-        if len(self._tasks) > _REMEMBERED_TERMS:
+        if len(self._tasks) > _REMEMBERED_KEYS:
             del self._seconds[self._tasks.popitem(last=False)[0]]
 
 
@@ -98,18 +98,18 @@ class Backlog:
     def seconds(self) -> float:
         return sum(map(self._seconds_of, self._lines.values()))
 
-    def seconds_ahead(self, terms: Terms, source: str | None) -> float:
+    def seconds_ahead(self, batch_key: BatchKey, source: str | None) -> float:
         """Of a new image. While its own line is served, each other line gets as much, if it has that much."""
         own = self._seconds_of(self._lines[source]) if source in self._lines else 0
         others = (self._seconds_of(line) for name, line in self._lines.items() if name != source)
-        return own + sum(min(each, own + self.pace.of(terms)) for each in others)
+        return own + sum(min(each, own + self.pace.of(batch_key)) for each in others)
 
     def take(self, most_requests: int) -> list[Waiting]:
         """A task. It is short, so that a newcomer's turn comes soon and little is lost if a caller leaves."""
         task: list[Waiting] = []
         requests, size = set[Request](), 0
         while request := next(self._next_requests(task[0].request if task else None), None):
-            pace, line = self.pace.of(request.terms), self._lines[request.source]
+            pace, line = self.pace.of(request.batch_key), self._lines[request.source]
             most = max(_LEAST_TASK_IMAGES, min(_TASK_IMAGES, _TASK_SECONDS / pace)) if pace else _FIRST_TASK_IMAGES
             upload = line.requests[request][0].upload
             added = 0 if task and upload.shares_file(task[-1].upload) else len(upload.data)
@@ -128,9 +128,9 @@ class Backlog:
         for line in sorted(self._lines.values(), key=lambda line: line.served):
             for each in line.requests:
                 if beside in (None, each) or (
-                    beside and each.terms == beside.terms and not (each.alone or beside.alone)
+                    beside and each.batch_key == beside.batch_key and not (each.alone or beside.alone)
                 ):
                     yield each
 
     def _seconds_of(self, line: _Line) -> float:
-        return sum(len(images) * self.pace.of(request.terms) for request, images in line.requests.items())
+        return sum(len(images) * self.pace.of(request.batch_key) for request, images in line.requests.items())

@@ -13,7 +13,7 @@ _PATIENCE_SECONDS = 1.5
 _Answer = TypeVar("_Answer")
 
 
-class Briskly(Generic[_Answer]):
+class TimeoutWithFallback(Generic[_Answer]):
     """Runs the work in a thread of its own, and in only one at a time, so that a frozen part holds up nothing else."""
 
     def __init__(self, work: Callable[[], _Answer], otherwise: _Answer, stale_seconds: float = 0) -> None:

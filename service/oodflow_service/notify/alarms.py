@@ -11,11 +11,11 @@ from typing import Any
 
 from oodflow.errors import NotFoundError, OodflowError
 from oodflow.storage.files import Files
-from oodflow_service import job_views
-from oodflow_service.rings import Rings
+from oodflow_service.jobs import views as job_views
+from oodflow_service.monitoring.ring_buffers import Rings
+from oodflow_service.monitoring.traffic import Traffic
+from oodflow_service.notify.webhooks import Event, Outbox
 from oodflow_service.settings import ServiceSettings
-from oodflow_service.traffic import Traffic
-from oodflow_service.webhooks import Event, Outbox
 from oodflow_worker import logs
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Entry
@@ -66,7 +66,7 @@ class Alarms:
             self._files.write(f"notices/{job}", b"")
 
     def _keep_looking(self) -> None:
-        complaints, last_busy = logs.Complaints(log), set[tuple[str, int]]()
+        limited_log, last_busy = logs.RateLimitedLog(log), set[tuple[str, int]]()
         while True:
             started, (busy, self._busy) = time.monotonic(), (self._busy, set())
             # Each is looked at twice, since an image reaches its window a moment after it is seen here.
@@ -75,7 +75,7 @@ class Alarms:
                 try:
                     look()
                 except (OodflowError, OSError) as error:
-                    complaints.say(f"some webhook events must wait: {error}")
+                    limited_log.warning(f"some webhook events must wait: {error}")
             last_busy = busy
             time.sleep(max(_LOOK_SECONDS, _PAUSES_A_LOOK * (time.monotonic() - started)))
 

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 _MOST_WARNINGS, _LONGEST_NAME = 10, 64
 
 
-class MisspeltMiddleware:
+class UnknownParametersMiddleware:
     """The warnings go into a JSON answer as `warnings`, and into headers of any other."""
 
     def __init__(self, app: ASGIApp) -> None:

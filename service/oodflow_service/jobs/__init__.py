@@ -1,0 +1,1 @@
+"""What the routes show of jobs: their state, and pages of a batch's results."""

@@ -1,0 +1,1 @@
+"""Scoring while the client waits: admission, batching and dispatch to the workers."""

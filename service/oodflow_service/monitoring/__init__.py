@@ -1,0 +1,1 @@
+"""Watching live traffic: drift, the health of each source, and the metrics."""
