@@ -35,12 +35,12 @@ def pytest_unconfigure(config):
 
 @pytest.fixture(scope="session")
 def detector():
-    return Detector.fit(scenes(320), spaces=["pixel-ae"], epochs=4, device="cpu")
+    return Detector.fit(scenes(320), spaces=["pixel-ae"], epochs=4, pictures=True, device="cpu")
 
 
 @pytest.fixture(scope="session")
 def inspector():
-    return Detector.fit(plates(60), preset="fast", resolution=192, epochs=2, device="cpu")
+    return Detector.fit(plates(60), preset="fast", resolution=192, epochs=2, pictures=True, device="cpu")
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+from oodflow import options as declared
 from oodflow.errors import InputError
 from oodflow_cli.terminal import Notes
 from oodflow_worker.settings import LimitSettings
@@ -31,7 +32,6 @@ SeedOption = Annotated[int, Option(help="The same seed and images give the same 
 DrawOption = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same draw.")]
 PromoteOption = Annotated[bool, Option(help="Make the new version the current one.")]
 AlphaOption = Annotated[float | None, Option(help="The false-alarm rate. [default: the detector's, usually 0.01]")]
-DefaultAlphaOption = Annotated[float | None, Option(help="The false-alarm rate to store as the default.")]
 OtherNameOption = Annotated[str | None, Option(help="Store the result under another name.")]
 UrlOption = Annotated[str | None, Option(help="Have this server do it, in its own store.")]
 AdminKeyOption = Annotated[
@@ -70,6 +70,13 @@ class Lists(TyperCommand):
                 spelled_out.append(option)
             spelled_out.append(argument)
         return super().parse_args(ctx, spelled_out)
+
+
+def as_flag(option: declared.Option) -> tuple[Any, Any]:
+    """The annotation and default with which Typer takes an option of a fit or a lesson."""
+    names = [f"--{option.alias}"] if option.alias else []
+    flag = Option(*names, help=option.help, metavar=option.metavar)
+    return Annotated[option.text_type or option.annotation, flag], None if option.text_type else option.default
 
 
 def load(detector: str, store: str | None, device: str) -> "Detector":

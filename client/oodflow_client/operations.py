@@ -72,6 +72,7 @@ def fit(
     seed: int | None = None,
     promote: bool = True,
     idempotency_key: str | None = None,
+    **options: Any,
 ) -> Steps[Job]:
     """Start a fit, with the options of `Detector.fit`. Takes the admin key."""
     query: Json = {"name": name, "preset": preset, "resolution": resolution, "roi": _joined(roi), "alpha": alpha}
@@ -80,7 +81,7 @@ def fit(
     return start(
         session,
         "/v1/detectors",
-        query | {"pictures": pictures, "promote": promote},
+        query | {"pictures": pictures, "promote": promote} | options,
         idempotency_key,
         _form(files=images, mask=mask),
     )
@@ -97,9 +98,10 @@ def teach(
     name: str | None = None,
     promote: bool = True,
     idempotency_key: str | None = None,
+    **options: Any,
 ) -> Steps[Job]:
-    """Start a job that makes a new version from corrections. Takes the admin key."""
-    query = {"alpha": alpha, "catch": catch, "name": name, "promote": promote}
+    """Start a job that learns from corrections, with the options of `Detector.teach`. Takes the admin key."""
+    query = {"alpha": alpha, "catch": catch, "name": name, "promote": promote} | options
     return start(session, _of_detector(detector, "/teach"), query, idempotency_key, _form(fine=fine, defect=defect))
 
 

@@ -1,19 +1,22 @@
-"""What a user asks of a fit. Apart from the fitting itself because the front end must not load torch."""
+"""The options of a fit and of a lesson. They lie apart from the fitting, since a front end must not load torch."""
+
+# ruff: noqa: RUF009 (`option` makes a field, as `dataclasses.field` does)
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from pydantic import FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
+from oodflow.encoders.names import CHOICES
 from oodflow.errors import InputError
+from oodflow.options import check_options, option
 
 Recipe = Literal["fast", "paper"]
 DensityName = Literal["cfm", "pcf"]
 Precision = Literal["float32", "bfloat16", "int8"]
 PresetName = Literal["fast", "balanced", "thorough"]
-RESOLUTIONS = range(64, 16_385)
 _WIDTH_UNIT = 8
 _WINDOW = TypeAdapter(tuple[FiniteFloat, FiniteFloat])
 _ROI = TypeAdapter(tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt])
@@ -40,67 +43,6 @@ PRESETS: dict[PresetName, Preset] = {
     "balanced": Preset(384, 224, BankSize(16_000)),
     "thorough": Preset(448, 448, BankSize(24_000)),
 }
-
-
-@dataclass(frozen=True)
-class FitConfig:
-    recipe: Recipe = "fast"
-    epochs: int | None = None
-    width: int | None = None
-    density: DensityName = "cfm"
-    precision: Precision = "float32"
-    preset: PresetName = "balanced"
-    resolution: int | None = None
-    roi: tuple[int, int, int, int] | None = None
-    mask: bytes | None = field(default=None, repr=False)
-    """An image file."""
-    spaces: tuple[str, ...] = ()
-    """In place of the preset's."""
-    seed: int = 0
-    alpha: float | None = None
-    """To store as the default."""
-    window: tuple[float, float] | None = None
-    pictures: bool = True
-    """Whether the detector keeps small pictures of some of its images."""
-
-    def __post_init__(self) -> None:
-        named = {"recipe": Recipe, "density": DensityName, "precision": Precision, "preset": PresetName}
-        for option, choices in named.items():
-            if (chosen := getattr(self, option)) not in get_args(choices):
-                raise InputError(f"unknown {option} {chosen!r}: use {' or '.join(get_args(choices))}")
-        if self.density == "pcf" and self.paper:
-            raise InputError("the paper recipe has a flow of its own: use the pcf density with the fast recipe")
-        if self.epochs is not None and self.epochs < 1:
-            raise InputError(f"epochs must be at least 1, not {self.epochs}")
-        if self.width is not None and not self.paper:
-            raise InputError("a width is for the paper recipe; the fast one chooses its own")
-        if self.width is not None and (self.width < 1 or self.width % _WIDTH_UNIT):
-            raise InputError(f"the width must be a positive multiple of {_WIDTH_UNIT}, not {self.width}")
-        if self.resolution is not None and self.resolution not in RESOLUTIONS:
-            raise InputError(
-                f"the resolution must be from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]} pixels, not {self.resolution}"
-            )
-        if self.alpha is not None and not 0 < self.alpha < 1:
-            raise InputError(f"alpha is a false-alarm rate, and must lie between 0 and 1, not {self.alpha:g}")
-        check_seed(self.seed)
-
-    @property
-    def paper(self) -> bool:
-        return self.recipe == "paper"
-
-
-@dataclass(frozen=True)
-class ThresholdTarget:
-    """What a lesson asks of the default alpha: to be this, or to be the least that catches this share of defects."""
-
-    alpha: float | None = None
-    catch: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.alpha is not None and self.catch is not None:
-            raise InputError("give an alpha or a share to catch, not both: each decides the other")
-        if self.catch is not None and not 0 < self.catch <= 1:
-            raise InputError(f"the share to catch must be above 0 and at most 1, not {self.catch:g}")
 
 
 def check_seed(seed: int) -> int:
@@ -130,3 +72,80 @@ def read_window(window: str | Sequence[float] | None) -> tuple[float, float] | N
         if low < high:
             return low, high
     raise InputError(f"the window must be LOW,HIGH in the images' own levels, with LOW below HIGH, not {window!r}")
+
+
+def _read_spaces(spaces: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (spaces,) if isinstance(spaces, str) else tuple(spaces or ())
+
+
+@dataclass(frozen=True)
+class FitConfig:
+    """The options of a fit. `Detector.fit`, `oodflow fit` and `POST /v1/detectors` all take them from here."""
+
+    preset: PresetName = option("balanced", "How hard to look for small defects.")
+    resolution: int | None = option(
+        None, "The long side at which to search, up to the camera's own.", metavar="PIXELS", ge=64, le=16_384
+    )
+    roi: tuple[int, int, int, int] | None = option(
+        None,
+        "Look only at this region: X,Y,W,H in pixels of the upright images.",
+        metavar="X,Y,W,H",
+        text_type=str | None,
+        parse=read_roi,
+    )
+    mask: bytes | None = field(default=None, repr=False)
+    """An image file. It is no plain option, since it travels as a file."""
+    window: tuple[float, float] | None = option(
+        None,
+        "The levels to see as black and white: LOW,HIGH. Without it they are chosen from the images.",
+        metavar="LOW,HIGH",
+        text_type=str | None,
+        parse=read_window,
+    )
+    spaces: tuple[str, ...] = option(
+        (),
+        f"In place of the preset's spaces: {CHOICES}. May be repeated.",
+        alias="space",
+        text_type=list[str] | None,
+        parse=_read_spaces,
+    )
+    recipe: Recipe = option("fast", "`paper` is for research, and needs a GPU at full size.")
+    density: DensityName = option("cfm", "`pcf` needs no ODE, and shows how the images vary.")
+    precision: Precision = option(
+        "float32", "Of the pretrained networks. int8 is the fastest on a CPU; float32 is repeatable."
+    )
+    epochs: int | None = option(
+        None, "The most that the autoencoder may train, and the paper recipe's flow.", ge=1, le=100_000
+    )
+    width: int | None = option(None, "Of the paper recipe's network, in place of the paper's own.", ge=1)
+    alpha: float | None = option(None, "The false-alarm rate to store as the default.", gt=0, lt=1)
+    pictures: bool = option(False, "Keep small pictures of some of the images in the detector, for the web page.")
+    seed: int = option(0, "The same seed and images give the same detector on one machine.", ge=0, le=2**32 - 1)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.density == "pcf" and self.paper:
+            raise InputError("the paper recipe has a flow of its own: use the pcf density with the fast recipe")
+        if self.width is not None and not self.paper:
+            raise InputError("a width is for the paper recipe; the fast one chooses its own")
+        if self.width is not None and self.width % _WIDTH_UNIT:
+            raise InputError(f"the width must be a positive multiple of {_WIDTH_UNIT}, not {self.width}")
+
+    @property
+    def paper(self) -> bool:
+        return self.recipe == "paper"
+
+
+@dataclass(frozen=True)
+class ThresholdTarget:
+    """The options of a lesson. `Detector.teach`, `oodflow teach` and the `teach` route all take them from here."""
+
+    alpha: float | None = option(None, "The false-alarm rate to store as the default.", gt=0, lt=1)
+    catch: float | None = option(
+        None, "Store the least alpha that catches this share of known defects.", metavar="SHARE", gt=0, le=1
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.alpha is not None and self.catch is not None:
+            raise InputError("give an alpha or a share to catch, not both: each decides the other")

@@ -1,7 +1,7 @@
 """A fitted detector: images in, results out."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,17 +12,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from oodflow.config import (
-    DensityName,
-    FitConfig,
-    Precision,
-    PresetName,
-    Recipe,
-    ThresholdTarget,
-    check_seed,
-    read_roi,
-    read_window,
-)
+from oodflow.config import FitConfig, Precision, ThresholdTarget, check_seed
 from oodflow.errors import InputError
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
 from oodflow.fitting import pipeline, teaching
@@ -30,6 +20,7 @@ from oodflow.fitting.checkpoints import Checkpoints
 from oodflow.fitting.summary import Lesson
 from oodflow.inputs.data import Data, Images, one_file
 from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.options import taking
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
 from oodflow.runtimes.devices import choose_device, naming_memory
@@ -78,29 +69,18 @@ class Detector:
         """Of the fit that made it. They are needed until it is saved."""
 
     @classmethod
+    @taking(FitConfig)
     def fit(
         cls,
         images: Images,
         *,
-        preset: PresetName = "balanced",
-        resolution: int | None = None,
-        roi: Sequence[int] | str | None = None,
         mask: str | os.PathLike[str] | bytes | Image.Image | np.ndarray | None = None,
-        window: Sequence[float] | str | None = None,
         every: int | None = None,
         fps: float | None = None,
-        spaces: Sequence[str] | None = None,
-        recipe: Recipe = "fast",
-        density: DensityName = "cfm",
-        precision: Precision = "float32",
-        epochs: int | None = None,
-        width: int | None = None,
-        alpha: float | None = None,
-        pictures: bool = True,
-        seed: int = 0,
         device: str = "auto",
         progress: Progress = silent,
         checkpoints: str | os.PathLike[str] | None = None,
+        **options: Any,
     ) -> Self:
         """Learn what is normal from at least 10 unlabelled images.
 
@@ -113,22 +93,7 @@ class Detector:
         of the flow's network. A reduced `precision` speeds up the pretrained networks whenever they run. Given a folder
         for `checkpoints`, the same call resumes a fit that was interrupted.
         """
-        plan = FitConfig(
-            recipe=recipe,
-            epochs=epochs,
-            width=width,
-            density=density,
-            precision=precision,
-            preset=preset,
-            resolution=resolution,
-            roi=read_roi(roi),
-            mask=None if mask is None else one_file(mask, "the mask"),
-            spaces=(spaces,) if isinstance(spaces, str) else tuple(spaces or ()),
-            seed=seed,
-            alpha=alpha,
-            window=read_window(window),
-            pictures=pictures,
-        )
+        plan = FitConfig(mask=None if mask is None else one_file(mask, "the mask"), **options)
         data = Data.of(images, FrameSampling(every, fps, for_fit=True))
         detector = cls.from_config(data, plan, device, progress, os.fspath(checkpoints) if checkpoints else None)
         detector.forget_checkpoints()
@@ -186,20 +151,15 @@ class Detector:
         return type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons, found.album)
 
     @naming_memory()
+    @taking(ThresholdTarget)
     def teach(
-        self,
-        *,
-        fine: Images | None = None,
-        defect: Images | None = None,
-        alpha: float | None = None,
-        catch: float | None = None,
-        progress: Progress = silent,
+        self, *, fine: Images | None = None, defect: Images | None = None, progress: Progress = silent, **options: Any
     ) -> Self:
         """A detector that passes images like the `fine` ones, and scores those like the `defect` ones higher.
 
         `alpha` becomes its default, or else the least one that catches the share `catch` of the known defects.
         """
-        aim = ThresholdTarget(alpha, catch)
+        aim = ThresholdTarget(**options)
         fine = None if fine is None else Data.of(fine)
         defects = None if defect is None else Data.of(defect)
         old = self.manifest

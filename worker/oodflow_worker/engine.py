@@ -11,6 +11,7 @@ from oodflow.detector import Detector
 from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, StoreError, UnavailableError
 from oodflow.explain.thumbnails import thumbnail_url
 from oodflow.inputs.data import Data
+from oodflow.options import values_of
 from oodflow.progress import Stopwatch
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
@@ -104,7 +105,7 @@ class Engine:
             model = self._taught(job.pinned, job.teach, uploads)
         else:
             options = job.fit or FitOptions()
-            data, plan = self._data(uploads, job.skipped), options.plan(self._jobs.mask(job.id))
+            data, plan = self._data(uploads, job.skipped), options.config(self._jobs.mask(job.id))
             model = Detector.from_config(
                 data, plan, self._settings.device, self._progress, self._jobs.checkpoints(job.id)
             )
@@ -120,7 +121,7 @@ class Engine:
             groups[position in options.defects].append(upload)
         fine, defects = (self._data(group) if group else None for group in groups)
         return self._detector(detector, Stopwatch()).teach(
-            fine=fine, defect=defects, alpha=options.alpha, catch=options.catch, progress=self._progress
+            fine=fine, defect=defects, progress=self._progress, **values_of(options.config())
         )
 
     def _detector(self, detector: str, stopwatch: Stopwatch) -> Detector:

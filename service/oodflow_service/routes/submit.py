@@ -8,22 +8,14 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from oodflow.config import (
-    RESOLUTIONS,
-    DensityName,
-    Precision,
-    PresetName,
-    Recipe,
-    ThresholdTarget,
-    read_roi,
-    read_window,
-)
+from oodflow.config import FitConfig, ThresholdTarget
 from oodflow.encoders.names import BUILT_IN, VECTORS
 from oodflow.errors import ConflictError, InputError
 from oodflow.fitting import presets
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.inputs.sources.reader import Reader
 from oodflow.inputs.sources.vector_reader import VectorReader
+from oodflow.options import Option, taking, values_of
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service.bodies import uploads
 from oodflow_service.problems import BusyError, documented
@@ -45,9 +37,20 @@ _ACCEPTED: dict[str, Any] = {
 _Key = Annotated[
     str | None, Header(max_length=255, description="A repeat of a key returns the first job, and its body is ignored.")
 ]
-_DefaultAlpha = Annotated[float | None, Query(gt=0, lt=1, description="The false-alarm rate to store as the default.")]
 _FIELDS = {"score": (uploads.FILES,), "fit": (uploads.FILES, uploads.MASK), "teach": (uploads.FINE, uploads.DEFECT)}
-_BuiltInSpace = Literal[*BUILT_IN]  # type: ignore[valid-type]
+_STRICTER: dict[str, Any] = {
+    "spaces": Annotated[list[Literal[*BUILT_IN]] | None, Query(alias="space", description="May be repeated.")],
+    "width": Annotated[int | None, Query(ge=1, le=_MOST_WIDTH, description="Of the paper recipe's network.")],
+}
+"""A request must not make a worker read a path, download a network, or build one of any size."""
+
+
+def _as_query(option: Option) -> tuple[Any, Any]:
+    """The annotation and default with which FastAPI takes an option of a fit or a lesson."""
+    bounds: dict[str, Any] = option.bounds
+    query = Query(alias=option.alias, description=option.help, **bounds)
+    annotation = _STRICTER.get(option.name) or Annotated[option.text_type or option.annotation, query]
+    return annotation, None if option.text_type else option.default
 
 
 @router.post("/v1/detectors/{detector}/jobs", openapi_extra=uploads.request_body(), **_ACCEPTED)
@@ -77,75 +80,49 @@ async def submit_batch(
 
 
 @router.post("/v1/detectors", dependencies=ADMIN, openapi_extra=uploads.request_body(uploads.MASK), **_ACCEPTED)
+@taking(FitConfig, _as_query)
 async def submit_fit(
     request: Request,
     response: Response,
     state: State,
     sampling: SamplingQuery,
     name: Annotated[str, Query(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"}, examples=["shop"])],
-    preset: PresetName = "balanced",
-    resolution: Annotated[
-        int | None, Query(ge=RESOLUTIONS[0], le=RESOLUTIONS[-1], description="The long side at which to search.")
-    ] = None,
-    roi: Annotated[str | None, Query(max_length=64, description="X,Y,W,H in pixels of the upright images.")] = None,
-    window: Annotated[str | None, Query(max_length=64, description="LOW,HIGH in the images' own levels.")] = None,
-    space: Annotated[list[_BuiltInSpace] | None, Query(description="May be repeated.")] = None,
-    recipe: Recipe = "fast",
-    density: DensityName = "cfm",
-    precision: Precision = "float32",
-    epochs: Annotated[int | None, Query(ge=1, le=100_000)] = None,
-    width: Annotated[int | None, Query(ge=1, le=_MOST_WIDTH, description="Of the paper recipe's network.")] = None,
-    seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
     promote: bool = True,
-    alpha: _DefaultAlpha = None,
-    pictures: Annotated[bool, Query(description="Keep small pictures of some of the images, for the page.")] = True,
     idempotency_key: _Key = None,
+    **chosen: Any,
 ) -> Job:
     """Fit a detector on uploaded normal images, as a job. A form may have a `mask` too. Takes the admin key."""
-    options = FitOptions(
-        spaces=space,
-        recipe=recipe,
-        density=density,
-        precision=precision,
-        epochs=epochs,
-        width=width,
-        seed=seed,
-        promote=promote,
-        preset=preset,
-        resolution=resolution,
-        roi=read_roi(roi),
-        window=read_window(window),
-        pictures=pictures,
-        alpha=alpha,
-    )
-    presets.check(options.plan())
+    config = presets.check(FitConfig(**chosen))
     submission = Submission(
-        id=new_id(), request_id=logs.request_id.get(), detector=check_new_name(name), fit=options, spaces=space or []
+        id=new_id(),
+        request_id=logs.request_id.get(),
+        detector=check_new_name(name),
+        fit=FitOptions(promote=promote, **values_of(config)),
+        spaces=list(config.spaces),
     )
     return await _accept(request, response, state, submission, idempotency_key, sampling)
 
 
 @router.post("/v1/detectors/{detector}/teach", dependencies=ADMIN, openapi_extra=uploads.lesson_body(), **_ACCEPTED)
+@taking(ThresholdTarget, _as_query)
 async def submit_lesson(
     detector: DetectorPath,
     request: Request,
     response: Response,
     state: State,
     sampling: SamplingQuery,
-    alpha: _DefaultAlpha = None,
-    catch: Annotated[
-        float | None, Query(gt=0, le=1, description="Store the least alpha that catches this share of known defects.")
-    ] = None,
     name: Annotated[str | None, Query(description="Store the result under another name.")] = None,
     promote: bool = True,
     idempotency_key: _Key = None,
+    **chosen: Any,
 ) -> Job:
     """Make a new version, as a job, from the form's `fine` and `defect` images. Takes the admin key."""
     own_name, version, record = await asyncio.to_thread(state.store.open, detector)
-    if ThresholdTarget(alpha, catch) == ThresholdTarget() and not uploads.is_form(request):
+    config = ThresholdTarget(**chosen)
+    if config == ThresholdTarget() and not uploads.is_form(request):
         raise InputError("there is nothing to teach: send a form with 'fine' or 'defect' files, or an alpha")
-    record.manifest.alpha(alpha)
-    options = TeachOptions(alpha=alpha, catch=catch, name=check_new_name(name or own_name), promote=promote)
+    record.manifest.alpha(config.alpha)
+    options = TeachOptions(name=check_new_name(name or own_name), promote=promote, **values_of(config))
     submission = Submission(
         id=new_id(),
         request_id=logs.request_id.get(),

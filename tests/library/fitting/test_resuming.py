@@ -56,7 +56,10 @@ def test_checkpoints_last_until_the_save(tmp_path, monkeypatch):
     monkeypatch.setattr("oodflow.fitting.checkpoints._WORTH_KEEPING_SECONDS", 0)
     store = Store(tmp_path)
     model = Detector.from_config(
-        Data(IMAGES), FitConfig("paper", 1, 8, spaces=("pixels",)), "cpu", checkpoints=store.checkpoints
+        Data(IMAGES),
+        FitConfig(recipe="paper", epochs=1, width=8, spaces=("pixels",)),
+        "cpu",
+        checkpoints=store.checkpoints,
     )
     assert list(tmp_path.glob("checkpoints/*/*"))
     store.save(model, "shop")

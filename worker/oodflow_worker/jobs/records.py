@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from oodflow.config import DensityName, FitConfig, Precision, PresetName, Recipe
+from oodflow.config import FitConfig, ThresholdTarget
 from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
 from oodflow.monitoring.drift import Drift
 
@@ -21,33 +21,29 @@ def now() -> datetime:
 
 
 class FitOptions(BaseModel):
-    spaces: list[str] | None = None
-    recipe: Recipe = "fast"
-    density: DensityName = "cfm"
-    precision: Precision = "float32"
-    epochs: int | None = None
-    width: int | None = None
-    seed: int = 0
-    promote: bool = True
-    preset: PresetName = "balanced"
-    resolution: int | None = None
-    roi: tuple[int, int, int, int] | None = None
-    alpha: float | None = None
-    window: tuple[float, float] | None = None
-    pictures: bool = True
+    """Its other fields are the options of `FitConfig`."""
 
-    def plan(self, mask: bytes | None = None) -> FitConfig:
-        return FitConfig(**self.model_dump(exclude={"spaces", "promote"}), spaces=tuple(self.spaces or ()), mask=mask)
+    model_config = ConfigDict(extra="allow")
+
+    promote: bool = True
+
+    def config(self, mask: bytes | None = None) -> FitConfig:
+        return FitConfig(mask=mask, **(self.model_extra or {}))
 
 
 class TeachOptions(BaseModel):
-    alpha: float | None = None
-    catch: float | None = None
+    """Its other fields are the options of `ThresholdTarget`."""
+
+    model_config = ConfigDict(extra="allow")
+
     name: str
     """Of the new version."""
     promote: bool = True
     defects: list[int] = []
     """Their positions among the job's images. The rest are fine."""
+
+    def config(self) -> ThresholdTarget:
+        return ThresholdTarget(**(self.model_extra or {}))
 
 
 class Submission(BaseModel):
