@@ -62,7 +62,7 @@ def _class(owner: type) -> Iterator[str]:
     if fields := getattr(owner, "model_fields", None):
         yield (
             "Its fields are "
-            + ", ".join(f"`{name}`" for name in fields)
+            + ", ".join(f"`{name}`" for name in fields | owner.model_computed_fields)
             + ". [The HTTP API](../api.md#results) explains them."
         )
     if owner in (oodflow.Store, oodflow_client.Client):

@@ -13,6 +13,7 @@ from oodflow.inputs.formats import filetypes
 from oodflow.inputs.items import Item
 from oodflow.inputs.view import View
 from oodflow.result_files import Row
+from oodflow.results import with_verdict
 from oodflow.scoring.conformal import check_alpha
 from oodflow_cli.terminal import note
 from oodflow_client import Client, ProblemError, UnreachableError
@@ -58,7 +59,7 @@ class LiveScorer(_OnServer):
 
     def score(self, data: Data) -> Iterator[Row]:
         for item in data:
-            yield self._one(item, data) | _label(item)
+            yield with_verdict(self._one(item, data) | _label(item))
 
     def _one(self, item: Item, data: Data) -> Row:
         refusals = 0
@@ -96,9 +97,9 @@ class RemoteScorer(_OnServer):
 
         for result in self._client.batch(self._pinned, files(), alpha=self.alpha):
             while "error" in (label := waiting.popleft()):
-                yield label
+                yield with_verdict(label)
             yield result.to_dict() | label
-        yield from waiting
+        yield from map(with_verdict, waiting)
 
 
 def _label(item: Item) -> Row:

@@ -41,7 +41,7 @@ def score(
         Path | None, Option(metavar="FOLDER", help="Write each flagged picture here, with its boxes and heat.")
     ] = None,
     fail_if_flagged: Annotated[
-        bool, Option("--fail-if-flagged", help="Exit with status 3 if any image is flagged.")
+        bool, Option("--fail-if-flagged", help="Exit with status 3 if any image is flagged or unreadable.")
     ] = False,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
@@ -110,29 +110,23 @@ def score(
             file.writelines(_lines(scored(images) if explain else map(unexplained, scored(images)), format, spaces))
         if not tally:
             raise InputError(f"no images in {', '.join(data)} ({images.skipped} other files were skipped)")
-    readable, naming = (
-        tally["normal"] + tally["OOD"],
-        " (--list-skipped names them)" * (images.skipped > 0 and not list_skipped),
-    )
+    readable = tally["normal"] + tally["ood"]
+    naming = " (--list-skipped names them)" if images.skipped and not list_skipped else ""
     note(
-        f"{tally['OOD']} of {readable} flagged at alpha {alpha:g} ({alpha * readable:.1f} expected by chance); "
+        f"{tally['ood']} of {readable} flagged at alpha {alpha:g} ({alpha * readable:.1f} expected by chance); "
         f"{tally['error']} unreadable; {images.skipped} other files skipped{naming}."
     )
     if not readable:
         raise InputError(
             f"no image could be read: {'run it without --events for' if events else 'the results give'} the causes"
         )
-    if fail_if_flagged and tally["OOD"]:
+    if fail_if_flagged and tally["normal"] < tally.total():
         raise Exit(options.FOUND_SOMETHING)
-
-
-def _verdict(row: Row) -> str:
-    return "error" if "error" in row else "OOD" if row["ood"] else "normal"
 
 
 def _counted(rows: Iterable[Row], tally: Counter[str], progress: Progress) -> Iterator[Row]:
     for row in rows:
-        tally[_verdict(row)] += 1
+        tally[row["verdict"]] += 1
         progress("scored", tally.total(), 0)
         yield row
 
@@ -149,9 +143,12 @@ def _table_lines(rows: Iterable[Row]) -> Iterator[str]:
             yield f"{'verdict':7}  {'p-value':>8}  {'score':>9}  file\n"
         figures = " " * 19 if "error" in row else f"{row['p_value']:8.4f}  {row['score']:9.2f}"
         remark = row.get("error") or row.get("reason", "")
-        if regions := row.get("regions"):
-            remark += ", at {},{},{},{}".format(*regions[0]["box"])
-        yield f"{_verdict(row):7}  {figures}  " + printable(row["filename"] + (remark and f": {remark}")) + "\n"
+        if "kind" in row:
+            remark = f"{row['kind']}: {remark}"
+        if row.get("regions"):
+            remark += ", at {},{},{},{}".format(*row["regions"][0]["box"])
+        verdict = "OOD" if row["verdict"] == "ood" else row["verdict"]
+        yield f"{verdict:7}  {figures}  " + printable(row["filename"] + (remark and f": {remark}")) + "\n"
 
 
 def _event_lines(events: Iterable[Row]) -> Iterator[str]:

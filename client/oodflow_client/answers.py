@@ -66,7 +66,7 @@ class Heatmap(_Answer):
 
 @dataclass
 class Result(_Answer):
-    """An image that could not be read has only `filename` and `error`, and perhaps `time`."""
+    """The outcome for one image. An unreadable one has only `filename`, `verdict` and `error`, and perhaps `time`."""
 
     filename: str
     time: float | None
@@ -76,10 +76,12 @@ class Result(_Answer):
     spaces: dict[str, SpaceResult] | None
     regions: list[Region] | None
     reason: str | None
+    kind: str | None
     reasons: list[Reason] | None
     heatmap: Heatmap | None
     local_rank: int | None
     error: str | None
+    verdict: str
 
 
 class Results(list[Result]):

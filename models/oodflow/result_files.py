@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from oodflow.results import SpaceResult
+from oodflow.results import SpaceResult, with_verdict
 
 Row = dict[str, Any]
 """A `Result` in its JSON form."""
@@ -20,20 +20,26 @@ def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
 
 
 def csv_lines(rows: Iterable[Row], spaces: list[str]) -> Iterator[str]:
-    """The box is the first region's. New columns go last, since some readers count them."""
-    columns = [(space, field) for space in spaces for field in SpaceResult.model_fields]
-    names = [f"{space}.{field}" for space, field in columns]
-    yield _csv_line(["filename", "ood", "p_value", "score", *names, "error", *_BOX_COLUMNS, "reason", "time"])
+    """A header, then a line for each result. The box is the first region's."""
+    columns = ["filename", "ood", "p_value", "score"]
+    columns += [f"{space}.{field}" for space in spaces for field in SpaceResult.model_fields]
+    # New columns go last, since some readers count them.
+    columns += ["error", *_BOX_COLUMNS, "reason", "time", "verdict", "kind"]
+    yield _csv_line(columns)
     for row in rows:
-        if "error" in row:
-            verdict = [""] * (3 + len(columns))
-        else:
-            figures = [row["spaces"][space][field] for space, field in columns]
-            verdict = [str(row["ood"]).lower(), row["p_value"], row["score"], *figures]
-        box = row["regions"][0]["box"] if row.get("regions") else [""] * len(_BOX_COLUMNS)
-        yield _csv_line(
-            [row["filename"], *verdict, row.get("error", ""), *box, row.get("reason", ""), row.get("time", "")]
-        )
+        cells = _cells(row)
+        yield _csv_line([cells.get(column, "") for column in columns])
+
+
+def _cells(row: Row) -> Row:
+    cells = with_verdict(row)
+    if "ood" in row:
+        cells["ood"] = str(row["ood"]).lower()
+    for space, figures in row.get("spaces", {}).items():
+        cells |= {f"{space}.{field}": value for field, value in figures.items()}
+    if row.get("regions"):
+        cells |= dict(zip(_BOX_COLUMNS, row["regions"][0]["box"], strict=True))
+    return cells
 
 
 def _csv_line(cells: list[Any]) -> str:

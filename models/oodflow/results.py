@@ -3,17 +3,20 @@
 from dataclasses import make_dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
+
+Verdict = Literal["normal", "ood", "error"]
 
 
 class _Fields(BaseModel):
-    """pandas makes a column of each field of a dataclass that is no list, but takes a model for a row of pairs."""
+    """A model that pandas takes for a dataclass, so that a DataFrame of results has a column for each field."""
 
     ndim: ClassVar[int] = 0
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        cls.__dataclass_fields__ = make_dataclass(cls.__name__, [*cls.model_fields]).__dataclass_fields__  # type: ignore[attr-defined]
+        names = [*cls.model_fields, *cls.model_computed_fields]
+        cls.__dataclass_fields__ = make_dataclass(cls.__name__, names).__dataclass_fields__  # type: ignore[attr-defined]
 
 
 class SpaceResult(_Fields):
@@ -43,7 +46,7 @@ class Heatmap(_Fields):
 
 
 class Result(_Fields):
-    """An image that could not be read has only `filename` and `error`, and perhaps `time`."""
+    """The outcome for one image. An unreadable one has only `filename`, `verdict` and `error`, and perhaps `time`."""
 
     filename: str
     time: float | None = Field(None, description="Of a video's frame, in seconds from the first.")
@@ -55,6 +58,7 @@ class Result(_Fields):
         None, description="The strongest first. Empty unless the image is flagged for something local."
     )
     reason: str | None = Field(None, description="Of a flagged image: the text of the first of its reasons.")
+    kind: str | None = Field(None, description="Of a flagged image: the taught kind of defect that it is like, if any.")
     reasons: list[Reason] | None = None
     heatmap: Heatmap | None = None
     local_rank: int | None = Field(
@@ -63,6 +67,26 @@ class Result(_Fields):
     )
     error: str | None = None
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        """`normal`, `ood` or `error`. It is never missing, so a gate should pass only `normal`."""
+        return _verdict(self.ood, self.error)
+
     def to_dict(self) -> dict[str, Any]:
         """The result as it travels in JSON: fields without a value are left out."""
-        return self.model_dump(mode="json", exclude_none=True)
+        return with_verdict(self.model_dump(mode="json", exclude_none=True))
+
+
+def with_verdict(row: dict[str, Any]) -> dict[str, Any]:
+    """A result in its JSON form, with `verdict` worked out afresh. Results stored by 0.2.0 lack that field."""
+    verdict = _verdict(row.get("ood"), row.get("error"))
+    leading = {field: row[field] for field in ("filename", "time") if field in row}
+    leading["verdict"] = verdict
+    return leading | row | leading
+
+
+def _verdict(ood: bool | None, error: str | None) -> Verdict:
+    if error is not None or ood is None:
+        return "error"
+    return "ood" if ood else "normal"

@@ -27,12 +27,13 @@ class ScoreResponse(BaseModel):
                     "results": [
                         {
                             "filename": "a.png",
+                            "verdict": "ood",
                             "ood": True,
                             "p_value": 0.0004,
                             "score": 41.7,
                             "spaces": {"pixel-ae": {"log_likelihood": -812.4, "percentile": 0.0, "z_score": -5.4}},
                         },
-                        {"filename": "b.png", "error": "the file is empty"},
+                        {"filename": "b.png", "verdict": "error", "error": "the file is empty"},
                     ],
                 }
             ]

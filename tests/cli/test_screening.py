@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -27,6 +28,10 @@ def test_drift_and_flags_gate_a_pipeline(oodflow, detector, tmp_path):
     assert oodflow("score", "demo", "good.png", "--fail-if-flagged")[0] == oodflow("score", "demo", "bad.png")[0] == 0
     assert oodflow("score", "demo", "good.png", "bad.png", "--fail-if-flagged", "--output", "out.csv")[0] == 3
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 3
+    (tmp_path / "cut.png").write_bytes(NORMAL[:80])
+    status, printed, _ = oodflow("score", "demo", "good.png", "cut.png", "--fail-if-flagged", "--format", "csv")
+    assert status == 3
+    assert [row["verdict"] for row in csv.DictReader(printed.splitlines())] == ["normal", "error"]
 
 
 def rubble(count, seed):

@@ -31,7 +31,8 @@ def dicts(results):
 
 
 def test_its_results_have_the_librarys_fields_and_both_clients_the_same_methods():
-    assert [field.name for field in dataclasses.fields(oodflow_client.Result)] == list(oodflow.Result.model_fields)
+    fields = [*oodflow.Result.model_fields, *oodflow.Result.model_computed_fields]
+    assert [field.name for field in dataclasses.fields(oodflow_client.Result)] == fields
     assert {name for name in {*dir(Client)} ^ {*dir(AsyncClient)} if name[0] != "_"} == {"close", "aclose"}
 
 

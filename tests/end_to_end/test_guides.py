@@ -58,8 +58,9 @@ def test_inspect_parts(follow):
 def test_guard_a_model(follow):
     statuses, (_, answer, printed, drift) = follow("guard-a-model.md")
     assert statuses == (0, 0, 0, 3)
-    assert json.loads(answer)["results"][0]["ood"]
-    normal, blurred, drifting = printed.splitlines()
+    assert json.loads(answer)["results"][0]["verdict"] == "ood"
+    normal, blurred, unreadable, drifting = printed.splitlines()
+    assert "set aside: not an image" in unreadable
     assert ("goes to" in normal, "set aside" in blurred, drifting) == (True, True, "Drifting: ['line-2']")
     assert "less fine detail" in drift
 

@@ -52,7 +52,8 @@ def test_requests_at_once_each_get_their_own_answer(server, demo, detector):
 def test_a_bad_file_is_a_4xx_alone_and_an_entry_among_others(server, file, cause):
     assert cause in problem(server.http.post("/v1/detectors/demo/score", content=file), 422)
     good, bad, strange = server.score(NORMAL, file, STRANGE).json()["results"]
-    assert (good["ood"], list(bad), strange["ood"]) == (False, ["filename", "error"], True)
+    assert (good["ood"], list(bad), strange["ood"]) == (False, ["filename", "verdict", "error"], True)
+    assert [each["verdict"] for each in (good, bad, strange)] == ["normal", "error", "ood"]
     assert cause in bad["error"]
 
 

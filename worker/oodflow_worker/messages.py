@@ -3,12 +3,13 @@
 import struct
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from oodflow import errors
 from oodflow.errors import OodflowError
+from oodflow.results import with_verdict
 
 if TYPE_CHECKING:
     from oodflow.inputs.items import Item
@@ -161,7 +162,7 @@ class Shown(BaseModel):
 class Entry(BaseModel):
     """One image's outcome."""
 
-    result: dict[str, Any]
+    result: Annotated[dict[str, Any], AfterValidator(with_verdict)]
     values: dict[str, float] = {}
     too_large: bool = False
     out_of_memory: bool = False

@@ -89,6 +89,7 @@ def test_results_make_a_table(demo):
     table = pd.DataFrame(results)
     assert (list(table["score"][:4]), table["score"].dtype) == ([result.score for result in results[:4]], float)
     assert (table["spaces"][0], table["error"][4]) == (results[0].to_dict()["spaces"], results[4].error)
+    assert list(table["verdict"]) == ["ood" if result.ood else "normal" for result in results[:4]] + ["error"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
