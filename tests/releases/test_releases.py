@@ -26,7 +26,10 @@ def test_what_a_release_stored_opens_and_scores_the_same_and_its_names_remain(cl
     for job in jobs[: len(finished)]:
         chunks = sorted((release / "store/jobs" / job["id"] / "results").iterdir())
         results = [entry["result"] for chunk in chunks for entry in json.loads(chunk.read_bytes())["entries"]]
-        assert server.results(job["id"]) == results
+        verdicts = [{False: "normal", True: "ood", None: "error"}[result.get("ood")] for result in results]
+        served = server.results(job["id"])
+        assert [result.pop("verdict") for result in served] == verdicts
+        assert served == results
         assert server.job(job["id"])["summary"]["errors"] == 1
         assert_scores_as_before(Store(cluster.store).load(job["detector"]), release, results)
         stored[job["detector"]] = results
