@@ -11,9 +11,9 @@ from oodflow_worker.jobs.store import JobStore, new_id
 from oodflow_worker.messages import JobTask, Upload
 from oodflow_worker.queues import redis_keys
 from oodflow_worker.queues.redis_queue import RedisQueue
-from oodflow_worker.runner import Runner
 from oodflow_worker.settings import TaskSettings
-from oodflow_worker.warming import Warmer
+from oodflow_worker.supervision.runner import Runner
+from oodflow_worker.supervision.warm_up import Warmer
 from support.pictures import NORMAL
 
 

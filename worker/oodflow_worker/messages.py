@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from oodflow.inputs.items import Item
 
 LOAD = "load"
-Showing = Literal["nothing", "picture", "original"]
+PreviewMode = Literal["nothing", "picture", "original"]
 """What comes back beside a result: a picture for the page, and perhaps the image itself too, as a file."""
-WARMING_PATIENCE, WARMING_PAUSE = 20, 0.05
+WARM_UP_TIMEOUT, WARM_UP_POLL_SECONDS = 20, 0.05
 """Seconds that anyone waits for a version to be loaded ahead, and between two looks at it."""
 _SIZE = struct.Struct("<Q")
 _Header = TypeVar("_Header", bound=BaseModel)
@@ -95,7 +95,7 @@ class Scoring(Images):
     explain: bool = False
     thumbnails: bool = False
     """Whether flagged images come back with a small picture."""
-    showing: Showing = "nothing"
+    preview: PreviewMode = "nothing"
     seconds: float | None = None
     """After this long nobody waits for the answer."""
     overdue_seconds: float | None = None
@@ -106,7 +106,7 @@ class Scoring(Images):
     sent: float = Field(default_factory=time.time)
 
 
-class Warming(BaseModel):
+class WarmUp(BaseModel):
     """It is answered at once, and may be repeated until the reply no longer says `loading`."""
 
     kind: Literal["warm"] = "warm"
@@ -147,7 +147,7 @@ class Problem(BaseModel):
         return rebuilt
 
 
-class Shown(BaseModel):
+class Preview(BaseModel):
     """Pictures are `data:` URLs."""
 
     picture: str
@@ -167,23 +167,23 @@ class Entry(BaseModel):
     too_large: bool = False
     out_of_memory: bool = False
     thumbnail: str | None = None
-    shown: Shown | None = None
+    preview: Preview | None = None
 
     @classmethod
     def failed(cls, name: str, error: str, out_of_memory: bool = False) -> Self:
         return cls(result={"filename": name, "error": error}, out_of_memory=out_of_memory)
 
 
-class Tick(BaseModel):
+class ProgressReport(BaseModel):
     stage: str
     done: int = 0
     total: int = 0
 
 
 class Reply(BaseModel):
-    """A child sends any number of replies that hold only a `tick`, and then the real one."""
+    """A child sends any number of replies that hold only a `progress`, and then the real one."""
 
-    tick: Tick | None = None
+    progress: ProgressReport | None = None
     problem: Problem | None = None
     entries: list[Entry] = []
     send_apart: bool = False

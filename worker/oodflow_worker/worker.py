@@ -13,9 +13,9 @@ from oodflow.store import Store
 from oodflow_worker import logs, metrics
 from oodflow_worker.queues import redis_keys
 from oodflow_worker.queues.rq_consumer import Consumer
-from oodflow_worker.runner import Runner, finish
 from oodflow_worker.settings import LANES, WorkerSettings
-from oodflow_worker.warming import Warmer
+from oodflow_worker.supervision.runner import Runner, finish
+from oodflow_worker.supervision.warm_up import Warmer
 
 _FORGET_SECONDS = 5
 
@@ -35,11 +35,11 @@ def run(settings: WorkerSettings) -> None:
         signal.signal(number, lambda *_: stopping.set())
     lanes = [lane for lane in LANES if settings.lane in (None, lane)]
     warmer = Warmer(settings.store)
-    runners = [runner for lane in lanes for runner in Runner.crew(settings, lane, stopping, warmer)]
+    runners = [runner for lane in lanes for runner in Runner.with_standbys(settings, lane, stopping, warmer)]
     consumers = (Consumer(settings.redis_url, runner, stopping) for runner in runners)
     threads = [threading.Thread(target=consumer.work, daemon=True) for consumer in consumers]
     for runner in runners:
-        runner.report_for_duty()
+        runner.prepare()
     for thread in threads:
         thread.start()
     threading.Thread(target=_keep_forgetting, args=[Store(settings.store)], daemon=True).start()

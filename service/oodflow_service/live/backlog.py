@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from oodflow.inputs.limits import MEGABYTE
-from oodflow_worker.messages import Entry, Showing, Upload
+from oodflow_worker.messages import Entry, PreviewMode, Upload
 
 _TASK_IMAGES, _TASK_BYTES, _TASK_SECONDS = 64, 32 * MEGABYTE, 0.4
 _LEAST_TASK_IMAGES, _FIRST_TASK_IMAGES = 2, 8
@@ -20,7 +20,7 @@ class BatchKey:
     detector: str
     alpha: float
     explain: bool
-    showing: Showing = "nothing"
+    preview: PreviewMode = "nothing"
 
 
 @dataclass(eq=False)

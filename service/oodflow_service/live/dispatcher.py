@@ -170,7 +170,7 @@ class LiveScorer:
             detector=batch_key.detector,
             alpha=batch_key.alpha,
             explain=batch_key.explain,
-            showing=batch_key.showing,
+            preview=batch_key.preview,
             thumbnails=self._settings.gallery_size > 0,
             seconds=seconds,
             overdue_seconds=min(overdue, self._settings.stall_seconds),

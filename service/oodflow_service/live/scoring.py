@@ -25,7 +25,7 @@ from oodflow_service.live import backlog
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import AppState
 from oodflow_worker import logs, metrics
-from oodflow_worker.messages import Entry, Page, Showing, Upload
+from oodflow_worker.messages import Entry, Page, PreviewMode, Upload
 
 _limited_log = logs.RateLimitedLog(logging.getLogger(__name__))
 
@@ -35,7 +35,7 @@ class RequestOptions(NamedTuple):
     explain: bool = False
     source: str | None = None
     timeout: float | None = None
-    showing: Showing = "nothing"
+    preview: PreviewMode = "nothing"
 
 
 class Answer(NamedTuple):
@@ -75,7 +75,7 @@ async def scored(
 
     def admit(options: RequestOptions) -> backlog.BatchKey:
         batch_key = backlog.BatchKey(
-            f"{name}@{version}", record.manifest.alpha(options.alpha), options.explain, options.showing
+            f"{name}@{version}", record.manifest.alpha(options.alpha), options.explain, options.preview
         )
         state.live.require_time(batch_key, options.source, options.timeout and min(options.timeout, longest))
         return batch_key

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from oodflow.errors import UnavailableError
-from oodflow_worker.messages import WARMING_PATIENCE, WARMING_PAUSE, Reply, Warming, pack
+from oodflow_worker.messages import WARM_UP_POLL_SECONDS, WARM_UP_TIMEOUT, Reply, WarmUp, pack
 from oodflow_worker.queues.base import TaskQueue
 
 
@@ -13,11 +13,11 @@ def warm_workers(queue: TaskQueue, detector: str) -> None:
 
     A worker that fails or is slow stops no promotion, since that may be the roll-back that mends things.
     """
-    message, deadline, ready = pack(Warming(detector=detector)), time.monotonic() + WARMING_PATIENCE, 0
+    message, deadline, ready = pack(WarmUp(detector=detector)), time.monotonic() + WARM_UP_TIMEOUT, 0
     with suppress(UnavailableError):
         while ready < 2 * queue.workers("live") and (left := deadline - time.monotonic()) > 0:
             if Reply.model_validate_json(queue.ask(message, left, lambda: True) or b"{}").loading:
                 ready = 0
-                time.sleep(WARMING_PAUSE)
+                time.sleep(WARM_UP_POLL_SECONDS)
             else:
                 ready += 1

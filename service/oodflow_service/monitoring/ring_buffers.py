@@ -6,7 +6,7 @@ import time
 from collections import deque
 from typing import Any, Protocol
 
-from oodflow_worker.queues.redis_keys import BRISK_SECONDS, connect, reaching_redis
+from oodflow_worker.queues.redis_keys import SHORT_TIMEOUT_SECONDS, connect, reaching_redis
 
 _SINCE = "oodflow:rings-since"
 
@@ -63,7 +63,7 @@ class MemoryRings:
 
 class RedisRings:
     def __init__(self, url: str, idle_seconds: float) -> None:
-        self._redis: Any = connect(url, BRISK_SECONDS)
+        self._redis: Any = connect(url, SHORT_TIMEOUT_SECONDS)
         self._idle_seconds = idle_seconds
 
     @reaching_redis()

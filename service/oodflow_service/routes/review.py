@@ -124,7 +124,7 @@ async def _looks(
         "roi": record.manifest.view.roi,
         "fitted_size": record.manifest.view.size,
     }
-    return [about | {"result": entry.result} | dict(entry.shown or {}) for entry in entries]
+    return [about | {"result": entry.result} | dict(entry.preview or {}) for entry in entries]
 
 
 def _kept_image(state: AppState, job: Submission, position: int) -> Upload:

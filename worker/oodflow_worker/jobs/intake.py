@@ -65,7 +65,7 @@ class JobWriter:
     def _page(self, reel: MultiFrameReader, number: int) -> Page:
         """The file is stored once, and the workers decode it."""
         if self._last_reel is None or self._last_reel[0] is not reel:
-            self._last_reel = reel, self._jobs.write_reel(self._submission.id, self.count, reel.file)
+            self._last_reel = reel, self._jobs.write_multiframe(self._submission.id, self.count, reel.file)
             self._submission.format_version = FORMAT_VERSION
         return Page(number=number, stored=self._last_reel[1])
 

@@ -8,12 +8,13 @@ from contextlib import suppress
 
 from oodflow.errors import ConflictError, InputError, NotFoundError, StoreError, UnavailableError
 from oodflow.store import Store
-from oodflow_worker import isolation, logs, metrics
+from oodflow_worker import logs, metrics
 from oodflow_worker.jobs.records import FIT, SUMMARY, FitSummary, Outcome, Submission
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.jobs.summary import summarise
-from oodflow_worker.messages import Entry, Fitting, JobTask, Scoring, Tick, pack
-from oodflow_worker.supervisor import LONG_PATIENCE, Crash, Stopped, Supervisor
+from oodflow_worker.messages import Entry, Fitting, JobTask, ProgressReport, Scoring, pack
+from oodflow_worker.supervision import isolation
+from oodflow_worker.supervision.supervisor import LOADING_TIMEOUT, Crash, Stopped, Supervisor
 
 _MOST_TRIES = 10
 _MOST_SECONDS_STUCK = 300
@@ -143,7 +144,7 @@ class JobSteps:
     def _train(self, job: Submission) -> None:
         last_written = 0.0
 
-        def report(tick: Tick) -> None:
+        def report(tick: ProgressReport) -> None:
             nonlocal last_written
             if time.monotonic() - last_written >= _PROGRESS_SECONDS:
                 last_written = time.monotonic()
@@ -152,7 +153,7 @@ class JobSteps:
                     self._jobs.write_progress(job.id, tick)
 
         try:
-            self._supervisor.call(pack(Fitting(job=job.id)), report, LONG_PATIENCE).checked()
+            self._supervisor.call(pack(Fitting(job=job.id)), report, LOADING_TIMEOUT).checked()
         except Crash as crash:
             raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
 

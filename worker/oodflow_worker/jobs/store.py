@@ -18,7 +18,7 @@ from oodflow.errors import ConflictError, DamagedError, NotFoundError, Unavailab
 from oodflow.storage import names
 from oodflow.storage.files import Files
 from oodflow_worker.jobs.records import FORMAT_VERSION, JobStatus, Outcome, Submission, now
-from oodflow_worker.messages import Entry, Images, Reply, Tick, Upload, header_of
+from oodflow_worker.messages import Entry, Images, ProgressReport, Reply, Upload, header_of
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _LONGEST_UPLOAD_SECONDS = 24 * 3600
@@ -46,7 +46,7 @@ class JobStore:
     def write_chunk(self, job: str, index: int, uploads: list[Upload]) -> None:
         self._files.write(f"jobs/{job}/inputs/{index}", Images().packed(uploads))
 
-    def write_reel(self, job: str, index: int, file: IO[bytes]) -> str:
+    def write_multiframe(self, job: str, index: int, file: IO[bytes]) -> str:
         """Store a video or a stack, and tell where."""
         file.seek(0)
         self._files.write(path := f"jobs/{job}/inputs/reel-{index}", file)
@@ -165,12 +165,12 @@ class JobStore:
                     raise UnavailableError(f"{error}, so that chunk is scored again") from None
                 yield [Entry.failed(name, str(error)) for name in _positions(job, index)]
 
-    def write_progress(self, job: str, tick: Tick) -> None:
+    def write_progress(self, job: str, tick: ProgressReport) -> None:
         self._files.write(f"jobs/{job}/progress.json", tick.model_dump_json().encode())
 
-    def progress(self, job: str) -> Tick | None:
+    def progress(self, job: str) -> ProgressReport | None:
         with suppress(ValidationError):
-            return Tick.model_validate_json(self._files.read(f"jobs/{job}/progress.json") or b"")
+            return ProgressReport.model_validate_json(self._files.read(f"jobs/{job}/progress.json") or b"")
         return None
 
     def finish(self, job: str, outcome: Outcome) -> None:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from oodflow.errors import OodflowError, UnavailableError
 from oodflow_worker.messages import JobTask
 from oodflow_worker.queues.base import POLL_SECONDS, timed_out
-from oodflow_worker.runner import Runner, finish
 from oodflow_worker.settings import LANES, Lane, TaskSettings
-from oodflow_worker.warming import Warmer
+from oodflow_worker.supervision.runner import Runner, finish
+from oodflow_worker.supervision.warm_up import Warmer
 
 _LOOK_SECONDS, _RETRY_SECONDS = 1, 5
 
@@ -73,7 +73,7 @@ class _Lane:
         self._running = ""
         self._closing = threading.Event()
         self._changed = threading.Condition()
-        self.runners = Runner.crew(settings, lane, self._closing, warmer)
+        self.runners = Runner.with_standbys(settings, lane, self._closing, warmer)
         self.threads = [threading.Thread(target=self._work, args=[runner], daemon=True) for runner in self.runners]
         for thread in self.threads:
             thread.start()
@@ -99,7 +99,7 @@ class _Lane:
 
     def _work(self, runner: Runner) -> None:
         while not self._closing.is_set():
-            if not self._on_duty(runner):
+            if not self._is_ready(runner):
                 continue
             with self._changed:
                 self._running = ""
@@ -111,10 +111,10 @@ class _Lane:
             if task.reply.set_running_or_notify_cancel():
                 task.reply.set_result(runner.run(task.message))
 
-    def _on_duty(self, runner: Runner) -> bool:
+    def _is_ready(self, runner: Runner) -> bool:
         """If it is not, this has waited a while."""
         try:
-            if runner.report_for_duty():
+            if runner.prepare():
                 self.able.add(runner)
                 return True
             pause = POLL_SECONDS

@@ -16,17 +16,17 @@ from oodflow_worker.settings import Lane
 
 LEASE_SECONDS = 5
 """A worker renews its lease on a task, and its presence, every second. This long after its death, both are gone."""
-BRISK_SECONDS = 1.0
+SHORT_TIMEOUT_SECONDS = 1.0
 """How long a small question waits for its answer."""
 
 
-def connect(url: str, patience: float = 15) -> Redis:
+def connect(url: str, timeout: float = 15) -> Redis:
     # One quick retry replaces a connection that a restart has closed, or that a failover has left with a replica.
     # More, or one after a timeout, would turn an outage into a hang.
     retry = Retry(NoBackoff(), 1, (redis.ConnectionError, redis.ReadOnlyError))
     try:
         return Redis.from_url(
-            url, socket_timeout=patience, socket_connect_timeout=min(2, patience), max_connections=2**16, retry=retry
+            url, socket_timeout=timeout, socket_connect_timeout=min(2, timeout), max_connections=2**16, retry=retry
         )
     except ValueError as error:
         raise InputError(f"--redis-url must look like redis://HOST:6379/0 ({error})") from error

@@ -24,7 +24,7 @@ _MISSES = 8
 class RedisQueue:
     def __init__(self, url: str) -> None:
         self._redis: Any = keys.connect(url)
-        self._brisk: Any = keys.connect(url, keys.BRISK_SECONDS)
+        self._short_timeout: Any = keys.connect(url, keys.SHORT_TIMEOUT_SECONDS)
         self._queues = {lane: keys.queue(self._redis, lane) for lane in LANES}
         self._closed = False
 
@@ -52,11 +52,11 @@ class RedisQueue:
 
     @reaching_redis()
     def depth(self, lane: Lane) -> int:
-        return keys.queue(self._brisk, lane).count
+        return keys.queue(self._short_timeout, lane).count
 
     @reaching_redis()
     def workers(self, lane: Lane) -> int:
-        return _workers(self._brisk, lane)
+        return _workers(self._short_timeout, lane)
 
     def drain(self) -> None:
         """Its workers are other processes."""

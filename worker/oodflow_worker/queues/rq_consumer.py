@@ -16,7 +16,7 @@ from oodflow.errors import OodflowError
 from oodflow_worker.logs import RateLimitedLog
 from oodflow_worker.queues import redis_keys as keys
 from oodflow_worker.queues.base import POLL_SECONDS
-from oodflow_worker.runner import Runner
+from oodflow_worker.supervision.runner import Runner
 
 _REPLY_TTL_SECONDS = 60
 
@@ -39,15 +39,15 @@ class Consumer:
 
     def work(self) -> None:
         """Return once `stopping` is set and the task in hand is finished. Outlives any outage of Redis."""
-        self._on_duty()
+        self._is_ready()
         heart = threading.Thread(target=self._keep_beating, daemon=True)
         heart.start()
         while not self._stopping.is_set():
             pause = POLL_SECONDS
             try:
-                if self._on_duty():
+                if self._is_ready():
                     queue = keys.queue(self._redis, self._runner.lane)
-                    _RqWorker(queue, self._handle, self._on_duty).work(logging_level="WARNING")
+                    _RqWorker(queue, self._handle, self._is_ready).work(logging_level="WARNING")
             except RedisError as error:
                 self._limited_log.warning(f"the {self._runner.lane} lane cannot use Redis: {error}")
                 pause = 1
@@ -55,9 +55,9 @@ class Consumer:
         self._done.set()
         heart.join()
 
-    def _on_duty(self) -> bool:
+    def _is_ready(self) -> bool:
         try:
-            self._able = not self._stopping.is_set() and self._runner.report_for_duty()
+            self._able = not self._stopping.is_set() and self._runner.prepare()
         except OodflowError as error:
             self._able = False
             self._limited_log.warning(f"the {self._runner.lane} lane cannot work: {error}")
@@ -107,11 +107,11 @@ class _RqWorker(SimpleWorker):
 
     max_connection_wait_time = 1.0
 
-    def __init__(self, queue: Queue, handle: Callable[[str], None], on_duty: Callable[[], bool]) -> None:
+    def __init__(self, queue: Queue, handle: Callable[[str], None], is_ready: Callable[[], bool]) -> None:
         # One queue a worker: RQ's dequeue is atomic only then.
         super().__init__([queue], connection=queue.connection, serializer=JSONSerializer, worker_ttl=20)
         self._handle = handle
-        self._on_duty = on_duty
+        self._is_ready = is_ready
 
     @property
     def dequeue_timeout(self) -> int:
@@ -125,7 +125,7 @@ class _RqWorker(SimpleWorker):
             pipeline.execute()
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> Any:
-        while self._on_duty():
+        while self._is_ready():
             if found := super().dequeue_job_and_maintain_ttl(timeout, max_idle_time=1):
                 return found
         return None

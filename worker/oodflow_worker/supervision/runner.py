@@ -6,12 +6,13 @@ import threading
 import time
 
 from oodflow.errors import OodflowError
-from oodflow_worker import isolation, logs, metrics
+from oodflow_worker import logs, metrics
 from oodflow_worker.jobs.steps import JobSteps
 from oodflow_worker.messages import JobTask, Kind, Problem, Reply, Scoring, header_of
 from oodflow_worker.settings import Lane, TaskSettings
-from oodflow_worker.supervisor import Supervisor
-from oodflow_worker.warming import Warmer
+from oodflow_worker.supervision import isolation
+from oodflow_worker.supervision.supervisor import Supervisor
+from oodflow_worker.supervision.warm_up import Warmer
 
 _STANDBYS = 2
 _STANDBY_KEPT_SECONDS = 60
@@ -38,7 +39,9 @@ class Runner:
         metrics.CRASHES.labels(lane)
 
     @classmethod
-    def crew(cls, settings: TaskSettings, lane: Lane, stopping: threading.Event, warmer: Warmer) -> list["Runner"]:
+    def with_standbys(
+        cls, settings: TaskSettings, lane: Lane, stopping: threading.Event, warmer: Warmer
+    ) -> list["Runner"]:
         runners = [cls(settings, lane, stopping, warmer)]
         for _ in range(_STANDBYS if lane == "live" else 0):
             runners.append(cls(settings, lane, stopping, warmer, runners[-1]))
@@ -52,7 +55,7 @@ class Runner:
         )
         return self._stuck
 
-    def report_for_duty(self) -> bool:
+    def prepare(self) -> bool:
         """Tell whether to take a task now. Raises if score requests could not be served.
 
         The bulk child waits for its first task, to save memory.

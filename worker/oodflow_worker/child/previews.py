@@ -8,17 +8,17 @@ from oodflow.inputs.frames import OVERVIEW_SIDE, Frame
 from oodflow.inputs.items import Item
 from oodflow.inputs.limits import NO_LIMITS
 from oodflow.inputs.view import View
-from oodflow_worker.messages import Shown
+from oodflow_worker.messages import Preview
 
 _LONGEST_SIDE = 1600
 
 
-def shown(item: Item, scored: Frame, view: View, similar: tuple[str, str] | None, with_original: bool) -> Shown:
+def preview_of(item: Item, scored: Frame, view: View, similar: tuple[str, str] | None, with_original: bool) -> Preview:
     """All of the upright image, also where the detector looks at a region."""
     side = min(_LONGEST_SIDE, max(scored.size))
     whole = View(size=scored.size, resolution=side if side > OVERVIEW_SIDE else None, window=view.window)
     frame = scored if view.vectors else decode(item.read(), NO_LIMITS, whole)
-    return Shown(
+    return Preview(
         picture=data_url(preview(frame, side), "jpeg" if whole.resolution else "png"),
         size=scored.size,
         similar=similar,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from oodflow.errors import OutOfMemoryError, UnavailableError
 from oodflow_worker import metrics
 from oodflow_worker.messages import Entry, Reply, Scoring, Upload
-from oodflow_worker.supervisor import Crash, Hang, Starved, Supervisor
+from oodflow_worker.supervision.supervisor import Crash, Hang, MemoryCrash, Supervisor
 
 _TRIES_ALONE = {"live": 1, "bulk": 2}
 """A caller waits for a live one."""
@@ -18,13 +18,13 @@ def score(supervisor: Supervisor, task: Scoring, uploads: list[Upload]) -> Reply
 
     deadline = time.monotonic() + (task.seconds or math.inf)
 
-    def attempt(images: list[Upload], patience: float | None = None) -> Reply:
+    def attempt(images: list[Upload], timeout: float | None = None) -> Reply:
         if time.monotonic() > deadline:
             raise UnavailableError("images that hang the worker used up the request's time")
         try:
-            reply = supervisor.call(task.packed(images), patience=patience or 0).checked()
+            reply = supervisor.call(task.packed(images), timeout=timeout or 0).checked()
         except OutOfMemoryError as error:
-            raise Starved from error
+            raise MemoryCrash from error
         metrics.observe_task(supervisor.lane, reply)
         return reply
 
@@ -46,6 +46,6 @@ def _alone(attempt: Callable[[list[Upload]], Reply], upload: Upload, tries: int)
             return attempt([upload]).entries[0]
         except Crash as crash:
             last = crash
-    if isinstance(last, Starved):
+    if isinstance(last, MemoryCrash):
         return Entry.failed(upload.name, f"the worker {last}. The image may be sound: allow the worker more", True)
     return Entry.failed(upload.name, f"the worker {last} on this image, each of {tries + 1} times")

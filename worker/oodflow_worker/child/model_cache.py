@@ -16,7 +16,7 @@ from oodflow.errors import OutOfMemoryError, UnavailableError
 from oodflow.inputs.data import Data
 from oodflow.scorer import Scorer
 from oodflow.store import Store
-from oodflow_worker.warming import most_loaded
+from oodflow_worker.supervision.warm_up import most_loaded
 
 _REFUSAL_SECONDS = 30
 _MOST_REHEARSED = 4
@@ -28,7 +28,7 @@ class _Place:
     rehearsed: bool = False
 
 
-class Shelf:
+class ModelCache:
     """For one calling thread. Every detector is `name@version`. When it is full, the least recently used goes."""
 
     def __init__(self, store: Store, device: str) -> None:

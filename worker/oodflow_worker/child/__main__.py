@@ -27,7 +27,7 @@ def main(descriptor: int, lane: str) -> None:
     lift_pillows_limit()
 
     gc.disable()  # collections would take a fifth of the import
-    from oodflow_worker.engine import Engine  # after the change of priority, since loading torch takes seconds
+    from oodflow_worker.child.engine import Engine  # after the change of priority, since loading torch takes seconds
 
     gc.freeze()
     gc.enable()

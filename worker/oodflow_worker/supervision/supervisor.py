@@ -20,11 +20,11 @@ import psutil
 from oodflow.errors import UnavailableError
 from oodflow.runtimes import resource_limits
 from oodflow_worker import metrics
-from oodflow_worker.messages import Reply, Tick
+from oodflow_worker.messages import ProgressReport, Reply
 from oodflow_worker.settings import Lane, TaskSettings
 
 LOADING = "loading"
-LONG_PATIENCE = 900.0
+LOADING_TIMEOUT = 900.0
 """Seconds of silence allowed where a backbone may be downloading."""
 _LOOK_SECONDS = 0.5
 _SPINS = {"live": "3000", "bulk": "0"}
@@ -41,7 +41,7 @@ class Hang(Crash):
     """It was silent for too long."""
 
 
-class Starved(Crash):
+class MemoryCrash(Crash):
     """It ran out of memory."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Supervisor:
     def __init__(self, settings: TaskSettings, lane: Lane) -> None:
         self.lane = lane
         self._settings = settings.model_dump_json(include=set(TaskSettings.model_fields)).encode()
-        self._patience = settings.stall_seconds * (4 if lane == "bulk" else 1)
+        self._timeout = settings.stall_seconds * (4 if lane == "bulk" else 1)
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._lock, self._turn = threading.Lock(), threading.Lock()
         self._stopped = False
@@ -78,10 +78,12 @@ class Supervisor:
         with self._turn:
             return self._start()
 
-    def call(self, message: bytes, on_tick: Callable[[Tick], None] = lambda _: None, patience: float = 0) -> Reply:
-        """Have the child do a task. If `on_tick` raises, the task is abandoned."""
+    def call(
+        self, message: bytes, on_progress: Callable[[ProgressReport], None] = lambda _: None, timeout: float = 0
+    ) -> Reply:
+        """Have the child do a task. If `on_progress` raises, the task is abandoned."""
         with self._turn:
-            return self._exchange(self._start(), message, on_tick, patience or self._patience)
+            return self._exchange(self._start(), message, on_progress, timeout or self._timeout)
 
     def retire(self) -> None:
         """Free the child's memory. The next task starts another."""
@@ -110,7 +112,7 @@ class Supervisor:
             except OSError as error:
                 raise UnavailableError(f"the worker's {self.lane} process cannot start: {error}") from error
         try:
-            greeting = self._exchange(connection, self._settings, lambda _: None, LONG_PATIENCE)
+            greeting = self._exchange(connection, self._settings, lambda _: None, LOADING_TIMEOUT)
         except Crash as crash:
             raise UnavailableError(f"the worker's {self.lane} process cannot start: it {crash}") from crash
         if greeting.problem:
@@ -124,24 +126,24 @@ class Supervisor:
         command = [sys.executable, "-P", "-m", "oodflow_worker.child", str(theirs.fileno()), self.lane]
         with socket.socket(fileno=os.dup(ours.fileno())) as end:  # or a frozen child would block a large send for ever
             for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
-                end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(max(10, self._patience)), 0))
+                end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(max(10, self._timeout)), 0))
         with theirs:
             return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], env=environment), ours
 
     def _exchange(
-        self, connection: Connection, message: bytes, on_tick: Callable[[Tick], None], patience: float
+        self, connection: Connection, message: bytes, on_progress: Callable[[ProgressReport], None], timeout: float
     ) -> Reply:
         assert self._child
-        process, wait = self._child[0], patience
+        process, wait = self._child[0], timeout
         try:
             _talk(connection.send_bytes, message)
             while True:
-                self._heard = time.monotonic() if wait < LONG_PATIENCE else None
+                self._heard = time.monotonic() if wait < LOADING_TIMEOUT else None
                 reply = Reply.model_validate_json(_receive(connection, process, wait))
-                if reply.tick is None:
+                if reply.progress is None:
                     return reply
-                wait = LONG_PATIENCE if reply.tick.stage == LOADING else patience
-                on_tick(reply.tick)
+                wait = LOADING_TIMEOUT if reply.progress.stage == LOADING else timeout
+                on_progress(reply.progress)
         except (_Gone, Crash) as error:
             crash = error if isinstance(error, Crash) else _cause_of_death(process, self._earlier_kills)
             self.retire()
@@ -168,14 +170,14 @@ class Supervisor:
             self._child = None
 
 
-def _receive(connection: Connection, process: subprocess.Popen[bytes], patience: float) -> bytes:
+def _receive(connection: Connection, process: subprocess.Popen[bytes], timeout: float) -> bytes:
     """Counted in looks and not by the clock, so that a pause of the whole worker is not held against the child."""
-    for _ in range(math.ceil(patience / _LOOK_SECONDS)):
+    for _ in range(math.ceil(timeout / _LOOK_SECONDS)):
         if connection.poll(_LOOK_SECONDS):
             return _talk(connection.recv_bytes)
         if _is_frozen(process):
             raise Crash("was frozen")
-    raise Hang(f"made no progress for {patience:g} s")
+    raise Hang(f"made no progress for {timeout:g} s")
 
 
 def _talk(operation: Callable[..., bytes | None], *arguments: bytes) -> bytes:
@@ -198,5 +200,5 @@ def _cause_of_death(process: subprocess.Popen[bytes], earlier_kills: int) -> Cra
     with suppress(subprocess.TimeoutExpired):
         if process.wait(1) == -signal.SIGKILL:
             killed = Crash("crashed (by SIGKILL, which often means too little memory)")
-            return Starved() if resource_limits.memory_kills() > earlier_kills else killed
+            return MemoryCrash() if resource_limits.memory_kills() > earlier_kills else killed
     return Crash("crashed")

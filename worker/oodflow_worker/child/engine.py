@@ -16,6 +16,9 @@ from oodflow.progress import Stopwatch
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
 from oodflow.store import Store
+from oodflow_worker.child.model_cache import ModelCache
+from oodflow_worker.child.previews import preview_of
+from oodflow_worker.child.unpacking import Unpacker
 from oodflow_worker.jobs.records import FitOptions, TeachOptions
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import (
@@ -24,20 +27,17 @@ from oodflow_worker.messages import (
     Fitting,
     Kind,
     Problem,
+    ProgressReport,
     Reply,
     Scoring,
-    Tick,
     Upload,
-    Warming,
+    WarmUp,
     header_of,
 )
 from oodflow_worker.settings import TaskSettings
-from oodflow_worker.shelf import Shelf
-from oodflow_worker.showing import shown
-from oodflow_worker.supervisor import LOADING
-from oodflow_worker.unpacking import Unpacker
+from oodflow_worker.supervision.supervisor import LOADING
 
-_TICK_SECONDS, _IDLE_SECONDS = 0.25, 2
+_REPORT_SECONDS, _IDLE_SECONDS = 0.25, 2
 
 
 class Engine:
@@ -47,8 +47,8 @@ class Engine:
         self._store = Store(settings.store)
         self._jobs = JobStore(settings.store)
         self._unpacker = Unpacker(settings.store, settings.image_limits)
-        self._shelf = Shelf(self._store, settings.device)
-        self._last_tick = 0.0
+        self._models = ModelCache(self._store, settings.device)
+        self._last_report = 0.0
 
     def serve(self) -> None:
         """Say whether we can work, then answer until the parent goes. An unforeseen exception is a crash."""
@@ -60,7 +60,7 @@ class Engine:
                 self._answer(self._connection.recv_bytes())
 
     def _answer(self, message: bytes | None) -> None:
-        self._last_tick = time.monotonic()
+        self._last_report = time.monotonic()
         try:
             device = choose_device(self._settings.device)
             reply = Reply() if message is None else self._run(message)
@@ -68,7 +68,7 @@ class Engine:
         except OodflowError as error:
             reply = Reply(problem=Problem.of(error))
         if reply.problem and isinstance(reply.problem.error(), OutOfMemoryError):
-            self._shelf.clear()
+            self._models.clear()
         self._send(reply)
 
     @naming_memory()
@@ -77,8 +77,8 @@ class Engine:
             if (kind := header_of(Kind, message).kind) == "fit":
                 return self._fit(header_of(Fitting, message))
             if kind == "warm":
-                task = header_of(Warming, message)
-                return Reply(loading=not self._shelf.warm(task.detector, task.staged))
+                task = header_of(WarmUp, message)
+                return Reply(loading=not self._models.warm(task.detector, task.staged))
             return self._score(*Scoring.unpacked(message))
         except FileNotFoundError as error:  # waiting would not bring it back
             raise UnavailableError(f"the worker has lost a file: {error}") from error
@@ -87,14 +87,14 @@ class Engine:
 
     def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
         model = self._detector(task.detector, stopwatch := Stopwatch())
-        showing, entries = task.showing != "nothing", []
+        showing, entries = task.preview != "nothing", []
         scorer = Scorer(model, task.alpha, task.explain, self._progress, stopwatch, compare=showing)
         for upload, scored in zip(uploads, scorer.stream(self._data(uploads)), strict=True):
             entries.append(entry := _entry(scored, task.thumbnails))
             if showing and not isinstance(scored.source, InputError):
                 (item,) = self._unpacker.items([upload])
-                entry.shown = shown(
-                    item, scored.source, model.ensemble.view, scored.similar, task.showing == "original"
+                entry.preview = preview_of(
+                    item, scored.source, model.ensemble.view, scored.similar, task.preview == "original"
                 )
         return Reply(entries=entries, stage_seconds=stopwatch.seconds)
 
@@ -125,12 +125,12 @@ class Engine:
         )
 
     def _detector(self, detector: str, stopwatch: Stopwatch) -> Detector:
-        if self._shelf.holds(detector):
-            return self._shelf.take(detector)
-        self._send(Reply(tick=Tick(stage=LOADING)))
+        if self._models.holds(detector):
+            return self._models.take(detector)
+        self._send(Reply(progress=ProgressReport(stage=LOADING)))
         with stopwatch.timing(LOAD):
-            loaded = self._shelf.take(detector)
-        self._last_tick = 0  # the next report must go out, to end the patience that loading is given
+            loaded = self._models.take(detector)
+        self._last_report = 0  # the next report must go out, to end the timeout that loading is given
         self._progress(LOAD, 0, 0)
         return loaded
 
@@ -138,9 +138,9 @@ class Engine:
         return Data(self._unpacker.items(uploads), self._settings.image_limits, skipped)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
-        if (now := time.monotonic()) - self._last_tick >= _TICK_SECONDS:
-            self._last_tick = now
-            self._send(Reply(tick=Tick(stage=stage, done=done, total=total)))
+        if (now := time.monotonic()) - self._last_report >= _REPORT_SECONDS:
+            self._last_report = now
+            self._send(Reply(progress=ProgressReport(stage=stage, done=done, total=total)))
 
     def _send(self, reply: Reply) -> None:
         self._connection.send_bytes(reply.model_dump_json(exclude_defaults=True).encode())

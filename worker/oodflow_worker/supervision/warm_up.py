@@ -10,8 +10,8 @@ from queue import Empty, SimpleQueue
 from oodflow.errors import OodflowError
 from oodflow.runtimes import resource_limits
 from oodflow.store import Store
-from oodflow_worker.messages import WARMING_PATIENCE, WARMING_PAUSE, Warming, pack
-from oodflow_worker.supervisor import Crash, Stopped, Supervisor
+from oodflow_worker.messages import WARM_UP_POLL_SECONDS, WARM_UP_TIMEOUT, WarmUp, pack
+from oodflow_worker.supervision.supervisor import Crash, Stopped, Supervisor
 
 _MOST_LOADED, _BYTES_A_DETECTOR = 8, 2**30
 _LEAST_PAUSE, _PAUSES_A_LOOK = 1, 50
@@ -37,13 +37,13 @@ class Warmer:
         if not self._begun:
             self._begun = True
             threading.Thread(target=self._follow, args=[live], daemon=True).start()
-            self._caught_up.wait(WARMING_PATIENCE)
+            self._caught_up.wait(WARM_UP_TIMEOUT)
 
     def announce(self, staged: str) -> None:
         """Wait until a version that is about to be published is warm, if this worker has a live lane."""
         if self._begun:
             self._announced.put((staged, warm := threading.Event()))
-            warm.wait(WARMING_PATIENCE)
+            warm.wait(WARM_UP_TIMEOUT)
 
     def _follow(self, live: Supervisor) -> None:
         with suppress(Stopped):
@@ -53,11 +53,11 @@ class Warmer:
                     new = sorted(self._newly_current())[-most_loaded() :]
                 pause = max(_LEAST_PAUSE, 0 if new else _PAUSES_A_LOOK * (time.monotonic() - started))
                 for _, detector in new:
-                    self._warm(live, Warming(detector=detector))
+                    self._warm(live, WarmUp(detector=detector))
                 self._caught_up.set()
                 with suppress(Empty):
                     detector, warm = self._announced.get(timeout=pause)
-                    self._warm(live, Warming(detector=detector, staged=True))
+                    self._warm(live, WarmUp(detector=detector, staged=True))
                     warm.set()
 
     def _newly_current(self) -> Iterator[tuple[float, str]]:
@@ -68,11 +68,11 @@ class Warmer:
             with suppress(OodflowError):
                 yield self._store.open(detector).record.manifest.created.timestamp(), detector
 
-    def _warm(self, live: Supervisor, task: Warming) -> None:
-        deadline = time.monotonic() + WARMING_PATIENCE
+    def _warm(self, live: Supervisor, task: WarmUp) -> None:
+        deadline = time.monotonic() + WARM_UP_TIMEOUT
         try:
             while (loading := live.call(pack(task)).checked().loading) and time.monotonic() < deadline:
-                time.sleep(WARMING_PAUSE)
+                time.sleep(WARM_UP_POLL_SECONDS)
         except Stopped:
             raise
         except (OodflowError, Crash) as error:

@@ -1,0 +1,1 @@
+"""What runs inside a child process, which alone decodes images and loads torch."""
