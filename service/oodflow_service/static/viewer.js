@@ -3,6 +3,8 @@
 // It shows a feed: { count, alpha(look), look(index), original(index) }. A look is the server's: a result with its
 // pictures. It also has a `key` that names the image, and a `lack` in words if the image itself is no longer there.
 
+import { withQuery } from "./address.js";
+import { json } from "./api.js";
 import { framed, heatCanvas, over, placeOnHistogram, rectangle } from "./charts.js";
 import { badge, button, byId, el, guarded, muted, number, percent, sentence, show } from "./dom.js";
 import { answer, answerTo } from "./review.js";
@@ -134,4 +136,29 @@ export function openViewer(feed, index) {
   dialog.append(byId("answers"));
   dialog.showModal();
   return inDialog.open(feed, index);
+}
+
+/**
+ * Opens the viewer on a list of images that the server keeps. Each entry has:
+ *
+ * - `key`: a string that names the image, and is the same after a reload.
+ * - `detector`, `version` and `alpha`: what it was scored with.
+ * - `result`: the result that is already known, with at least `filename`.
+ * - `url`: a route that gives the image's look, and takes `?alpha=` and `?original=`. It is absent if no image is kept.
+ * - `thumbnail` (optional): a small picture, shown until the look has come, or in its place.
+ * - `unavailable` (optional): a sentence that says why there is no `url`.
+ */
+export function reviewImages(entries, index = 0) {
+  const ask = (entry, original) => {
+    const [path, query] = entry.url.split("?");
+    return json(withQuery(path, { ...Object.fromEntries(new URLSearchParams(query)), alpha: entry.alpha, original }));
+  };
+  async function look(position) {
+    const entry = entries[position];
+    const without = (lack) => ({ ...entry, picture: entry.thumbnail, lack });
+    if (!entry.url) return without(entry.unavailable ?? "This image was not kept.");
+    return ask(entry).then((found) => ({ ...found, key: entry.key }), (error) => without(sentence(error.message)));
+  }
+  const original = async (position) => fileOf(await ask(entries[position], true));
+  return openViewer({ count: entries.length, alpha: ({ alpha }) => alpha, look, original }, index);
 }
