@@ -108,6 +108,15 @@ def test_with_fewer_points_than_dimensions_the_flow_is_no_worse_than_its_gaussia
     assert -70 < density.log_density(fresh).mean() < -56.5  # the truth is -56.8, and no density does better
 
 
-def test_both_routes_of_a_product_agree():
-    inputs, weight, bias = torch.randn(3, 50, 7), torch.randn(4, 7), torch.randn(4)
-    torch.testing.assert_close(linear(inputs, weight, bias), inputs @ weight.T + bias)
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs a torch with oneDNN")
+@pytest.mark.parametrize("training", [False, True])
+def test_a_product_through_onednn_equals_the_plain_one(monkeypatch, training):
+    inputs = torch.randn(3, 50, 128)
+    weight = torch.randn(128, 128) / 10
+    bias = torch.randn(128)
+    expected = inputs @ weight.T + bias
+    # oneDNN runs on any processor, but is chosen only with AVX-512.
+    monkeypatch.setattr("oodflow.runtimes.linear.ONEDNN", True)
+    monkeypatch.setattr(torch.nn.functional, "linear", lambda *_: pytest.fail("the plain route was taken"))
+    with torch.set_grad_enabled(training):
+        torch.testing.assert_close(linear(inputs, weight, bias), expected, atol=1e-4, rtol=0)
