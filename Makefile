@@ -3,15 +3,23 @@ PORT ?= 8000
 BIN := .venv/bin
 TOOLS := $(CURDIR)/.tools
 
-.PHONY: run test lint docs demo
+PYTEST = PATH="$(CURDIR)/$(BIN):$$PATH:$(TOOLS)/conda/bin:$(TOOLS)/debian/bin" \
+	$(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal
+
+.PHONY: run test test-all test-tools lint docs demo
 
 run: .venv/run.installed
 	@$(BIN)/python scripts/try_it.py $(PORT)
 
-test: .venv/test.installed
+test: test-tools
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: test-tools
+	$(PYTEST) $(ARGS)
+
+test-tools: .venv/test.installed
 	@scripts/test-tools
 	@$(BIN)/python -m compileall -q models worker service cli client
-	PATH="$(CURDIR)/$(BIN):$$PATH:$(TOOLS)/conda/bin:$(TOOLS)/debian/bin" $(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

@@ -7,9 +7,9 @@ import pytest
 import torch
 from hypothesis import settings
 
-from oodflow import Detector, Store
+from oodflow import Store
 from oodflow_cli.main import main
-from support.pictures import plates, scenes
+from support.detectors import shared_detector
 from support.processes import Cluster
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -23,7 +23,8 @@ torch.set_num_threads(1)
 
 def pytest_unconfigure(config):
     """The last line, so that a run which skipped the page or the alerts cannot pass for a whole one."""
-    if not (reporter := config.pluginmanager.get_plugin("terminalreporter")) or hasattr(config, "workerinput"):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or hasattr(config, "workerinput"):
         return
     causes = defaultdict(list)
     for report in reporter.stats.get("skipped", []):
@@ -34,13 +35,25 @@ def pytest_unconfigure(config):
 
 
 @pytest.fixture(scope="session")
-def detector():
-    return Detector.fit(scenes(320), spaces=["pixel-ae"], epochs=4, pictures=True, device="cpu")
+def detector_cache(tmp_path_factory, worker_id):
+    """The folder for shared detectors: one for all of a run's processes, or the one that TEST_DETECTOR_CACHE names."""
+    named = os.environ.get("TEST_DETECTOR_CACHE")
+    if named:
+        return Path(named)
+    own = tmp_path_factory.getbasetemp()
+    return (own if worker_id == "master" else own.parent) / "detectors"
 
 
 @pytest.fixture(scope="session")
-def inspector():
-    return Detector.fit(plates(60), preset="fast", resolution=192, epochs=2, pictures=True, device="cpu")
+def detector(detector_cache):
+    """A small autoencoder, fitted on 320 of `scenes`."""
+    return shared_detector("scenes", detector_cache)
+
+
+@pytest.fixture(scope="session")
+def inspector(detector_cache):
+    """The fast preset, fitted on 60 of `plates`. It searches patches and draws boxes."""
+    return shared_detector("plates", detector_cache)
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,7 @@ def test_lda_tells_dark_from_normal(measure):
     assert min(found["accuracy"], found["sample_accuracy"]) > 0.9
 
 
+@pytest.mark.slow
 def test_samples_of_clothes_lie_nearer_to_clothes_than_to_colour_fields(oodflow):
     """With `demo`, since a briefly trained autoencoder draws only grey."""
     clothes = np.stack([Image.open(path) for path in sorted((PACKAGED / "samples").glob("normal-*"))])

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from oodflow import Store
@@ -58,6 +59,7 @@ def test_a_video_gives_events_and_their_pictures(oodflow, detector, tmp_path):
     assert (printed.count("./clip.mkv#"), "skipped: ./notes.txt" in notes) == (8, True)
 
 
+@pytest.mark.slow
 def test_a_stream_that_is_cut_and_restarted(cluster, detector):
     Store(cluster.store).save(detector, "scenes")
     first = Camera(port := free_port(), camera(50))

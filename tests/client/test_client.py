@@ -135,6 +135,7 @@ def test_a_batch_passes_over_a_stretch_of_labels(keyed, tmp_path, monkeypatch):
         list(client.batch("demo", tmp_path, alpha=1e-6))
 
 
+@pytest.mark.slow
 def test_it_installs_alone(keyed, tmp_path):
     venv.create(home := tmp_path / "venv")
     install = ["--quiet", "--python", home / "bin/python", "install", shutil.copytree(ROOT / "client", tmp_path / "c")]

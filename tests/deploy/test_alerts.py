@@ -7,6 +7,8 @@ import yaml
 
 from support.processes import ROOT, program
 
+pytestmark = pytest.mark.slow
+
 RULES = ROOT / "deploy" / "prometheus" / "alerts.yml"
 SCORE = 'route="/v1/detectors/{detector}/score"'
 

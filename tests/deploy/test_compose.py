@@ -13,6 +13,8 @@ from redis import Redis
 from support.pictures import NORMAL, encoded, noisy, scenes
 from support.processes import OODFLOW, ROOT, Cluster, eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 KEY = "the-key"
 
 

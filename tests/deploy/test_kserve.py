@@ -15,6 +15,8 @@ import yaml
 from oodflow_service.settings import ServiceSettings
 from support.processes import ROOT
 
+pytestmark = pytest.mark.slow
+
 MANIFEST = (ROOT / "deploy/kserve/inference-service.yaml").read_text()
 PLAIN = {"str": str, "int": int, "bool": bool, "object": object}
 

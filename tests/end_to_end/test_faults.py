@@ -11,6 +11,8 @@ from oodflow import Store
 from support.pictures import HANGING, NORMAL, encoded, npy, scenes
 from support.processes import POISON, eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def faults(cluster):

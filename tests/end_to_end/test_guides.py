@@ -14,6 +14,8 @@ import pytest
 from support.examples import RAG_SECONDS, write_examples
 from support.processes import ROOT, program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):

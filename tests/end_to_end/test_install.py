@@ -11,6 +11,8 @@ import pytest
 from support.pictures import STRANGE, encoded, folder_of, noisy, scenes
 from support.processes import ROOT, eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_fits_serves_and_scores(cluster, source):

@@ -10,6 +10,8 @@ import pytest
 from support.pictures import GREEDY, HANGING, NORMAL, SLOW
 from support.processes import POISON, Cluster, eventually
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "/v1/detectors/demo/score"
 LEFT = 'oodflow_request_duration_seconds_count{method="POST",route="/v1/detectors/{detector}/score",status="499"}'
 

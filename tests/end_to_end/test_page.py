@@ -11,6 +11,8 @@ from support.jobs import cancelled_batch
 from support.pictures import NORMAL, encoded, folder_of, plates, scenes, scratched, touches, zipped
 from support.processes import Cluster, program
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)>.png"
 FLAW, GOOD = (150, 30, 12, 12), plates(3, seed=1)
 BAD = scratched(GOOD[0], FLAW)

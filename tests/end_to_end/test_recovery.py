@@ -8,6 +8,8 @@ import pytest
 from support.pictures import CRASHING, HANGING, NORMAL, STRANGE, assert_same_results, npy, scenes, zipped
 from support.processes import POISON, eventually
 
+pytestmark = pytest.mark.slow
+
 IMAGES = scenes(5000, seed=1, side=28)
 
 

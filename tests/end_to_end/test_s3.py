@@ -8,6 +8,8 @@ from oodflow import Store
 from support.pictures import assert_same_results, npy, scenes
 from support.processes import eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def bucket(cluster, monkeypatch):

@@ -25,7 +25,8 @@ def test_an_image_scores_the_same_alone_and_in_a_batch(request, name):
     assert_same_results([results(detector, image)[0] for image in MIXED[-12:]], results(detector, MIXED)[-12:])
 
 
-def test_saving_changes_no_score(detector, tmp_path):
+def test_saving_changes_no_score(tmp_path):
+    detector = Detector.fit(scenes(60), spaces=["pixel-ae"], epochs=1, device="cpu")  # the shared one has been saved
     Store(tmp_path).save(detector, "kept")
     assert results(Store(tmp_path).load("kept", device="cpu"), MIXED) == results(detector, MIXED)
 

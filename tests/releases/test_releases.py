@@ -11,6 +11,8 @@ from oodflow import Detector, Store
 from support.pictures import assert_same_results
 from support.surface import public_surface
 
+pytestmark = pytest.mark.slow
+
 FINISHED = {"0.1.0": ["default", "pcf", "paper"], "0.2.0": ["default", "pcf", "paper", "int8"]}
 QUEUED = {"0.1.0": ["pcf"], "0.2.0": ["pcf", "pcf"]}
 REDUCED_TOLERANCE = 0.3

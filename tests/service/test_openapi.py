@@ -1,6 +1,10 @@
 import subprocess
 
+import pytest
+
 from support.processes import program
+
+pytestmark = pytest.mark.slow
 
 
 def test_schemathesis_finds_no_server_error(cluster):

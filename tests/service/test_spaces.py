@@ -13,6 +13,8 @@ from oodflow.monitoring.drift import LEAST_COUNT
 from support.pictures import assert_same_results, encoded, noisy, npy, plates, scenes, scratched, touches
 from support.processes import Cluster
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"fast": {"epochs": 1}, "paper": {"epochs": 1, "width": 8}}
 DECODED_SIDE = {"pixels": 8, "pixel-ae": 32, "perceptual-ae": 224}
 FEATURES = {"efficientnet": 1792, "perceptual-ae": 28 * 28, "pixels": 3 * 8 * 8}

@@ -7,6 +7,7 @@ from support.processes import eventually, free_port
 STAGES = "oodflow_stage_duration_seconds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queue", ["embedded", "rq"])
 def test_no_request_waits_for_a_current_version_to_load(cluster, detector, queue):
     (store := Store(cluster.store)).save(detector, "line")

@@ -17,11 +17,15 @@ import redis
 
 OODFLOW = [sys.executable, "-m", "oodflow_cli"]
 ROOT = Path(__file__).parents[2]
-POISON = {"PYTHONPATH": str(Path(__file__).parent / "poison")}
+_PYTHON_PATH = [str(Path(__file__).parent / "poison"), *filter(None, [os.environ.get("PYTHONPATH")])]
+POISON = {"PYTHONPATH": os.pathsep.join(_PYTHON_PATH)}
 
 
 def program(name):
-    if path := shutil.which(name):
+    """The path of a program that a test drives. Debian keeps servers off an ordinary user's PATH."""
+    folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    path = shutil.which(name, path=os.pathsep.join(folders))
+    if path:
         return path
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing")
 

@@ -86,6 +86,7 @@ def test_a_quantised_graph_is_near_its_network_and_no_pair_of_its_products_overf
     assert all(2 * 255 * np.abs(each).max() < 2**15 for each in weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_it(oodflow, tmp_path, precision):
     save_backbone("vit", tmp_path / "model", seed=0)

@@ -19,6 +19,8 @@ from oodflow.inputs.view import View
 from oodflow.inputs.window import Window
 from support.pictures import plates, scenes, scratched
 
+pytestmark = pytest.mark.slow
+
 DISC = Image.fromarray(np.hypot(*(np.indices((128, 192)) - [[[60]], [[100]]])) < 55)
 VIEWS = {
     "whole": View(size=(600, 400), resolution=200),

@@ -47,6 +47,7 @@ def test_hutchinsons_likelihood_averages_to_the_exact_one():
     assert estimates.mean().item() == pytest.approx(exact.item(), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_recipe_learns_a_gaussians_density_and_samples_it():
     gaussian = torch.distributions.Normal(torch.tensor([4.0, -2]), torch.tensor([3.0, 1]))
     density = PaperDensity([2], straight_path.Hyperparameters(256, 40, 3e-3, 32))

@@ -9,6 +9,8 @@ from oodflow import Detector, OodflowError, Store
 from support.pictures import assert_same_results, encoded, plates, scenes
 from support.processes import OODFLOW, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_export_scores_the_same_in_an_empty_home_with_the_hub_off(inspector, tmp_path):
     inspector.export(tmp_path / "part.oodflow")
