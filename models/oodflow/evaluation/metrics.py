@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 from scipy.special import expit, logit
-from scipy.stats import beta, rankdata
-from sklearn.metrics import average_precision_score
+from scipy.stats import rankdata
+
+from oodflow.evaluation.rates import share_interval
 
 _Z_95 = 1.96
 
@@ -27,17 +28,20 @@ def auroc(normal: np.ndarray, strange: np.ndarray) -> tuple[float, tuple[float, 
 
 def aupr(normal: np.ndarray, strange: np.ndarray) -> float:
     """Average precision, with the strange images as positives."""
-    labels = np.repeat([0, 1], [len(normal), len(strange)])
-    return float(average_precision_score(labels, np.concatenate([normal, strange])))
+    false_share, true_share = roc_curve(normal, strange)
+    false_count = false_share[1:] * len(normal)
+    true_count = true_share[1:] * len(strange)
+    return float(np.diff(true_share) @ (true_count / (true_count + false_count)))
+
+
+def roc_curve(normal: np.ndarray, strange: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of normal and of strange images that are flagged, as the threshold falls past each score."""
+    thresholds = np.append(np.unique(np.concatenate([normal, strange])), np.inf)[::-1]
+    false_share = 1 - np.searchsorted(np.sort(normal), thresholds) / len(normal)
+    true_share = 1 - np.searchsorted(np.sort(strange), thresholds) / len(strange)
+    return false_share, true_share
 
 
 def fpr_at_95_tpr(normal: np.ndarray, strange: np.ndarray) -> float:
     threshold = np.sort(strange)[::-1][math.ceil(0.95 * len(strange)) - 1]
     return float((normal >= threshold).mean())
-
-
-def share_interval(hits: float, count: int) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval."""
-    low = float(beta.ppf(0.025, hits, count - hits + 1)) if hits > 0 else 0.0
-    high = float(beta.ppf(0.975, hits + 1, count - hits)) if hits < count else 1.0
-    return low, high

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from scipy.stats import betabinom
-from sklearn.metrics import roc_curve
 
 from oodflow.evaluation import charts
 from oodflow.evaluation.evaluation import ScoredSet
+from oodflow.evaluation.metrics import roc_curve
 
 
 def histograms(sets: list[ScoredSet], columns: list[np.ndarray], label: str, threshold: float | None = None) -> str:
@@ -23,8 +23,7 @@ def roc_curves(normal: ScoredSet, strange: list[ScoredSet]) -> str:
     axes = charts.new_axes()
     axes.plot([0, 1], [0, 1], color="0.7", linestyle=":")
     for number, each in enumerate(strange, 1):
-        labels = np.repeat([0, 1], [len(normal.scores), len(each.scores)])
-        false, true, _ = roc_curve(labels, np.concatenate([normal.scores, each.scores]))
+        false, true = roc_curve(normal.scores, each.scores)
         axes.plot(false, true, color=f"C{number}", label=charts.legend_entry(each.name))
     return _url(charts.labelled(axes, "share of normal images flagged", "share of strange images flagged"))
 
