@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from itertools import count
 
 from oodflow.encoders.names import VECTORS
 from oodflow.errors import InputError
@@ -16,29 +15,39 @@ from oodflow.result_files import Row
 from oodflow.results import with_verdict
 from oodflow.scoring.conformal import check_alpha
 from oodflow_cli.terminal import note
-from oodflow_client import Client, ProblemError, UnreachableError
+from oodflow_client import Client, ClientError, ProblemError, UnreachableError, retries
 
-_MOST_REFUSALS = 3
-"""Of one file, by a server that is otherwise well."""
+_MOST_FAILURES = 3
+"""How often a server that is otherwise well may fail on one file, before the file is blamed."""
+_LONGEST_NAME = 200
 
 
-class _OnServer:
+class _ServerScorer:
+    """What the commands need to know of a detector on a server."""
+
     def __init__(self, client: Client, detector: str, alpha: float | None) -> None:
-        self._client, found = client, client.detector(detector).to_dict()
+        self._client = client
+        found = client.detector(detector).to_dict()
         self._pinned = f"{found['name']}@{found['version']}"
         self.alpha: float = found["alpha"] if alpha is None else check_alpha(alpha, found["images"]["calibration"])
         self.spaces: list[str] = found["spaces"]
         self.view = View(window=found.get("window"), vectors=VECTORS in self.spaces)
 
     def _file(self, item: Item, data: Data) -> bytes:
-        """The server would unpack an archive that is named like a picture, and give several results for one input."""
+        """An item as a file to send. What is no picture is refused here, since a server would unpack an archive."""
         file = item.file_bytes()
         if not filetypes.is_picture(file[: filetypes.HEAD_BYTES]) or self.view.vectors:
             decode(file, data.limits, self.view)
         return file
 
 
-class LiveScorer(_OnServer):
+class LiveScorer(_ServerScorer):
+    """Scores frames one by one on a server, and follows its promotions.
+
+    While the server cannot answer, a `patient` scorer waits, and any other drops the frame. The client's retry policy
+    is applied here, so that `stopping` can end a pause: give it a client with no patience of its own.
+    """
+
     def __init__(
         self,
         client: Client,
@@ -49,56 +58,62 @@ class LiveScorer(_OnServer):
         stopping: threading.Event,
         patient: bool,
     ) -> None:
-        """It follows promotions. While the server cannot answer, a patient one waits, and any other drops the frame.
-
-        The client must have no patience of its own, since a stop could not end its wait.
-        """
         super().__init__(client, detector, alpha)
         self._ask = lambda file: client.score(detector, file, alpha=alpha, source=source, explain=explain)
-        self._stopping, self._patient = stopping, patient
+        self._stopping = stopping
+        self._patient = patient
 
     def score(self, data: Data) -> Iterator[Row]:
         for item in data:
-            yield with_verdict(self._one(item, data) | _label(item))
+            yield with_verdict(self._score_one(item, data) | _label(item))
 
-    def _one(self, item: Item, data: Data) -> Row:
-        refusals = 0
-        for tries in count(1):
+    def _score_one(self, item: Item, data: Data) -> Row:
+        failures = 0
+        retry = 0
+        while True:
             try:
                 return self._ask(self._file(item, data))[0].to_dict()
             except InputError as error:
                 return {"error": str(error)}
-            except UnreachableError as error:
-                cause, hopeless = str(error), False
-            except ProblemError as error:
-                if error.status in (401, 403, 404):
+            except (UnreachableError, ProblemError) as error:
+                if isinstance(error, ProblemError) and error.status in (401, 403, 404):
                     raise
-                refusals += error.status != 429 and self._client.ready()
-                cause, hopeless = str(error), error.status in (413, 422) or refusals >= _MOST_REFUSALS
-            if hopeless or self._stopping.wait(1) or not self._patient:
-                break
-            if tries == 1:
-                note(f"{item.name} waits for the server: {cause}")
-        return {"error": cause}
+                if self._may_be_the_file(error):
+                    failures += 1
+                if not retries.is_transient(error) or failures >= _MOST_FAILURES:
+                    return {"error": str(error)}
+                if retry == 0 and self._patient:
+                    note(f"{item.name} waits for the server: {error}")
+                # A camera pauses too, and so skips the frames that the server has no time for.
+                stopped = self._stopping.wait(retries.pause(error, retry))
+                if stopped or not self._patient:
+                    return {"error": str(error)}
+            retry += 1
+
+    def _may_be_the_file(self, error: ClientError) -> bool:
+        return isinstance(error, ProblemError) and not retries.is_busy(error) and self._client.ready()
 
 
-class RemoteScorer(_OnServer):
+class RemoteScorer(_ServerScorer):
+    """Scores any number of images on a server, as a series of jobs."""
+
     def score(self, data: Data) -> Iterator[Row]:
         """Inputs are unpacked here, so that each has its own name and exactly one result."""
         waiting = deque[Row]()
 
         def files() -> Iterator[tuple[str, bytes]]:
             for item in data.for_view(self.view):
-                waiting.append(label := _label(item))
+                label = _label(item)
+                waiting.append(label)
                 try:
-                    yield item.name.rpartition("/")[2][-200:], self._file(item, data)
+                    yield item.name.rpartition("/")[2][-_LONGEST_NAME:], self._file(item, data)
                 except InputError as error:
                     label["error"] = str(error)
 
         for result in self._client.batch(self._pinned, files(), alpha=self.alpha):
-            while "error" in (label := waiting.popleft()):
-                yield with_verdict(label)
-            yield result.to_dict() | label
+            while "error" in waiting[0]:
+                yield with_verdict(waiting.popleft())
+            yield result.to_dict() | waiting.popleft()
         yield from map(with_verdict, waiting)
 
 

@@ -4,23 +4,26 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
-from oodflow.errors import OodflowError
+from oodflow.errors import InputError, OodflowError
 from oodflow.inputs.sources import lists
 from oodflow_cli import saving
-from oodflow_cli.terminal import Notes, note, showing_progress
+from oodflow_cli.terminal import Notes, note, printable, showing_progress
 from oodflow_client import Client, ClientError, Job, ProblemError, UnreachableError
+from oodflow_worker.settings import LimitSettings
 
 _PATIENCE_SECONDS = 120
 
 
 @contextmanager
 def connected(url: str, api_key: str | None, patience: float = _PATIENCE_SECONDS) -> Iterator[Client]:
-    """Its notes go to standard error, and its errors become the command's."""
-    (log := logging.getLogger("oodflow_client")).setLevel(logging.INFO)
+    """A client whose notes go to standard error, and whose errors become the command's."""
+    log = logging.getLogger("oodflow_client")
+    log.setLevel(logging.INFO)
     log.handlers = [Notes()]
     try:
-        with Client(url, api_key, patience=patience) as client:
+        with Client(url, api_key, patience=patience, anonymise_dicom=_without_header) as client:
             yield client
     except ClientError as error:
         hint = ": check --url, and that the server runs" if isinstance(error, UnreachableError) else ""
@@ -29,8 +32,21 @@ def connected(url: str, api_key: str | None, patience: float = _PATIENCE_SECONDS
         raise OodflowError(f"{error}{hint}") from error
 
 
+def _without_header(dicom: IO[bytes]) -> bytes:
+    """A DICOM file with only what describes its pixels. One that cannot be read is sent empty."""
+    from oodflow.inputs.decode import open_multiframe
+
+    try:
+        stripped = open_multiframe(dicom, LimitSettings().image_limits).file
+    except InputError as error:
+        note(f"{printable(str(getattr(dicom, 'name', 'A DICOM file')))} is not sent: {error}")
+        return b""
+    stripped.seek(0)
+    return stripped.read()
+
+
 def paths(data: list[str] | None) -> list[str] | None:
-    """A server reads no path, so lists are opened here."""
+    """The paths to upload. A server reads no path, so lists of paths are opened here."""
     found: list[str] = []
     for path in data or ():
         listed = path.lower().endswith(".txt") and os.path.isfile(path)
@@ -39,7 +55,7 @@ def paths(data: list[str] | None) -> list[str] | None:
 
 
 def follow(client: Client, job: Job, name: str, notes: saving.Telling) -> None:
-    """Until it has made its version, which is then described as a local one is."""
+    """Wait until a job has made its version, and then describe that as a local one is described."""
     note(f"The server has it as job {job.id}, which goes on if this command is stopped.")
     with showing_progress() as show:
         job = client.wait(

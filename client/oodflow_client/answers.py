@@ -14,26 +14,31 @@ _fields_of: Callable[[type], Json] = cache(get_type_hints)
 class _Answer:
     @classmethod
     def of(cls, sent: Json) -> Self:
-        """A field that was not sent is None."""
-        made = cls(**{name: _typed(kind, sent.get(name)) for name, kind in _fields_of(cls).items()})
-        vars(made)["_sent"] = sent
-        return made
+        """Make an answer from its JSON. A field that was not sent is None."""
+        fields = {name: _convert(annotation, sent.get(name)) for name, annotation in _fields_of(cls).items()}
+        answer = cls(**fields)
+        vars(answer)["_sent"] = sent
+        return answer
 
     def to_dict(self) -> Json:
-        """As the server sent it, with any fields that this client does not know."""
+        """The answer as the server sent it, with any fields that this client does not know."""
         return dict(vars(self)["_sent"])
 
 
-def _typed(kind: Any, value: Any) -> Any:
-    kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
-    container, inner = get_origin(kind), get_args(kind)
-    if value is None or kind is Any:
+def _convert(annotation: Any, value: Any) -> Any:
+    """Turn a JSON value into the type of its field."""
+    if isinstance(annotation, UnionType):
+        annotation = get_args(annotation)[0]
+    if value is None or annotation is Any:
         return value
+    container = get_origin(annotation)
     if container is dict:
-        return {key: _typed(inner[1], each) for key, each in value.items()}
+        return {key: _convert(get_args(annotation)[1], each) for key, each in value.items()}
     if container:
-        return container(_typed(inner[0], each) for each in value)
-    return datetime.fromisoformat(value) if kind is datetime else kind.of(value) if issubclass(kind, _Answer) else value
+        return container(_convert(get_args(annotation)[0], each) for each in value)
+    if annotation is datetime:
+        return datetime.fromisoformat(value)
+    return annotation.of(value) if issubclass(annotation, _Answer) else value
 
 
 @dataclass
@@ -85,7 +90,7 @@ class Result(_Answer):
 
 
 class Results(list[Result]):
-    """One for each image, in order, and what they were scored with."""
+    """A result for each image, in order, with the detector, version and alpha that gave them."""
 
     def __init__(self, sent: Json) -> None:
         super().__init__(map(Result.of, sent["results"]))
@@ -96,7 +101,7 @@ class Results(list[Result]):
 
 @dataclass
 class DetectorInfo(_Answer):
-    """The fields from `preset` on come only from `Client.detector`."""
+    """A detector's description. The fields from `preset` on come only from `Client.detector`."""
 
     name: str
     version: int

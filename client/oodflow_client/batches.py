@@ -6,95 +6,90 @@ A part's idempotency key is a hash of its content. So a second run finds the job
 import hashlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
 
 from oodflow_client import operations
 from oodflow_client.answers import Job
 from oodflow_client.errors import ProblemError
-from oodflow_client.files import Images, files_of
+from oodflow_client.files import File, Images, files_of
 from oodflow_client.session import Session, Steps, log
 
-_PART_FILES, _PART_BYTES = 2000, 64 * 2**20
+_PART_FILES = 2000
+_PART_BYTES = 64 * 2**20
 _JOBS_AHEAD = 4
-_BACKLOG_PAUSE_SECONDS, _REPORT_SECONDS = 5.0, 10
+_REPORT_SECONDS = 10
 
 _Part = list[tuple[str, bytes]]
 
 
 def batch(session: Session, detector: str, images: Images, *, alpha: float | None = None) -> Steps[None]:
-    """Hands on each result. All are of the version that was current at the start."""
-    found = yield from operations.detector(session, detector)
-    pinned, submitted, resumed = f"{found.name}@{found.version}", deque[Job](), False
-    refusal: ProblemError | None = None
-    for part in _parts(images):
-        try:
-            job, known = yield from _submit(session, pinned, found.alpha if alpha is None else alpha, part)
-        except ProblemError as problem:
-            # A stretch of a folder may hold only labels. Any other cause refuses every part, and is raised below.
-            if problem.status != 422 or not all("/" in name for name, _ in part):
-                raise
-            refusal = problem
-            continue
-        if known and not resumed:
-            resumed = True
+    """Yield each image's result, from the version that was current at the start."""
+    described = yield from operations.detector(session, detector)
+    pinned = f"{described.name}@{described.version}"
+    alpha = described.alpha if alpha is None else alpha
+    files = session.upload_filter.apply(files_of(images), operations.VECTORS in described.spaces)
+    submitted = deque[Job]()
+    resuming = False
+    for part in _parts(files):
+        job, known = yield from _submit(session, pinned, alpha, part)
+        if known and not resuming:
+            resuming = True
             log.info("Resuming: the server already has some of these images.")
         submitted.append(job)
         if len(submitted) >= _JOBS_AHEAD:
             yield from _collect(session, submitted.popleft())
-    if refusal and not submitted:
-        raise refusal
     for job in submitted:
         yield from _collect(session, job)
 
 
-def _parts(images: Images) -> Iterator[_Part]:
-    part, size = _Part(), 0
-    for file in files_of(images):
-        part.append((file.name_in_a_job, file.read()))
-        if len(part) >= _PART_FILES or (size := size + len(part[-1][1])) >= _PART_BYTES:
+def _parts(files: Iterable[File]) -> Iterator[_Part]:
+    part: _Part = []
+    size = 0
+    for file in files:
+        data = file.read()
+        part.append((file.name_in_a_job, data))
+        size += len(data)
+        if len(part) >= _PART_FILES or size >= _PART_BYTES:
             yield part
-            part, size = [], 0
+            part = []
+            size = 0
     if part:
         yield part
 
 
 def _submit(session: Session, detector: str, alpha: float, part: _Part) -> Steps[tuple[Job, bool]]:
-    """Also tells whether the server had the job already."""
+    """The job of a part, and whether the server had it already. One that failed or was cancelled is made anew."""
     digest = hashlib.sha256(f"{detector} {alpha}".encode())
     for name, data in part:
         digest.update(f"{name} {len(data)} ".encode() + data)
-    attempts = count()
+    attempt = 0
     while True:
-        key = f"{digest.hexdigest()}-{next(attempts)}"
+        key = f"{digest.hexdigest()}-{attempt}"
         try:
             job = yield from _post(session, detector, alpha, key, [])  # a known key is answered without a body
         except ProblemError as problem:
             if problem.status != 422:
                 raise
-            return (yield from _post(session, detector, alpha, key, part)), False
+            job = yield from _post(session, detector, alpha, key, part)
+            return job, False
         if job.status not in ("failed", "cancelled"):
             return job, True
+        attempt += 1
 
 
 def _post(session: Session, detector: str, alpha: float, key: str, part: _Part) -> Steps[Job]:
+    route = f"/v1/detectors/{detector}/jobs"
     form = [("files", file) for file in part]
-    while True:
-        try:
-            return (yield from operations.start(session, f"/v1/detectors/{detector}/jobs", {"alpha": alpha}, key, form))
-        except ProblemError as problem:
-            if problem.status != 429:  # a backlog moves, however slowly
-                raise
-            yield float(problem.retry_after or _BACKLOG_PAUSE_SECONDS)
+    return operations.start(session, route, {"alpha": alpha}, key, form, outwait_backlog=True)
 
 
 def _collect(session: Session, job: Job) -> Steps[None]:
-    yield from operations.wait(session, job, progress=_reporting())
+    yield from operations.wait(session, job, progress=_progress_logger())
     results = yield from operations.results(session, job)
     yield from results
 
 
-def _reporting() -> Callable[[Job], None]:
+def _progress_logger() -> Callable[[Job], None]:
     reported = time.monotonic()
 
     def report(job: Job) -> None:

@@ -1,4 +1,4 @@
-"""Carrying out the steps of an operation, while the caller blocks or awaits."""
+"""The two clients. Each carries out the steps of an operation: one while its caller blocks, and one under asyncio."""
 
 import asyncio
 import time
@@ -11,53 +11,68 @@ import httpx
 from oodflow_client import batches, operations
 from oodflow_client.answers import Result
 from oodflow_client.files import Images
-from oodflow_client.session import Done, Session, Steps
+from oodflow_client.privacy import Anonymiser, UploadFilter
+from oodflow_client.session import Answer, Session, Steps
 
-_Given = ParamSpec("_Given")
+_Parameters = ParamSpec("_Parameters")
 _PATIENCE_SECONDS = 60
 _TIMEOUT = httpx.Timeout(300, connect=10)
 
 
-class _Ended(NamedTuple):
+class _Returned(NamedTuple):
     value: Any
 
 
-def _next(steps: Steps[Any], outcome: Any) -> Any:
+def _advance(steps: Steps[Any], outcome: Any) -> Any:
+    """Give an operation the outcome of its last step, and get its next step or what it returns."""
     try:
         return steps.throw(outcome) if isinstance(outcome, httpx.TransportError) else steps.send(outcome)
     except StopIteration as end:
-        return _Ended(end.value)
+        return _Returned(end.value)
 
 
 def _blocking(
-    operation: Callable[Concatenate[Session, _Given], Steps[Done]],
-) -> Callable[Concatenate["Client", _Given], Done]:
+    operation: Callable[Concatenate[Session, _Parameters], Steps[Answer]],
+) -> Callable[Concatenate["Client", _Parameters], Answer]:
     @wraps(operation)
-    def method(client: "Client", /, *arguments: _Given.args, **options: _Given.kwargs) -> Any:
-        (ended,) = client._run(operation(client._session, *arguments, **options))
-        return ended.value
+    def method(client: "Client", /, *arguments: _Parameters.args, **options: _Parameters.kwargs) -> Any:
+        (returned,) = client._run(operation(client._session, *arguments, **options))
+        return returned.value
 
     return method
 
 
 def _awaited(
-    operation: Callable[Concatenate[Session, _Given], Steps[Done]],
-) -> Callable[Concatenate["AsyncClient", _Given], Coroutine[Any, Any, Done]]:
+    operation: Callable[Concatenate[Session, _Parameters], Steps[Answer]],
+) -> Callable[Concatenate["AsyncClient", _Parameters], Coroutine[Any, Any, Answer]]:
     @wraps(operation)
-    async def method(client: "AsyncClient", /, *arguments: _Given.args, **options: _Given.kwargs) -> Any:
-        steps = await asyncio.to_thread(operation, client._session, *arguments, **options)
-        (ended,) = [each async for each in client._run(steps)]
-        return ended.value
+    async def method(client: "AsyncClient", /, *arguments: _Parameters.args, **options: _Parameters.kwargs) -> Any:
+        steps = operation(client._session, *arguments, **options)
+        (returned,) = [each async for each in client._run(steps)]
+        return returned.value
 
     return method
 
 
 class Client:
-    """For the server at `url`. A call that finds it busy or restarting is tried again for up to `patience` seconds."""
+    """A client of the server at `url`.
 
-    def __init__(self, url: str, api_key: str | None = None, *, patience: float = _PATIENCE_SECONDS) -> None:
+    A call that finds the server busy or restarting is tried again for up to `patience` seconds. Only images, videos
+    and arrays are sent. A DICOM file is refused, unless `anonymise_dicom` turns the open file into the bytes to send,
+    or `send_dicom_headers` allows it whole.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None = None,
+        *,
+        patience: float = _PATIENCE_SECONDS,
+        anonymise_dicom: Anonymiser | None = None,
+        send_dicom_headers: bool = False,
+    ) -> None:
         self._http = httpx.Client(timeout=_TIMEOUT)
-        self._session = Session(self._http, url, api_key, patience)
+        self._session = Session(self._http, url, api_key, patience, UploadFilter(send_dicom_headers, anonymise_dicom))
 
     score = _blocking(operations.score)
     submit = _blocking(operations.submit)
@@ -96,8 +111,9 @@ class Client:
     def _run(self, steps: Steps[Any]) -> Iterator[Any]:
         step: Any = None
         outcome: Any = None
-        while not isinstance(step, _Ended):
-            step, outcome = _next(steps, outcome), None
+        while not isinstance(step, _Returned):
+            step = _advance(steps, outcome)
+            outcome = None
             if isinstance(step, httpx.Request):
                 try:
                     outcome = self._http.send(step)
@@ -112,9 +128,17 @@ class Client:
 class AsyncClient:
     """The methods of `Client`, to be awaited under asyncio."""
 
-    def __init__(self, url: str, api_key: str | None = None, *, patience: float = _PATIENCE_SECONDS) -> None:
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None = None,
+        *,
+        patience: float = _PATIENCE_SECONDS,
+        anonymise_dicom: Anonymiser | None = None,
+        send_dicom_headers: bool = False,
+    ) -> None:
         self._http = httpx.AsyncClient(timeout=_TIMEOUT)
-        self._session = Session(self._http, url, api_key, patience)
+        self._session = Session(self._http, url, api_key, patience, UploadFilter(send_dicom_headers, anonymise_dicom))
 
     score = _awaited(operations.score)
     submit = _awaited(operations.submit)
@@ -137,7 +161,7 @@ class AsyncClient:
     ready = _awaited(operations.ready)
 
     def batch(self, detector: str, images: Images, *, alpha: float | None = None) -> AsyncIterator[Result]:
-        """For `async for`."""
+        """As `Client.batch`, to be read with `async for`."""
         steps = batches.batch(self._session, detector, images, alpha=alpha)
         return (each async for each in self._run(steps) if isinstance(each, Result))
 
@@ -153,9 +177,10 @@ class AsyncClient:
     async def _run(self, steps: Steps[Any]) -> AsyncIterator[Any]:
         step: Any = None
         outcome: Any = None
-        while not isinstance(step, _Ended):
+        while not isinstance(step, _Returned):
             # In a thread, since a step may read or encode files.
-            step, outcome = await asyncio.to_thread(_next, steps, outcome), None
+            step = await asyncio.to_thread(_advance, steps, outcome)
+            outcome = None
             if isinstance(step, httpx.Request):
                 try:
                     outcome = await self._http.send(step)

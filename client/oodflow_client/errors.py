@@ -16,7 +16,10 @@ class ProblemError(ClientError):
 
     def __init__(self, status: int, title: str, detail: str, retry_after: float | None = None) -> None:
         super().__init__(status, title, detail, retry_after)
-        self.status, self.title, self.detail, self.retry_after = status, title, detail, retry_after
+        self.status = status
+        self.title = title
+        self.detail = detail
+        self.retry_after = retry_after
 
     def __str__(self) -> str:
         return f"the server answered {self.status}: {self.detail}"

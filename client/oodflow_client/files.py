@@ -3,53 +3,98 @@
 import io
 import os
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
+from oodflow_client import filetypes
 from oodflow_client.errors import ClientError
 
 Images = str | os.PathLike[str] | bytes | IO[bytes] | Iterable[Any]
 """A path to a file or a folder, an open file or its bytes, a PIL image, an array, a (name, bytes) pair, or many."""
 
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+
+
+class DiskFile:
+    """A file that httpx can upload. It is open only during a read, so that a form may have any number of them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._position = 0
+
+    @classmethod
+    def temporary(cls) -> Self:
+        """An empty file that is deleted with this object."""
+        descriptor, path = tempfile.mkstemp(prefix="oodflow-upload-")
+        os.close(descriptor)
+        file = cls(Path(path))
+        weakref.finalize(file, file.path.unlink, missing_ok=True)
+        return file
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        start = self.path.stat().st_size if whence == os.SEEK_END else 0
+        self._position = start + offset
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self._position)
+            data = file.read(size)
+        self._position += len(data)
+        return data
+
 
 class File(NamedTuple):
     name: str
-    content: bytes | Path
+    content: bytes | DiskFile
     in_folder: bool = False
+    """Whether it was found in a folder, and not named by the caller."""
 
-    def read(self) -> bytes:
-        return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+    def open(self) -> IO[bytes]:
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        try:
+            return self.content.path.open("rb")
+        except OSError as error:
+            raise ClientError(f"{self.name} cannot be read: {error.strerror}") from error
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
 
     @property
     def name_in_a_job(self) -> str:
-        """A job takes a name with a slash for a folder's file, and passes over it unless it is a picture."""
+        """A job takes a name with a slash for a folder's file, so the path of a named file is left out."""
         return self.name if self.in_folder else self.name.replace(os.sep, "/").rpartition("/")[2]
-
-    def as_part(self, name: str) -> tuple[str, Any]:
-        return name, self.content if isinstance(self.content, bytes) else _OnDisk(self.content)
 
 
 def files_of(images: Images) -> Iterator[File]:
-    """Those without a name are called `#0`, `#1`, ... by their position."""
+    """Each input as a file. Those without a name are called `#0`, `#1`, ... by their position."""
     for position, file in enumerate(_files(images)):
-        yield file._replace(name=os.fsencode(file.name).decode(errors="backslashreplace") or f"#{position}")
+        printable = os.fsencode(file.name).decode(errors="backslashreplace")
+        yield file._replace(name=printable or f"#{position}")
 
 
 def _files(images: Any) -> Iterator[File]:
     if isinstance(images, str | os.PathLike):
-        yield from _at(Path(images))
+        yield from _from_path(Path(images))
     elif isinstance(images, bytes | bytearray | memoryview):
         yield File("", bytes(images))
     elif isinstance(images, tuple) and list(map(type, images)) == [str, bytes]:
         yield File(*images)
     elif hasattr(images, "read"):
-        yield File(name if isinstance(name := getattr(images, "name", ""), str) else "", images.read())
+        name = getattr(images, "name", "")
+        yield File(name if isinstance(name, str) else "", images.read())
     elif hasattr(images, "getexif"):
-        yield File("", _lossless(images))
+        yield File("", _encode_losslessly(images))
     elif hasattr(images, "__array__"):
-        values = sys.modules["numpy"].asarray(images.detach().cpu() if hasattr(images, "detach") else images)
-        yield from _files(values.tolist()) if values.dtype.kind in "OU" else [File("", _npy(values))]
+        yield from _from_array(images)
     elif isinstance(images, Iterable):
         for each in images:
             yield from _files(each)
@@ -57,50 +102,51 @@ def _files(images: Any) -> Iterator[File]:
         raise ClientError(f"cannot send a {type(images).__name__}: pass paths, bytes, PIL images or arrays")
 
 
-def _at(path: Path) -> Iterator[File]:
-    if not path.is_dir():
-        if not path.exists():
-            raise ClientError(f"{path}: no such file or folder")
-        yield File(path.as_posix(), path if path.is_file() else path.read_bytes())
-        return
-    top, walked = path.resolve().name.lstrip(".") or "folder", set()
-    for folder, folders, names in os.walk(path, followlinks=True):
+def _from_path(path: Path) -> Iterator[File]:
+    if path.is_dir():
+        yield from _from_folder(path)
+    elif path.is_file():
+        yield File(path.as_posix(), DiskFile(path))
+    elif path.exists():  # a pipe can be read only once
+        yield File(path.as_posix(), path.read_bytes())
+    else:
+        raise ClientError(f"{path}: no such file or folder")
+
+
+def _from_folder(root: Path) -> Iterator[File]:
+    """Files are named from the folder's own name on, so that a server sees the subfolders but not where they lie."""
+    top = root.resolve().name.lstrip(".") or "folder"
+    walked = set()
+    for folder, subfolders, names in os.walk(root, onerror=_refuse_folder, followlinks=True):
         walked.add(os.path.realpath(folder))
-        folders[:] = sorted(
-            each for each in folders if each[0] != "." and os.path.realpath(Path(folder, each)) not in walked
-        )
-        for file in (Path(folder, name) for name in sorted(names) if name[0] != "."):
-            if file.is_file():
-                yield File(f"{top}/{file.relative_to(path).as_posix()}", file, in_folder=True)
+        subfolders[:] = [name for name in _visible(subfolders) if os.path.realpath(Path(folder, name)) not in walked]
+        for name in _visible(names):
+            path = Path(folder, name)
+            if path.is_file():
+                yield File(f"{top}/{path.relative_to(root).as_posix()}", DiskFile(path), in_folder=True)
 
 
-def _lossless(image: Any) -> bytes:
-    kept = {"exif": image.getexif(), "icc_profile": image.info.get("icc_profile")}
-    form = "PNG" if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else "TIFF"
-    image.save(file := io.BytesIO(), form, compress_level=1, **kept)
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not filetypes.is_hidden(name))
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise ClientError(f"the folder {error.filename} cannot be read: {error.strerror}") from error
+
+
+def _from_array(array: Any) -> Iterator[File]:
+    numpy = sys.modules["numpy"]
+    values = numpy.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+    if values.dtype.kind in "OU":  # such as a column of paths
+        yield from _files(values.tolist())
+        return
+    file = io.BytesIO()
+    numpy.save(file, values)
+    yield File("", file.getvalue())
+
+
+def _encode_losslessly(image: Any) -> bytes:
+    file = io.BytesIO()
+    file_format = "PNG" if image.mode in _PNG_MODES else "TIFF"
+    image.save(file, file_format, compress_level=1, exif=image.getexif(), icc_profile=image.info.get("icc_profile"))
     return file.getvalue()
-
-
-def _npy(values: Any) -> bytes:
-    sys.modules["numpy"].save(file := io.BytesIO(), values)
-    return file.getvalue()
-
-
-class _OnDisk:
-    """What httpx needs of a file. It is open only during a read, so that a form may have any number."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._position = path, 0
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (self._path.stat().st_size if whence == os.SEEK_END else 0)
-        return self._position
-
-    def read(self, size: int) -> bytes:
-        with self._path.open("rb") as file:
-            file.seek(self._position)
-            self._position += len(data := file.read(size))
-        return data

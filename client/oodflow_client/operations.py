@@ -2,16 +2,21 @@
 
 import json
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from oodflow_client import filetypes
 from oodflow_client.answers import DetectorInfo, Drift, Flagged, Job, Json, Result, Results
 from oodflow_client.errors import ClientError, JobError, ProblemError, UnreachableError
-from oodflow_client.files import Images, files_of
+from oodflow_client.files import File, Images, files_of
 from oodflow_client.session import Session, Steps
 
+VECTORS = "vectors"
+"""The space of a detector that takes embeddings in place of images."""
 _POLL_SECONDS = 0.2
+
+_Form = list[tuple[str, Any]]
 
 
 def score(
@@ -28,9 +33,11 @@ def score(
 ) -> Steps[Results]:
     """Score up to 256 images while you wait. An unreadable one among good ones gets a result with `error` set."""
     query = {"alpha": alpha, "explain": explain or None, "source": source, "timeout": timeout}
-    files = [("files", file.as_part(file.name)) for file in files_of(images)]
-    route = _of_detector(detector, "/score")
-    return Results((yield from session.json("POST", route, query | {"every": every, "fps": fps}, files=files)))
+    query |= {"every": every, "fps": fps}
+    files = yield from _uploads(session, detector, images)
+    form = [("files", (file.name, file.content)) for file in files]
+    answer = yield from session.json("POST", _detector_route(detector, "/score"), query, files=form)
+    return Results(answer)
 
 
 def submit(
@@ -46,7 +53,10 @@ def submit(
 ) -> Steps[Job]:
     """Start one batch job. The server unpacks archives, videos and arrays, and can keep them for its web page."""
     query = {"alpha": alpha, "every": every, "fps": fps, "keep_images": keep_images or None}
-    return start(session, _of_detector(detector, "/jobs"), query, idempotency_key, _form(files=images))
+    files = yield from _uploads(session, detector, images)
+    return (
+        yield from start(session, _detector_route(detector, "/jobs"), query, idempotency_key, _form("files", files))
+    )
 
 
 def fit(
@@ -78,13 +88,11 @@ def fit(
     query: Json = {"name": name, "preset": preset, "resolution": resolution, "roi": _joined(roi), "alpha": alpha}
     query |= {"window": _joined(window), "every": every, "fps": fps, "space": spaces or None, "recipe": recipe}
     query |= {"density": density, "precision": precision, "epochs": epochs, "width": width, "seed": seed}
-    return start(
-        session,
-        "/v1/detectors",
-        query | {"pictures": pictures, "promote": promote} | options,
-        idempotency_key,
-        _form(files=images, mask=mask),
-    )
+    query |= {"pictures": pictures, "promote": promote} | options
+    form = _form("files", session.upload_filter.apply(files_of(images), VECTORS in (spaces or ())))
+    if mask is not None:
+        form += _form("mask", session.upload_filter.apply(files_of(mask)))
+    return (yield from start(session, "/v1/detectors", query, idempotency_key, form))
 
 
 def teach(
@@ -100,122 +108,160 @@ def teach(
     idempotency_key: str | None = None,
     **options: Any,
 ) -> Steps[Job]:
-    """Start a job that learns from corrections, with the options of `Detector.teach`. Takes the admin key."""
+    """Start a job that learns from corrections, with the options of `Detector.teach`. Takes the admin key.
+
+    The subfolders of a `defect` folder name kinds of defect.
+    """
     query = {"alpha": alpha, "catch": catch, "name": name, "promote": promote} | options
-    return start(session, _of_detector(detector, "/teach"), query, idempotency_key, _form(fine=fine, defect=defect))
+    form: _Form = []
+    for field, images in (("fine", fine), ("defect", defect)):
+        if images is not None:
+            files = yield from _uploads(session, detector, images)
+            form += _form(field, files)
+    return (yield from start(session, _detector_route(detector, "/teach"), query, idempotency_key, form))
 
 
 def job(session: Session, job: Job | str) -> Steps[Job]:
-    """A job as it is now."""
-    return Job.of((yield from session.json("GET", _of_job(job))))
+    """Get a job as it is now."""
+    return _job(session, "GET", _job_route(job))
 
 
 def wait(session: Session, job: Job | str, *, progress: Callable[[Job], None] | None = None) -> Steps[Job]:
-    """A job once it has succeeded. If it fails or is cancelled, this raises `JobError`."""
-    while not (found := Job.of((yield from session.json("GET", _of_job(job))))).finished:
+    """Wait until a job has succeeded. If it fails or is cancelled, this raises `JobError`."""
+    while True:
+        current = yield from _job(session, "GET", _job_route(job))
+        if current.finished:
+            break
         if progress:
-            progress(found)
+            progress(current)
         yield _POLL_SECONDS
-    if found.status != "succeeded":
-        raise JobError(found)
-    return found
+    if current.status != "succeeded":
+        raise JobError(current)
+    return current
 
 
 def cancel(session: Session, job: Job | str) -> Steps[Job]:
-    """A job that has ended stays as it is."""
-    return Job.of((yield from session.json("DELETE", _of_job(job))))
+    """Cancel a job. One that has ended stays as it is."""
+    return _job(session, "DELETE", _job_route(job))
 
 
 def jobs(session: Session, *, limit: int | None = None, before: str | None = None) -> Steps[list[Job]]:
-    """The newest first, without their summaries. `before` is a job's id."""
-    found = yield from session.json("GET", "/v1/jobs", {"limit": limit, "before": before})
-    return list(map(Job.of, found["jobs"]))
+    """List jobs, the newest first, without their summaries. `before` is a job's id."""
+    answer = yield from session.json("GET", "/v1/jobs", {"limit": limit, "before": before})
+    return [Job.of(each) for each in answer["jobs"]]
 
 
 def results(session: Session, job: Job | str) -> Steps[list[Result]]:
-    """Of a batch that has ended, in input order."""
-    response = yield from session.call("GET", _of_job(job, "/results"))
+    """Get the results of a batch that has ended, in input order."""
+    response = yield from session.call("GET", _job_route(job, "/results"))
     return [Result.of(json.loads(line)) for line in response.content.splitlines()]
 
 
 def results_csv(session: Session, job: Job | str) -> Steps[bytes]:
-    """The same, as a CSV file."""
-    return (yield from session.call("GET", _of_job(job, "/results"), {"format": "csv"})).content
+    """Get the results of a batch that has ended, as a CSV file."""
+    response = yield from session.call("GET", _job_route(job, "/results"), {"format": "csv"})
+    return response.content
 
 
 def detectors(session: Session) -> Steps[list[DetectorInfo]]:
-    """The current version of each."""
-    return list(map(DetectorInfo.of, (yield from session.json("GET", "/v1/detectors"))["detectors"]))
+    """Describe the current version of each detector."""
+    answer = yield from session.json("GET", "/v1/detectors")
+    return [DetectorInfo.of(each) for each in answer["detectors"]]
 
 
 def detector(session: Session, detector: str) -> Steps[DetectorInfo]:
-    """`name` stands for the current version, and `name@3` for that one."""
-    return DetectorInfo.of((yield from session.json("GET", _of_detector(detector))))
+    """Describe a detector. `name` stands for the current version, and `name@3` for that one."""
+    return _describe(session, detector)
 
 
 def promote(session: Session, detector: str) -> Steps[DetectorInfo]:
     """Make `name@3` the current version. Takes the admin key."""
-    return DetectorInfo.of((yield from session.json("POST", _of_detector(detector, "/promote"))))
+    answer = yield from session.json("POST", _detector_route(detector, "/promote"))
+    return DetectorInfo.of(answer)
 
 
 def delete(session: Session, detector: str) -> Steps[None]:
     """Delete the version `name@3`, or every version of `name`. Takes the admin key."""
-    yield from session.call("DELETE", _of_detector(detector))
+    yield from session.call("DELETE", _detector_route(detector))
 
 
 def drift(session: Session, detector: str, *, source: str | None = None) -> Steps[Drift]:
-    """Whether recent score requests differ from the normal images."""
-    return Drift.of((yield from session.json("GET", _of_detector(detector, "/drift"), {"source": source})))
+    """Tell whether recent score requests differ from the normal images."""
+    answer = yield from session.json("GET", _detector_route(detector, "/drift"), {"source": source})
+    return Drift.of(answer)
 
 
 def flagged(session: Session, detector: str) -> Steps[list[Flagged]]:
-    """Recently flagged live images, the newest first, if the server keeps a gallery."""
-    return list(map(Flagged.of, (yield from session.json("GET", _of_detector(detector, "/flagged")))["images"]))
+    """List recently flagged live images, the newest first, if the server keeps a gallery."""
+    answer = yield from session.json("GET", _detector_route(detector, "/flagged"))
+    return [Flagged.of(each) for each in answer["images"]]
 
 
 def metrics(session: Session) -> Steps[str]:
-    """In Prometheus's text format."""
-    return (yield from session.call("GET", "/metrics")).text
+    """Get the server's metrics, in Prometheus's text format."""
+    response = yield from session.call("GET", "/metrics")
+    return response.text
 
 
 def alive(session: Session) -> Steps[bool]:
-    """Whether the server answers at all."""
+    """Tell whether the server answers at all."""
     return _succeeds(session, "/healthz")
 
 
 def ready(session: Session) -> Steps[bool]:
-    """Whether it has a worker that can score."""
+    """Tell whether the server has a worker that can score."""
     return _succeeds(session, "/readyz")
 
 
-def start(session: Session, route: str, query: Json, key: str | None, form: list[tuple[str, Any]]) -> Steps[Job]:
-    """With a key, a request that is sent twice makes one job."""
+def start(
+    session: Session, route: str, query: Json, key: str | None, form: _Form, outwait_backlog: bool = False
+) -> Steps[Job]:
+    """Submit a job. It always has an idempotency key, so that a request that is sent twice makes one job."""
     headers = {"Idempotency-Key": key or uuid.uuid4().hex}
-    return Job.of((yield from session.json("POST", route, query, headers=headers, files=form)))
+    return _job(session, "POST", route, query=query, headers=headers, files=form, outwait_backlog=outwait_backlog)
+
+
+def _job(session: Session, method: str, route: str, **options: Any) -> Steps[Job]:
+    answer = yield from session.json(method, route, **options)
+    return Job.of(answer)
+
+
+def _describe(session: Session, detector: str) -> Steps[DetectorInfo]:
+    answer = yield from session.json("GET", _detector_route(detector))
+    return DetectorInfo.of(answer)
 
 
 def _succeeds(session: Session, route: str) -> Steps[bool]:
     try:
-        yield from session.call("GET", route, patience=0)
+        yield from session.call_once("GET", route)
     except (ProblemError, UnreachableError):
         return False
     return True
 
 
-def _form(**fields: Images | None) -> list[tuple[str, Any]]:
-    given = {field: images for field, images in fields.items() if images is not None}
-    return [(field, file.as_part(file.name_in_a_job)) for field, images in given.items() for file in files_of(images)]
+def _uploads(session: Session, detector: str, images: Images) -> Steps[list[File]]:
+    """The files that may be sent. Whether a folder's arrays are among them depends on the detector."""
+    files = list(files_of(images))
+    vectors = False
+    if any(file.in_folder and filetypes.is_named_as_array(file.name) for file in files):
+        described = yield from _describe(session, detector)
+        vectors = VECTORS in described.spaces
+    return list(session.upload_filter.apply(files, vectors))
+
+
+def _form(field: str, files: Iterable[File]) -> _Form:
+    return [(field, (file.name_in_a_job, file.content)) for file in files]
 
 
 def _joined(numbers: Sequence[float] | str | None) -> str | None:
     return numbers if numbers is None or isinstance(numbers, str) else ",".join(map(str, numbers))
 
 
-def _of_detector(detector: str, rest: str = "") -> str:
+def _detector_route(detector: str, rest: str = "") -> str:
     return f"/v1/detectors/{_segment(detector)}{rest}"
 
 
-def _of_job(job: Job | str, rest: str = "") -> str:
+def _job_route(job: Job | str, rest: str = "") -> str:
     return f"/v1/jobs/{_segment(job.id if isinstance(job, Job) else job)}{rest}"
 
 

@@ -1,4 +1,4 @@
-"""Calls that outlast a server's restarts and its backlog.
+"""Requests that outlast a server's restarts and its backlog.
 
 Each operation is written once, as a generator of steps: a request to send, seconds to pause, or a result to hand on.
 `Client` and `AsyncClient` differ only in how they carry those out.
@@ -6,78 +6,92 @@ Each operation is written once, as a generator of steps: a request to send, seco
 
 import logging
 import math
-import random
 import time
 from collections.abc import Generator
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from itertools import count
 from typing import Any, TypeVar
 
 import httpx
 
+from oodflow_client import retries
 from oodflow_client.answers import Json, Result
 from oodflow_client.errors import ClientError, ProblemError, UnreachableError
+from oodflow_client.privacy import UploadFilter
 
-Done = TypeVar("Done")
-Steps = Generator[httpx.Request | float | Result, Any, Done]
-
-_TRY_AGAIN = (429, 502, 503, 504)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+Answer = TypeVar("Answer")
+Steps = Generator[httpx.Request | float | Result, Any, Answer]
 
 log = logging.getLogger("oodflow_client")
 
 
 class Session:
-    def __init__(self, http: httpx.Client | httpx.AsyncClient, url: str, api_key: str | None, patience: float) -> None:
-        try:
-            http.base_url = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise ClientError(f"the URL must look like http://HOST:8000 ({error})") from error
-        if http.base_url.scheme not in ("http", "https") or not http.base_url.host:
-            raise ClientError(f"the URL must look like http://HOST:8000, not {url}")
-        if api_key := (api_key or "").strip():  # one that was read from a file ends with a new line
-            if not api_key.isprintable():
-                raise ClientError("the API key holds a line break or another control character")
-            http.headers["Authorization"] = f"Bearer {api_key}"
-        self.patience, self._http, self._reached = patience, http, False
+    """The address, key and policies that the operations of one client share."""
 
-    def json(self, method: str, path: str, query: Json | None = None, **parts: Any) -> Steps[Json]:
-        response = yield from self.call(method, path, query, **parts)
+    def __init__(
+        self,
+        http: httpx.Client | httpx.AsyncClient,
+        url: str,
+        api_key: str | None,
+        patience: float,
+        upload_filter: UploadFilter,
+    ) -> None:
+        http.base_url = _checked_url(url)
+        api_key = (api_key or "").strip()  # one that was read from a file ends with a new line
+        if not api_key.isprintable():
+            raise ClientError("the API key holds a line break or another control character")
+        if api_key:
+            http.headers["Authorization"] = f"Bearer {api_key}"
+        self.upload_filter = upload_filter
+        self._patience = patience
+        self._http = http
+        self._has_answered = False
+
+    def json(self, method: str, path: str, query: Json | None = None, **options: Any) -> Steps[Json]:
+        """As `call`, for an answer that is a JSON object."""
+        response = yield from self.call(method, path, query, **options)
         try:
             return dict(response.json())
         except (ValueError, TypeError):
             raise ClientError(f"the answer is not JSON: is {self._address} an oodflow server?") from None
 
     def call(
-        self, method: str, path: str, query: Json | None = None, patience: float | None = None, **parts: Any
+        self, method: str, path: str, query: Json | None = None, *, outwait_backlog: bool = False, **body: Any
     ) -> Steps[httpx.Response]:
-        """Only for requests that are safe to repeat. A server that has never answered is taken for a wrong URL."""
-        deadline = time.monotonic() + (self.patience if patience is None else patience)
-        given = {name: value for name, value in (query or {}).items() if value is not None}
-        for tries in count():
-            pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(tries, 10))
-            failure: ClientError
+        """Send a request that is safe to repeat, until it succeeds or the patience is spent.
+
+        With `outwait_backlog`, a busy server costs no patience. A server that has never answered is taken for a
+        wrong URL.
+        """
+        deadline = time.monotonic() + self._patience
+        retry = 0
+        while True:
             try:
-                response: httpx.Response = yield self._http.build_request(method, path, params=given, **parts)
-            except httpx.TransportError as error:
-                failure = UnreachableError(f"cannot reach {self._address} ({error or type(error).__name__})")
-                if not self._reached:
-                    raise failure from error
-            else:
-                self._reached = True
-                if response.is_success:
-                    break
-                failure = _problem(response)
-                if failure.status not in _TRY_AGAIN:
-                    raise failure
-                pause = max(_FIRST_PAUSE, failure.retry_after or pause)
-            if time.monotonic() + pause > deadline:
-                raise failure
-            if not tries:
-                log.info("Waiting, since %s", failure)
-            yield pause * random.SystemRandom().uniform(1, 1.2)  # so that many cameras do not come back at once
+                return (yield from self.call_once(method, path, query, **body))
+            except ClientError as failure:
+                if not (retries.is_transient(failure) and self._has_answered):
+                    raise
+                pause = retries.pause(failure, retry)
+                if outwait_backlog and retries.is_busy(failure):
+                    deadline = time.monotonic() + pause + self._patience
+                elif time.monotonic() + pause > deadline:
+                    raise
+                if retry == 0:
+                    log.info("Waiting, since %s", failure)
+            yield pause
+            retry += 1
+
+    def call_once(self, method: str, path: str, query: Json | None = None, **body: Any) -> Steps[httpx.Response]:
+        """Send a request once. Parameters that are None are left out."""
+        parameters = {name: value for name, value in (query or {}).items() if value is not None}
+        try:
+            response: httpx.Response = yield self._http.build_request(method, path, params=parameters, **body)
+        except httpx.TransportError as error:
+            raise UnreachableError(f"cannot reach {self._address} ({error or type(error).__name__})") from error
+        self._has_answered = True
+        if not response.is_success:
+            raise _problem(response)
         return response
 
     @property
@@ -85,16 +99,28 @@ class Session:
         return str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
 
+def _checked_url(url: str) -> httpx.URL:
+    """The message does not quote the URL, which may hold a password."""
+    with suppress(httpx.InvalidURL):
+        parsed = httpx.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host:
+            return parsed
+    raise ClientError("the URL must look like http://HOST:8000")
+
+
 def _problem(response: httpx.Response) -> ProblemError:
-    status, title, detail = response.status_code, response.reason_phrase, "is this an oodflow server?"
+    detail = "is this an oodflow server?"
     with suppress(ValueError, KeyError, TypeError):  # a proxy's page is no problem document
         detail = response.json()["detail"]
-    return ProblemError(status, title, detail, _seconds(response.headers.get("retry-after", "")))
+    retry_after = _seconds(response.headers.get("retry-after", ""))
+    return ProblemError(response.status_code, response.reason_phrase, detail, retry_after)
 
 
 def _seconds(retry_after: str) -> float | None:
+    """The value of a `Retry-After` header, which is a number of seconds or a date."""
     with suppress(ValueError):
-        return seconds if math.isfinite(seconds := float(retry_after)) else None
+        seconds = float(retry_after)
+        return seconds if math.isfinite(seconds) else None
     with suppress(ValueError, TypeError):
         return (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
     return None

@@ -51,7 +51,16 @@ def test_every_form_of_an_image_gets_the_detectors_result(server, detector, tmp_
     for results in (found, *asyncio.run(awaited())):
         assert_same_results(dicts(results), [expected.to_dict()] * len(forms()))
     assert [each.filename for each in found][1:5] == [str(path), "#2", "#3", "part-7"]
+    assert {each.verdict for each in found} == {"ood"}
     assert (found.version, found[0].reasons[0].text, found[0].error) == (1, expected.reasons[0].text, None)
+
+
+def test_a_named_file_that_is_no_image_keeps_its_place(server, tmp_path):
+    (tmp_path / "key.pem").write_text("secret")
+    inputs = [NORMAL, tmp_path / "key.pem", STRANGE]
+    for results in (Client(server.url).score("demo", inputs), list(Client(server.url).batch("demo", inputs))):
+        assert [each.verdict for each in results] == ["normal", "error", "ood"]
+        assert "not an image" in results[1].error
 
 
 def test_it_covers_every_route_and_the_commands_use_it(keyed, oodflow, tmp_path, monkeypatch):
@@ -111,6 +120,14 @@ def test_it_waits_as_long_as_it_is_told_to_and_sends_the_same_again(tmp_path):
     assert len({each["Idempotency-Key"] for each in headers[:3]}) == 1 and all(NORMAL in body for body in bodies[:3])
 
 
+def test_a_batch_outwaits_a_backlog_but_not_a_broken_server():
+    described = b'{"name": "demo", "version": 1, "alpha": 0.01, "spaces": []}'
+    answers = iter([(200, {}, described), (429, {}, b"{}"), (429, {}, b"{}")])
+    with Receiver(lambda _: next(answers, (503, {}, b"{}"))) as receiver, pytest.raises(ProblemError, match="503"):
+        list(Client(receiver.url, patience=0).batch("demo", NORMAL))
+    assert [status for *_, status in receiver.requests] == [200, 429, 429, 503]
+
+
 def test_a_batch_that_was_cut_off_resumes(server, monkeypatch):
     monkeypatch.setattr("oodflow_client.batches._PART_FILES", 2)
     client, images = Client(server.url), [encoded(image) for image in scenes(12, seed=21)]
@@ -129,7 +146,7 @@ def test_a_batch_passes_over_a_stretch_of_labels(keyed, tmp_path, monkeypatch):
         (labels / f"{name}.txt").write_text("cat")
     client = Client(keyed.url, "user\n")
     assert len(list(client.batch("demo", tmp_path))) == 2
-    with pytest.raises(ProblemError, match="holds no images"):
+    with pytest.raises(ClientError, match="holds no images"):
         list(client.batch("demo", labels))
     with pytest.raises(ProblemError, match="calibration images"):
         list(client.batch("demo", tmp_path, alpha=1e-6))
