@@ -25,10 +25,15 @@ def audit(
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with the pictures.")] = None,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Screen a data set for copies, outliers and unreadable files. There is nothing to fit first."""
-    ours, theirs = options.open_data(data, every, fps), options.open_data(against, every, fps) if against else None
+    ours, theirs = (
+        options.open_data(data, every, fps, start, end),
+        options.open_data(against, every, fps, start, end) if against else None,
+    )
     from oodflow.auditing import findings
     from oodflow.auditing.report import render
 

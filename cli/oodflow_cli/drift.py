@@ -15,11 +15,13 @@ def drift(
     format: options.FormatOption = options.Format.table,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Tell whether images, taken together, differ from the normal ones, and how. If so, the exit status is 3."""
-    images, started = options.open_data(data, every, fps), datetime.now(UTC)
+    images, started = options.open_data(data, every, fps, start, end), datetime.now(UTC)
     from oodflow.monitoring.drift import Drift
     from oodflow.set_drift import assess
 

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from oodflow_cli import options
 from oodflow_cli.terminal import note, printable, showing_progress, table, writing
@@ -15,11 +15,10 @@ if TYPE_CHECKING:
 
 def evaluate(
     detector: options.DetectorArgument,
-    normal: Annotated[list[str], Option("--in", metavar="DATA", help="Normal images that the fit has not seen.")],
+    normal: Annotated[list[str], Option("--in", metavar="DATA...", help="Normal images that the fit has not seen.")],
     strange: Annotated[
         list[str], Option("--out", metavar="DATA...", help="Sets of strange images, each judged apart.")
     ],
-    more_strange: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     alpha: options.AlphaOption = None,
     format: options.FormatOption = options.Format.table,
     report: Annotated[Path | None, Option(help="Also write one self-contained HTML page.")] = None,
@@ -29,12 +28,14 @@ def evaluate(
     ] = None,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Measure how well a detector tells normal images from strange ones."""
-    normal_data = options.open_data(normal, every, fps)
-    strange_data = {path: options.open_data([path], every, fps) for path in [*strange, *(more_strange or [])]}
+    normal_data = options.open_data(normal, every, fps, start, end)
+    strange_data = {path: options.open_data([path], every, fps, start, end) for path in strange}
     from oodflow.evaluation.evaluation import Judge
     from oodflow.evaluation.masks import Masks
 

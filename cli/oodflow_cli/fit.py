@@ -21,6 +21,8 @@ def fit(
     ] = None,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     list_skipped: options.ListSkippedOption = False,
     promote: options.PromoteOption = True,
     url: options.UrlOption = None,
@@ -37,13 +39,21 @@ def fit(
     plan = FitConfig(mask=one_file(mask, "the mask") if mask else None, **chosen)
     presets.check(plan)
     options.list_skipped(list_skipped)
-    images = options.open_data(data, every, fps, for_fit=True)
+    images = options.open_data(data, every, fps, start, end, for_fit=True)
     if url:
         from oodflow_cli.server import connected, follow, paths
 
         with connected(url, api_key) as client:
             job = client.fit(
-                paths(data) or [], name=name, every=every, fps=fps, promote=promote, mask=plan.mask, **values_of(plan)
+                paths(data) or [],
+                name=name,
+                every=every,
+                fps=fps,
+                start=start,
+                end=end,
+                promote=promote,
+                mask=plan.mask,
+                **values_of(plan),
             )
             return follow(client, job, name, saving.fit_notes)
     target = saving.writable(store)
@@ -60,6 +70,8 @@ def calibrate(
     name: options.OtherNameOption = None,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     list_skipped: options.ListSkippedOption = False,
     seed: options.SeedOption = 0,
     promote: options.PromoteOption = True,
@@ -69,7 +81,7 @@ def calibrate(
     """Make a new version with the same models, and reference statistics from these normal images."""
     name = check_new_name(name or parse(detector)[0])
     options.list_skipped(list_skipped)
-    images, target = options.open_data(data, every, fps, for_fit=True), saving.writable(store)
+    images, target = options.open_data(data, every, fps, start, end, for_fit=True), saving.writable(store)
     with showing_progress() as progress:
         renewed = options.load(detector, store, device).calibrate(images, seed=seed, progress=progress)
     saving.save(target, renewed, name, promote, saving.calibration_notes)

@@ -14,9 +14,18 @@ from oodflow_cli import audit, drift, evaluate, export, fit, measure, sample, sc
 from oodflow_cli.options import Lists
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (fit.fit, fit.calibrate, teach.teach, score.score, watch.watch, drift.drift, audit.audit):
+for command in (
+    fit.fit,
+    fit.calibrate,
+    teach.teach,
+    score.score,
+    watch.watch,
+    drift.drift,
+    audit.audit,
+    evaluate.evaluate,
+):
     app.command(cls=Lists)(command)
-for other in (evaluate.evaluate, sample.sample, export.export, export.import_):
+for other in (sample.sample, export.export, export.import_):
     app.command(other.__name__.rstrip("_"))(other)
 for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):
     app.command()(command_on_store)

@@ -1,7 +1,6 @@
 """Arguments that several commands take."""
 
 import logging
-import os
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,6 +39,8 @@ AdminKeyOption = Annotated[
 ApiKeyOption = Annotated[str | None, Option(envvar="OODFLOW_API_KEY", help="For --url.")]
 EveryOption = Annotated[int | None, Option(metavar="N", help="Take each Nth frame of a video.")]
 FpsOption = Annotated[float | None, Option(metavar="F", help="Take this many frames a second of a video.")]
+StartOption = Annotated[float | None, Option(metavar="SECONDS", help="Take a video from this time on.")]
+EndOption = Annotated[float | None, Option(metavar="SECONDS", help="Take a video up to this time.")]
 ListSkippedOption = Annotated[bool, Option("--list-skipped", help="Name each file that is passed over.")]
 PersistOption = Annotated[
     int | None, Option(min=1, metavar="N", help="Flagged frames in a row that open an event. [default: 3]")
@@ -66,7 +67,7 @@ class Lists(TyperCommand):
         for argument in args:
             if argument.startswith("-"):
                 option = argument.partition("=")[0]
-            elif option in ("--fine", "--defect", "--against") and spelled_out[-1] != option:
+            elif option in ("--fine", "--defect", "--against", "--in", "--out") and spelled_out[-1] != option:
                 spelled_out.append(option)
             spelled_out.append(argument)
         return super().parse_args(ctx, spelled_out)
@@ -85,15 +86,23 @@ def load(detector: str, store: str | None, device: str) -> "Detector":
     return Store(store).load(detector, device=device)
 
 
-def open_data(paths: list[str], every: int | None = None, fps: float | None = None, for_fit: bool = False) -> "Data":
+def open_data(
+    paths: list[str],
+    every: int | None = None,
+    fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    for_fit: bool = False,
+) -> "Data":
     """Every path is checked first, so that a typing mistake in the last does not waste the work on the others."""
     from oodflow.inputs.data import Data
     from oodflow.inputs.formats.multiframe import FrameSampling
+    from oodflow.inputs.sources import fragments
 
     for path in paths:
-        if not os.path.exists(path):
+        if not fragments.exists(path):
             raise InputError(f"{path}: no such file or folder")
-    return Data(paths, LimitSettings().image_limits, sampling=FrameSampling(every, fps, for_fit))
+    return Data(paths, LimitSettings().image_limits, sampling=FrameSampling(every, fps, for_fit, start, end))
 
 
 def list_skipped(wanted: bool) -> None:

@@ -45,6 +45,8 @@ def score(
     ] = False,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     events: Annotated[
         bool, Option("--events", help="Of a video: group the flags into events, and give those.")
     ] = False,
@@ -71,7 +73,7 @@ def score(
         raise InputError("--events works with --format jsonl or table, and with --save in place of --overlays")
     require_apart(folder := overlays or save, data)
     options.list_skipped(list_skipped)
-    images, tally = options.open_data(data, every, fps), Counter[str]()
+    images, tally = options.open_data(data, every, fps, start, end), Counter[str]()
     with ExitStack() as stack:
         file = stack.enter_context(writing(output))
         progress = stack.enter_context(showing_progress(bar=bool(output) or not sys.stdout.isatty()))

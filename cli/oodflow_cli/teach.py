@@ -16,6 +16,10 @@ def teach(
     detector: options.DetectorArgument,
     fine: Annotated[list[str] | None, Option(metavar="DATA...", help="Good images that were flagged.")] = None,
     defect: Annotated[list[str] | None, Option(metavar="DATA...", help="Known defects.")] = None,
+    every: options.EveryOption = None,
+    fps: options.FpsOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     name: options.OtherNameOption = None,
     promote: options.PromoteOption = True,
     url: options.UrlOption = None,
@@ -27,11 +31,12 @@ def teach(
     """Make a new version that has learned from corrections. Promoting the old one undoes it."""
     name = check_new_name(name or parse(detector)[0])
     ThresholdTarget(**chosen)  # a mistake is found before any image is read
-    good, bad = (options.open_data(paths) if paths else None for paths in (fine, defect))
+    good, bad = (options.open_data(paths, every, fps, start, end) if paths else None for paths in (fine, defect))
     if url:
         from oodflow_cli.server import connected, follow, paths
 
         with connected(url, api_key) as client:
+            chosen |= {"every": every, "fps": fps, "start": start, "end": end}
             job = client.teach(detector, fine=paths(fine), defect=paths(defect), name=name, promote=promote, **chosen)
             return follow(client, job, name, saving.lesson_notes)
     target = saving.writable(store)

@@ -47,7 +47,8 @@ class Detector:
 
     Wherever images are taken, they may be a path (to an image, video, folder, archive, array file or list of paths), an
     open file or its bytes, a PIL image, an array or tensor, a data set, or an iterable of any of these. Of a video,
-    `every` takes each Nth frame, and `fps` so many a second.
+    `every` takes each Nth frame, and `fps` so many a second; `start` and `end` cut it, in seconds. The path
+    `clip.mp4#120` names one frame.
     """
 
     def __init__(
@@ -77,6 +78,8 @@ class Detector:
         mask: str | os.PathLike[str] | bytes | Image.Image | np.ndarray | None = None,
         every: int | None = None,
         fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
         device: str = "auto",
         progress: Progress = silent,
         checkpoints: str | os.PathLike[str] | None = None,
@@ -94,7 +97,7 @@ class Detector:
         for `checkpoints`, the same call resumes a fit that was interrupted.
         """
         plan = FitConfig(mask=None if mask is None else one_file(mask, "the mask"), **options)
-        data = Data.of(images, FrameSampling(every, fps, for_fit=True))
+        data = Data.of(images, FrameSampling(every, fps, for_fit=True, start=start, end=end))
         detector = cls.from_config(data, plan, device, progress, os.fspath(checkpoints) if checkpoints else None)
         detector.forget_checkpoints()
         return detector
@@ -136,11 +139,13 @@ class Detector:
         *,
         every: int | None = None,
         fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
         seed: int = 0,
         progress: Progress = silent,
     ) -> Self:
         """A detector with the same models, and reference statistics from these normal images."""
-        data = Data.of(images, FrameSampling(every, fps, for_fit=True))
+        data = Data.of(images, FrameSampling(every, fps, for_fit=True, start=start, end=end))
         old = self.manifest
         found = pipeline.calibrate(
             self.ensemble, data, self.record.known_hashes, old.weights, bool(self.album), check_seed(seed), progress
@@ -183,9 +188,11 @@ class Detector:
         explain: bool = False,
         every: int | None = None,
         fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
     ) -> list[Result]:
         """One result for each image, in order. An unreadable image gets a result with `error` set."""
-        data = Data.of(images, FrameSampling(every, fps))
+        data = Data.of(images, FrameSampling(every, fps, start=start, end=end))
         return [scored.result for scored in Scorer(self, alpha, explain).stream(data)]
 
     def stream(
@@ -196,19 +203,28 @@ class Detector:
         explain: bool = False,
         every: int | None = None,
         fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
         batch_size: int = 1,
     ) -> Iterator[Result]:
         """The same results as they are made, for a source that may never end. It reads `batch_size` at a time."""
         if batch_size < 1:
             raise InputError(f"the batch size must be at least 1, not {batch_size}")
-        data = Data.of(images, FrameSampling(every, fps))
+        data = Data.of(images, FrameSampling(every, fps, start=start, end=end))
         return (scored.result for scored in Scorer(self, alpha, explain).stream(data, batch_size))
 
     def drift(
-        self, images: Images, *, every: int | None = None, fps: float | None = None, progress: Progress = silent
+        self,
+        images: Images,
+        *,
+        every: int | None = None,
+        fps: float | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        progress: Progress = silent,
     ) -> SetDrift:
         """Whether at least 20 images, taken together, differ from the normal ones. `moved` says how, in words."""
-        return assess(self, Data.of(images, FrameSampling(every, fps)), progress)
+        return assess(self, Data.of(images, FrameSampling(every, fps, start=start, end=end)), progress)
 
     def sample(self, count: int, *, seed: int = 0, progress: Progress = silent) -> np.ndarray:
         """New images from the flow of the first space that has a decoder: uint8, count x H x W x 3."""

@@ -85,10 +85,14 @@ SourceQuery = Annotated[str | None, Query(**SOURCE_RULE, description="A camera's
 FilenameQuery = Annotated[str | None, Query(max_length=1024, description="The name of a raw body, for its result.")]
 EveryQuery = Annotated[int | None, Query(ge=1, description="Take each Nth frame of a video.")]
 FpsQuery = Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")]
+StartQuery = Annotated[float | None, Query(ge=0, description="Take a video from this time on, in seconds.")]
+EndQuery = Annotated[float | None, Query(gt=0, description="Take a video up to this time, in seconds.")]
 
 
-async def _sampling(every: EveryQuery = None, fps: FpsQuery = None) -> FrameSampling:
-    return FrameSampling(every, fps)
+async def _sampling(
+    every: EveryQuery = None, fps: FpsQuery = None, start: StartQuery = None, end: EndQuery = None
+) -> FrameSampling:
+    return FrameSampling(every, fps, start=start, end=end)
 
 
 SamplingQuery = Annotated[FrameSampling, Depends(_sampling)]

@@ -11,7 +11,16 @@ from oodflow_service.bodies import uploads
 from oodflow_service.live import scoring
 from oodflow_service.problems import documented
 from oodflow_service.schemas import ScoreResponse
-from oodflow_service.state import AlphaQuery, DetectorPath, EveryQuery, FilenameQuery, FpsQuery, SourceQuery
+from oodflow_service.state import (
+    AlphaQuery,
+    DetectorPath,
+    EndQuery,
+    EveryQuery,
+    FilenameQuery,
+    FpsQuery,
+    SourceQuery,
+    StartQuery,
+)
 from oodflow_worker.messages import Upload
 
 router = APIRouter(tags=["scoring"])
@@ -28,6 +37,8 @@ async def score(
     request: Request,
     every: EveryQuery = None,
     fps: FpsQuery = None,
+    start: StartQuery = None,
+    end: EndQuery = None,
     alpha: AlphaQuery = None,
     explain: Annotated[bool, Query(description="Add reasons and a heat map to each result.")] = False,
     source: SourceQuery = None,
@@ -38,7 +49,7 @@ async def score(
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
     # Not as dependencies, which FastAPI is slow to resolve.
-    state, sampling = request.app.state.service, FrameSampling(every, fps)
+    state, sampling = request.app.state.service, FrameSampling(every, fps, start=start, end=end)
     options = scoring.RequestOptions(alpha, explain, source, timeout)
 
     async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.RequestOptions]:

@@ -41,8 +41,9 @@ def read(images, limits=DEFAULT_LIMITS, **sampling):
 def test_each_frame_has_its_number_and_time_in_any_order(container, codec):
     file = video(counting(35), container, codec)
     assert read(file) == [(f"#{number}", pytest.approx(number / 10), number) for number in range(35)]
-    reel, order = open_multiframe(io.BytesIO(file), DEFAULT_LIMITS), [33, 2, 21, 21, 20, 34, 9, 0]
-    assert [number_in(reel.picture(number)) for number in order] == order
+    reader = open_multiframe(io.BytesIO(file), DEFAULT_LIMITS)
+    order = [33, 2, 21, 21, 20, 34, 9, 0]
+    assert [number_in(reader.picture(number)) for number in order] == order
 
 
 def test_a_stream_that_refreshes_in_strips_loses_no_frame():
@@ -57,6 +58,29 @@ def test_thinning_follows_a_variable_rate():
     assert [time for _, time, _ in read(file)] == pytest.approx(times)
     assert [[n for *_, n in read(file, **how)] for how in ({"every": 3}, {"fps": 1})] == [[0, 3, 6], [0, 4, 6]]
     assert len(list(FrameSampling(for_fit=True).numbers(np.arange(3000) / 30))) == 300
+
+
+def test_start_and_end_cut_a_video_before_it_is_thinned():
+    file = video(counting(30))
+    assert read(file, start=1.1, end=1.4) == [("#11", 1.1, 11), ("#12", 1.2, 12), ("#13", 1.3, 13)]
+    assert [number for *_, number in read(file, start=0.7, fps=1)] == [7, 17, 27]
+    assert [number for *_, number in read(file, start=0.7, end=2, every=5)] == [7, 12, 17]
+    assert "last frame is at 2.9 seconds" in read(file, start=3)[0][2]
+    taken = list(FrameSampling(for_fit=True, start=50, end=80).numbers(np.arange(3000) / 30))
+    assert (len(taken), taken[0], taken[-1]) == (300, 1500, 2399)
+    for span in ({"start": -1}, {"start": 2, "end": 2}, {"end": np.nan}):
+        with pytest.raises(InputError, match="time in seconds"):
+            FrameSampling(**span)
+
+
+def test_the_name_of_a_result_is_the_path_of_its_frame(tmp_path):
+    clip = tmp_path / "clip#1.mp4"
+    clip.write_bytes(video(counting(30)))
+    assert read([f"{clip}#21", f"{clip}#3"], every=10) == [(f"{clip}#21", 2.1, 21), (f"{clip}#3", 0.3, 3)]
+    np.save(tmp_path / "rows.npy", counting(4))
+    assert read(f"{tmp_path}/rows.npy#2") == [(f"{tmp_path}/rows.npy#2", None, 2)]
+    with pytest.raises(InputError, match="no picture #30: its pictures are #0 to #29"):
+        read(f"{clip}#30")
 
 
 @pytest.mark.parametrize("degrees", [90, 180, -90])

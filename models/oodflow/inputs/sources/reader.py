@@ -21,7 +21,7 @@ from oodflow.inputs.formats import filetypes
 from oodflow.inputs.formats.multiframe import EVERY_FRAME, FrameSampling
 from oodflow.inputs.items import Item
 from oodflow.inputs.limits import DEFAULT_LIMITS, MEGABYTE, ImageLimits
-from oodflow.inputs.sources import frame_iterator, lists, stacks, tars, zips
+from oodflow.inputs.sources import fragments, frame_iterator, lists, stacks, tars, zips
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -44,8 +44,10 @@ class Reader:
         over_budget: str = "",
         sampling: FrameSampling = EVERY_FRAME,
     ) -> None:
-        self.limits, self._thinning = limits, sampling
-        self.skipped, self.skipped_files = 0, list[str]()
+        self.limits = limits
+        self.skipped = 0
+        self.skipped_files: list[str] = []
+        self._sampling = sampling
         self._budget = budget
         self._over_budget = over_budget
 
@@ -62,7 +64,7 @@ class Reader:
             else:
                 self._spend(size := stream.seek(0, os.SEEK_END))
                 pictures = filetypes.multiframe_kind(head) and frame_iterator.items(
-                    name, stream, self.limits, self._thinning
+                    name, stream, self.limits, self._sampling
                 )
                 read = partial(self._read, size, reopen or partial(_rewound, stream))
                 yield from pictures or [Item(name, read, bool(reopen))]
@@ -101,7 +103,10 @@ class Reader:
             yield Item.broken(_printable(line), error)
 
     def _from_file_or_folder(self, path: str) -> Iterator[Item]:
-        if os.path.isdir(path):
+        fragment = fragments.split(path)
+        if fragment:
+            yield from self._from_fragment(*fragment)
+        elif os.path.isdir(path):
             yield from self._from_folder(path, ancestors=())
         elif not os.path.exists(path):
             raise InputError(f"{_printable(path)}: no such file or folder")
@@ -111,6 +116,21 @@ class Reader:
             reopen = partial(_open_regular, path) if os.path.isfile(path) else None
             with stream:
                 yield from self.from_stream(_printable(path), stream, reopen)
+
+    def _from_fragment(self, path: str, number: int) -> Iterator[Item]:
+        """One picture of a file. It was asked for by name, so no frame sampling applies."""
+        whole = _printable(path)
+        count = 0
+        for item in type(self)(self.limits)._from_file_or_folder(path):
+            if item.name == f"{whole}#{number}":
+                yield item
+                return
+            if item.name == whole:
+                with naming(whole):
+                    item.read()  # if the file is damaged, that is the cause to give
+            count += item.name.startswith(f"{whole}#")
+        numbers = f"its pictures are #0 to #{count - 1}" if count else "it is no video, stack or array"
+        raise InputError(f"{whole} has no picture #{number}: {numbers}")
 
     def _from_folder(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Item]:
         if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
@@ -190,7 +210,7 @@ class Reader:
             pictures = None
             try:
                 if filetypes.multiframe_kind(head):
-                    pictures = frame_iterator.items(name, _seekable(opener, files), self.limits, self._thinning)
+                    pictures = frame_iterator.items(name, _seekable(opener, files), self.limits, self._sampling)
             except _DAMAGE as error:
                 pictures = iter([Item.broken(name, InputError(f"cannot be read: {_cause(error)}"))])
             yield from pictures or [Item(name, lambda: self._read(size(), opener), lasting)]
