@@ -80,7 +80,7 @@ def _submit(session: Session, detector: str, alpha: float, part: _Part) -> Steps
 def _post(session: Session, detector: str, alpha: float, key: str, part: _Part) -> Steps[Job]:
     route = f"/v1/detectors/{detector}/jobs"
     form = [("files", file) for file in part]
-    return operations.start(session, route, {"alpha": alpha}, key, form, outwait_backlog=True)
+    return operations.start_job(session, route, {"alpha": alpha}, key, form, outwait_backlog=True)
 
 
 def _collect(session: Session, job: Job) -> Steps[None]:

@@ -30,6 +30,8 @@ def score(
     timeout: float | None = None,
     every: int | None = None,
     fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
 ) -> Steps[Results]:
     """Score up to 256 images while you wait. An unreadable one among good ones gets a result with `error` set."""
     query = {"alpha": alpha, "explain": explain or None, "source": source, "timeout": timeout}
@@ -48,11 +50,13 @@ def submit(
     alpha: float | None = None,
     every: int | None = None,
     fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
     keep_images: bool = False,
     idempotency_key: str | None = None,
 ) -> Steps[Job]:
     """Start one batch job. The server unpacks archives, videos and arrays, and can keep them for its web page."""
-    query = {"alpha": alpha, "every": every, "fps": fps, "keep_images": keep_images or None}
+    query = {"alpha": alpha, "every": every, "fps": fps, "start": start, "end": end, "keep_images": keep_images or None}
     files = yield from _uploads(session, detector, images)
     return (
         yield from start(session, _detector_route(detector, "/jobs"), query, idempotency_key, _form("files", files))
@@ -71,6 +75,8 @@ def fit(
     window: Sequence[float] | str | None = None,
     every: int | None = None,
     fps: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
     spaces: Sequence[str] | None = None,
     recipe: str | None = None,
     density: str | None = None,
@@ -88,6 +94,7 @@ def fit(
     query: Json = {"name": name, "preset": preset, "resolution": resolution, "roi": _joined(roi), "alpha": alpha}
     query |= {"window": _joined(window), "every": every, "fps": fps, "space": spaces or None, "recipe": recipe}
     query |= {"density": density, "precision": precision, "epochs": epochs, "width": width, "seed": seed}
+    query |= {"start": start, "end": end}
     query |= {"pictures": pictures, "promote": promote} | options
     form = _form("files", session.upload_filter.apply(files_of(images), VECTORS in (spaces or ())))
     if mask is not None:
@@ -213,7 +220,7 @@ def ready(session: Session) -> Steps[bool]:
     return _succeeds(session, "/readyz")
 
 
-def start(
+def start_job(
     session: Session, route: str, query: Json, key: str | None, form: _Form, outwait_backlog: bool = False
 ) -> Steps[Job]:
     """Submit a job. It always has an idempotency key, so that a request that is sent twice makes one job."""
