@@ -59,7 +59,7 @@ def submit(
     query = {"alpha": alpha, "every": every, "fps": fps, "start": start, "end": end, "keep_images": keep_images or None}
     files = yield from _uploads(session, detector, images)
     return (
-        yield from start(session, _detector_route(detector, "/jobs"), query, idempotency_key, _form("files", files))
+        yield from start_job(session, _detector_route(detector, "/jobs"), query, idempotency_key, _form("files", files))
     )
 
 
@@ -99,7 +99,7 @@ def fit(
     form = _form("files", session.upload_filter.apply(files_of(images), VECTORS in (spaces or ())))
     if mask is not None:
         form += _form("mask", session.upload_filter.apply(files_of(mask)))
-    return (yield from start(session, "/v1/detectors", query, idempotency_key, form))
+    return (yield from start_job(session, "/v1/detectors", query, idempotency_key, form))
 
 
 def teach(
@@ -125,7 +125,7 @@ def teach(
         if images is not None:
             files = yield from _uploads(session, detector, images)
             form += _form(field, files)
-    return (yield from start(session, _detector_route(detector, "/teach"), query, idempotency_key, form))
+    return (yield from start_job(session, _detector_route(detector, "/teach"), query, idempotency_key, form))
 
 
 def job(session: Session, job: Job | str) -> Steps[Job]:
