@@ -98,7 +98,9 @@ def test_the_paper_recipe_is_fitted_over_http(service):
 
 def test_a_region_and_mask_are_fitted_over_http_and_whole_frames_get_boxes(service):
     route, flaw = "/v1/detectors?name=part&preset=fast&resolution=128&roi=64,0,128,128&epochs=1", (150, 30, 10, 10)
-    (mask := np.full((128, 192), 255, np.uint8))[100:] = 0
+    mask = np.full((128, 192), 255, np.uint8)
+    mask[100:] = 0
+    mask[40:50, 70:80] = 0
     job = service.http.post(route, files={"files": npy(plates(50)), "mask": encoded(mask)}).json()["id"]
     assert service.ended(job)["summary"]["smallest_flaw"] == 8
     described = service.http.get("/v1/detectors/part").json()

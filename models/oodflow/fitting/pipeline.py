@@ -16,7 +16,7 @@ from oodflow.encoders.names import VECTORS
 from oodflow.encoders.pretrained import PretrainedEncoder
 from oodflow.errors import InputError
 from oodflow.explain.reference_thumbnails import MOST_NORMAL, ReferenceThumbnails
-from oodflow.fitting import forecast, observing, presets, sample
+from oodflow.fitting import forecast, observing, presets, sample, shapes
 from oodflow.fitting.checkpoints import Checkpoints, Folder
 from oodflow.fitting.sample import Example
 from oodflow.fitting.split import LEAST_CROSSED, LEAST_PLAIN, Split, may_cross, split_for_calibration, split_for_fit
@@ -124,6 +124,8 @@ def _gather(
     needed = presets.may_search(plan) or plan.roi or mask or plan.window
     examples, intake = sample.draw(data, WHOLE, plan.seed, progress, spool if needed else None, deep=spool)
     sample.require_enough(len(examples), least, intake, _TOO_FEW)
+    if plan.roi or mask:
+        examples = shapes.of_one_shape(examples, mask.size if mask else None, intake, least)
     view = presets.with_resolution(_view(examples, plan, mask), plan)
     deep = [example.levels for example in examples if example.levels]
     view = view.model_copy(update={"window": Window.choose(deep, len(examples), plan.window)})

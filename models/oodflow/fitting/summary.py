@@ -15,6 +15,7 @@ class DatasetSummary(BaseModel):
     unreadable: int = 0
     errors: list[str] = Field(default=[], description="The first few unreadable files.")
     sampled: int = 0
+    other_shapes: int = Field(default=0, description="Left out because the region or mask is for another shape.")
     duplicates: int = 0
     repeats: int = Field(
         default=0, description="Copies of another image: mirrored, recompressed, brightened and so on."
@@ -42,6 +43,7 @@ class DatasetSummary(BaseModel):
         counts = {
             "unreadable": self.unreadable,
             "beyond the sample": self.given - self.unreadable - self.known - self.sampled,
+            "of another shape": self.other_shapes,
             "duplicates": self.duplicates,
             "copies of the same scene": self.repeats,
             "already fitted on": self.known,

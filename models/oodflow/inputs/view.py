@@ -43,14 +43,19 @@ class View(BaseModel, frozen=True):
             return cls(size=size, roi=roi)
         if not same_shape(mask.size, size):
             raise InputError(
-                f"the mask is {_pixels(mask.size)} and the images are {_pixels(size)}: give it their shape"
+                f"the mask is {_pixels(mask.size)} and the images are {_pixels(size)}: "
+                "draw it on a picture of their shape"
             )
         shown = mask.convert("L").resize(size, Image.Resampling.NEAREST).crop((left, top, left + width, top + height))
         shown = shown.convert("1", dither=Image.Dither.NONE)
         if (bounds := shown.getbbox()) is None or np.asarray(shown.crop(bounds)).mean() < _LEAST_SHOWN:
             raise InputError("the mask hides nearly all of the region: white is looked at, and black is ignored")
-        (shown := shown.crop(bounds)).save(file := io.BytesIO(), "PNG")
+        shown = shown.crop(bounds)
         box = (left + bounds[0], top + bounds[1], *shown.size)
+        if np.asarray(shown).all():  # a plain rectangle, which the region alone describes
+            return cls(size=size, roi=box)
+        file = io.BytesIO()
+        shown.save(file, "PNG")
         return cls(size=size, roi=box, mask=base64.b64encode(file.getvalue()).decode())
 
     @property
