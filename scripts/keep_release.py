@@ -15,7 +15,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))
 from support.pictures import encoded, noisy, plates, scenes, scratched  # noqa: E402
 from support.processes import Cluster  # noqa: E402
-from support.surface import public_surface  # noqa: E402
+from support.surface import public_surface, shown_by_the_manual  # noqa: E402
 
 FLAW = (150, 30, 12, 12)
 
@@ -67,7 +67,7 @@ def main() -> None:
         server.submit(images(), "pcf").raise_for_status()
         server.submit({"stack.tif": stack()}, "pcf").raise_for_status()
         Store(cluster.store).load("pcf").export(kept.parent / "pcf.oodflow")
-        surface = public_surface(server.http.get("/openapi.json").json())
+        surface = shown_by_the_manual(public_surface(server.http.get("/openapi.json").json()))
         (kept.parent / "surface.txt").write_text("\n".join(surface) + "\n")
         shutil.copytree(cluster.store, kept.parent / "store")
 

@@ -16,6 +16,13 @@ pytestmark = pytest.mark.slow
 FINISHED = {"0.1.0": ["default", "pcf", "paper"], "0.2.0": ["default", "pcf", "paper", "int8"]}
 QUEUED = {"0.1.0": ["pcf"], "0.2.0": ["pcf", "pcf"]}
 REDUCED_TOLERANCE = 0.3
+NEVER_IN_THE_MANUAL = (
+    *("assumed_tail", "doubled_from", "low_is_strange", "parametric", "tail_scale", "tail_shape"),
+    *("edges", "flow_gain", "heat_scale", "histogram", "low", "own_calibration", "score_histogram", "space_details"),
+)
+"""Internal statistics, which the first two releases recorded with the rest of their OpenAPI documents."""
+WITHDRAWN = {"field warnings"}
+"""Each has an upgrade step in the changelog."""
 
 
 @pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
@@ -43,13 +50,16 @@ def test_what_a_release_stored_opens_and_scores_the_same_and_its_names_remain(cl
     for job in stacks:
         assert_same_results(server.results(job["id"]), stored["pcf"][:1] * 2)
     offered = public_surface(server.http.get("/openapi.json").json())
-    released = (release / "surface.txt").read_text().splitlines()
-    assert without_class_names(released) - without_class_names(offered) == set()
+    assert promised_names(release) - set(offered) == set()
 
 
-def without_class_names(surface):
-    """The manual shows the fields of an answer, but not the name that OpenAPI gives to its class."""
-    return {re.sub(r"^field \S+\.", "field ", line) for line in surface}
+def promised_names(release):
+    """What a release recorded, but for the names of OpenAPI's classes and of the commands' positional arguments."""
+    lines = (release / "surface.txt").read_text().splitlines()
+    names = {
+        re.sub(r"^field \S+\.", "field ", line) for line in lines if not line.startswith("oodflow") or " -" in line
+    }
+    return names - {f"field {name}" for name in NEVER_IN_THE_MANUAL} - WITHDRAWN
 
 
 def assert_scores_as_before(detector, release, results):
