@@ -9,7 +9,10 @@ metadata:
 spec:
   predictor:
     minReplicas: 1
-    terminationGracePeriodSeconds: 60
+    # Knative also takes this for the time that a replica gets to finish its work before it is killed.
+    timeout: 300
+    volumes:
+      - {name: data, emptyDir: {}}
     containers:
       - name: kserve-container
         image: oodflow
@@ -24,6 +27,9 @@ spec:
         envFrom:
           # OODFLOW_API_KEY, and the bucket's AWS_* variables.
           - secretRef: {name: oodflow}
+        volumeMounts:
+          # The cache of pretrained networks, which a restart of the container would otherwise download again.
+          - {name: data, mountPath: /data}
         readinessProbe:
           httpGet: {path: /v2/health/ready, port: 8000}
         livenessProbe:

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from pathlib import PurePosixPath
 
 import pytest
 import yaml
@@ -18,6 +19,9 @@ from support.processes import ROOT
 pytestmark = pytest.mark.slow
 
 MANIFEST = (ROOT / "deploy/kserve/inference-service.yaml").read_text()
+KSERVE_FIELDS = {"minReplicas", "maxReplicas", "timeout"}
+KNATIVE_POD_FIELDS = {"containers", "enableServiceLinks", "imagePullSecrets", "serviceAccountName", "volumes"}
+"""What Knative allows by default: `PodSpecMask` in its pkg/apis/serving/fieldmask.go."""
 PLAIN = {"str": str, "int": int, "bool": bool, "object": object}
 
 
@@ -57,6 +61,15 @@ def test_the_manifest_fits_the_schema_and_a_misspelt_one_does_not(sources):
     assert faults(yaml.safe_load(MANIFEST), "V1beta1InferenceService", sources) == []
     misspelt = yaml.safe_load(MANIFEST.replace("containerPort", "port"))
     assert len(faults(misspelt, "V1beta1InferenceService", sources)) == 2
+
+
+def test_knative_allows_its_fields_and_the_model_cache_lies_on_a_volume():
+    predictor = yaml.safe_load(MANIFEST)["spec"]["predictor"]
+    assert predictor.keys() <= KSERVE_FIELDS | KNATIVE_POD_FIELDS
+    cache = PurePosixPath(re.search(r"HF_HOME=(\S+)", (ROOT / "Dockerfile").read_text())[1])
+    (mount,) = predictor["containers"][0]["volumeMounts"]
+    assert cache.is_relative_to(mount["mountPath"])
+    assert predictor["volumes"] == [{"name": mount["name"], "emptyDir": {}}]
 
 
 def test_its_probes_answer_and_its_variables_are_settings(server):
