@@ -15,7 +15,7 @@ import av
 from oodflow.errors import InputError
 from oodflow.inputs.decode import decode
 from oodflow.inputs.formats import filetypes
-from oodflow.inputs.formats.videos import picture_stream, raster_of
+from oodflow.inputs.formats.video_frames import picture_stream, raster_of
 from oodflow.inputs.items import Item
 from oodflow.inputs.limits import ImageLimits
 from oodflow.inputs.sources.reader import Reader
@@ -66,7 +66,7 @@ class Stream:
                     self._changed.wait(_LOOK_SECONDS)
                 number, seconds, frame = self._newest
             if number > last:
-                read = partial(raster_of, frame, self._limits)
+                read = partial(raster_of, frame, None, self._limits)
                 yield Arrival(Item(f"{self.name}#{number}", read, time=round(seconds, 3)), number - last - 1)
                 last = number
         if self._is_file and self._fault and last < 0:

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from oodflow import options as declared
-from oodflow.errors import InputError
 from oodflow_cli.terminal import Notes
 from oodflow_worker.settings import LimitSettings
 
@@ -98,10 +97,11 @@ def open_data(
     from oodflow.inputs.data import Data
     from oodflow.inputs.formats.multiframe import FrameSampling
     from oodflow.inputs.sources import fragments
+    from oodflow.inputs.sources.reader import no_such_file
 
     for path in paths:
         if not fragments.exists(path):
-            raise InputError(f"{path}: no such file or folder")
+            raise no_such_file(path)
     return Data(paths, LimitSettings().image_limits, sampling=FrameSampling(every, fps, for_fit, start, end))
 
 

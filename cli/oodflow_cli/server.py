@@ -1,13 +1,12 @@
 """What the commands with `--url` share."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
 from oodflow.errors import InputError, OodflowError
-from oodflow.inputs.sources import lists
+from oodflow.inputs.sources import fragments, lists
 from oodflow_cli import saving
 from oodflow_cli.terminal import Notes, note, printable, showing_progress
 from oodflow_client import Client, ClientError, Job, ProblemError, UnreachableError
@@ -45,13 +44,14 @@ def _without_header(dicom: IO[bytes]) -> bytes:
     return stripped.read()
 
 
-def paths(data: list[str] | None) -> list[str] | None:
-    """The paths to upload. A server reads no path, so lists of paths are opened here."""
+def paths(data: list[str] | None) -> list[str | tuple[str, bytes]] | None:
+    """What to upload. A server reads no path, so lists are opened here, and a named frame is cut out of its file."""
+    from oodflow.inputs.data import one_file
+
     found: list[str] = []
     for path in data or ():
-        listed = path.lower().endswith(".txt") and os.path.isfile(path)
-        found += [lists.locate(line, path) for line in lists.lines(path)] if listed else [path]
-    return found or None
+        found += [lists.locate(line, path) for line in lists.lines(path)] if lists.is_list(path) else [path]
+    return [(path, one_file(path, path)) if fragments.split(path) else path for path in found] or None
 
 
 def follow(client: Client, job: Job, name: str, notes: saving.Telling) -> None:

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-HEAD_BYTES = 512
+HEAD_BYTES = 2048
 
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .tif .tiff .bmp .gif .ppm .pgm .pbm .pnm .pfm .avif .avifs .heic "  # noqa: SIM905
@@ -22,6 +22,8 @@ _IMAGE_SIGNATURES = {
     "Matroska": rb"\x1aE\xdf\xa3",
     "MPEG-TS": rb"G[\0\x40-\x5f].{186}G.{187}G|....G\x40.{190}G.{191}G",
     "MPEG-PS": rb"\0\0\x01\xba",
+    "MPEG behind a recorder's header": rb"(?!PK\x03\x04|\x1f\x8b|\x93|\0\0\x08|.{257}ustar).+?"
+    rb"(\0\0\x01\xba.{8,17}\0\0\x01[\xbb-\xef]|G\x40[\0\x11](.{185}G.{187}G|.{189}G.{191}G))",
     "ASF": rb"0&\xb2u\x8ef\xcf\x11",
     "FLV": rb"FLV\x01",
     "H.264, H.265": rb"\0\0\0\x01([\x09\x27\x47\x67]|[\x40\x46]\x01)",

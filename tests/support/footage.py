@@ -15,19 +15,26 @@ from support.pictures import noisy, scenes
 PATIENT = "Doe^Jane"
 
 
-def video(frames, container="mp4", codec="libx264", times=None, rotation=0, muxing=None, **options):
-    """Ten frames a second unless `times` are given, with a key frame in every ten."""
+def video(
+    frames, container="mp4", codec="libx264", times=None, rotation=0, muxing=None, pixels=None, prepare=None, **options
+):
+    """Ten frames a second unless `times` are given, with a key frame in every ten.
+
+    `pixels` is FFmpeg's name for the format of 16-bit frames, and `prepare` may change the stream.
+    """
     with av.open(file := io.BytesIO(), "w", container, options=muxing or {}) as output:
         stream = output.add_stream(codec, 10, {"crf": "10", "g": "10", "b": "2M", "threads": "1"} | options)
         stream.height, stream.width = frames[0].shape[:2]
-        deep = frames[0].dtype == np.uint16
-        stream.pix_fmt = "gray16le" if deep else "bgr0" if codec == "ffv1" else "yuv420p"
+        deep = (pixels or "gray16le") if frames[0].dtype == np.uint16 else None
+        stream.pix_fmt = deep or ("bgr0" if codec == "ffv1" else "yuv420p")
+        if prepare:
+            prepare(stream)
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
-        for number, pixels in enumerate(frames):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "gray16le" if deep else "rgb24")
+        for number, values in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(values), deep or "rgb24")
             frame.pts = number if times is None else round(1000 * times[number])
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))

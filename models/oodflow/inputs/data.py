@@ -29,6 +29,8 @@ Images = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray |
 
 
 class Data:
+    """Images in any form that `Images` allows. Iterating gives an `Item` for each, and decodes none."""
+
     def __init__(
         self,
         images: Images,
@@ -36,9 +38,10 @@ class Data:
         skipped: int = 0,
         sampling: FrameSampling = EVERY_FRAME,
     ) -> None:
-        """`skipped` counts the clutter that was passed over before these images were gathered."""
+        """`skipped` counts the other files that were passed over before these images were gathered."""
         self.limits = limits
-        self._images, self._skipped_before = images, skipped
+        self._images = images
+        self._skipped_before = skipped
         self._reader = Reader(limits, sampling=sampling)
 
     @staticmethod
@@ -46,15 +49,21 @@ class Data:
         return images if isinstance(images, Data) else Data(images, sampling=sampling)
 
     def for_view(self, view: View) -> "Data":
-        """A matrix is one picture to most views, and rows to a view of vectors. Changes this object."""
+        """This object, set to read a matrix as rows if the view takes vectors, and otherwise as one picture."""
         if view.vectors and not isinstance(self._reader, VectorReader):
             self._reader = VectorReader(self.limits)
         return self
 
     @property
     def skipped(self) -> int:
-        """How many files were passed over as clutter, so far."""
+        """How many files were passed over so far, for not being images."""
         return self._skipped_before + self._reader.skipped
+
+    @property
+    def named_paths(self) -> set[str]:
+        """The paths that the caller gave, as against those that were found in them."""
+        given = self._images if isinstance(self._images, list | tuple) else [self._images]
+        return {os.path.normpath(each) for each in given if isinstance(each, str | os.PathLike)}
 
     def __iter__(self) -> Iterator[Item]:
         """Inputs without a name are called `#0`, `#1`, ... by their position."""
@@ -69,15 +78,21 @@ class Data:
             yield from self._reader.from_path(os.fspath(images))
         elif isinstance(self._reader, VectorReader):
             yield from self._vectors(images)
-        elif isinstance(images, bytes) and filetypes.multiframe_kind(images[: filetypes.HEAD_BYTES]):
+        elif isinstance(images, bytes) and filetypes.multiframe_kind(images):
             yield from self._reader.from_stream("", io.BytesIO(images))
         elif isinstance(images, bytes | Image.Image):
             yield Item.holding("", images)
-        elif (unpacked := datasets.images_in(images)) is not None:
+        else:
+            yield from self._collection(images)
+
+    def _collection(self, images: Any) -> Iterator[Item]:
+        unpacked = datasets.images_in(images)
+        values = _as_array(images) if unpacked is None and hasattr(images, "__array__") else None
+        if unpacked is not None:
             yield from self._items(unpacked)
         elif callable(getattr(images, "read", None)):
             yield from self._open_file(images)
-        elif hasattr(images, "__array__") and (values := _as_array(images)).dtype.kind not in "OU":
+        elif values is not None and values.dtype.kind not in "OU":
             check_dtype(values.dtype)
             yield from (Item.holding("", row) for row in (values if is_stack(values.shape) else [values]))
         elif isinstance(images, Iterable):
@@ -92,7 +107,8 @@ class Data:
         elif hasattr(given, "__array__") or (
             isinstance(given, list | tuple) and given and isinstance(given[0], Number)
         ):
-            vectors.check_matrix((values := _as_array(given)).shape, values.dtype)
+            values = _as_array(given)
+            vectors.check_matrix(values.shape, values.dtype)
             yield from (Item.holding("", vectors.as_file(row)) for row in np.atleast_2d(values))
         elif isinstance(given, Iterable):
             for element in given:
@@ -105,9 +121,10 @@ class Data:
             raise InputError("this file is open as text: open it with 'rb', or pass its path")
         if getattr(file, "closed", False):
             raise InputError("this file has been closed")
-        name = name if isinstance(name := getattr(file, "name", ""), str) else ""
+        name = file.name if isinstance(getattr(file, "name", None), str) else ""
+        seekable = hasattr(file, "seekable") and file.seekable()
         with SpooledTemporaryFile(self.limits.max_bytes) as copy:
-            if not (seekable := getattr(file, "seekable", bool)()):
+            if not seekable:
                 shutil.copyfileobj(file, copy)
             yield from self._reader.from_stream(name, file if seekable else copy)
 

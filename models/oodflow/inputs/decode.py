@@ -12,8 +12,9 @@ import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from oodflow.errors import InputError, LimitError
-from oodflow.inputs.formats import filetypes, vectors
+from oodflow.errors import InputError, LimitError, UnavailableError
+from oodflow.extras import import_extra
+from oodflow.inputs.formats import filetypes, netpbm, vectors
 from oodflow.inputs.formats.arrays import array_to_picture
 from oodflow.inputs.formats.colour import to_plain
 from oodflow.inputs.formats.multiframe import MultiFrameReader
@@ -28,8 +29,10 @@ Picture = bytes | np.ndarray | Image.Image | Raster
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 _JPEGS = ("JPEG", "MPO")
-_PNG_BITS, _ORIENTING = 24, {"exif", "xmp", "Raw profile type exif"}
-_HUGE_PIXELS, _ONE_HUGE_AT_A_TIME = 30_000_000, threading.Lock()
+_PNG_DEPTH_OFFSET = 24
+_ORIENTING = {"exif", "xmp", "Raw profile type exif"}
+_HUGE_PIXELS = 30_000_000
+_ONE_HUGE_AT_A_TIME = threading.Lock()
 
 register_heif_opener()
 for _library in ("imagecodecs", "tifffile"):  # or they would print what the result says
@@ -62,18 +65,20 @@ def upright_image(picture: Picture, limits: ImageLimits = DEFAULT_LIMITS, window
 
 
 def open_multiframe(file: IO[bytes], limits: ImageLimits) -> MultiFrameReader:
-    """Each reader is slow to load, and most programs need none."""
+    """Open a video, a TIFF or a DICOM file. Each reader is imported late, since most programs need none."""
     file.seek(0)
-    kind = filetypes.multiframe_kind(file.read(filetypes.HEAD_BYTES))
+    kind = filetypes.multiframe_kind(filetypes.read_head(file))
     with naming_the_cause():
         if kind == filetypes.TIFF:
             from oodflow.inputs.formats.tiffs import Tiff
 
             return Tiff(file, limits)
         if kind == filetypes.DICOM:
-            from oodflow.inputs.formats.dicoms import Dicom
-
-            return Dicom(file, limits)
+            try:
+                dicoms = import_extra("oodflow.inputs.formats.dicoms", "dicom")
+            except UnavailableError as error:  # it costs this file its result, and no other file
+                raise InputError(f"it is a DICOM file, and {error}") from None
+            return dicoms.Dicom(file, limits)
         if kind is None:
             raise InputError("the file is damaged at its start")
         from oodflow.inputs.formats.videos import Video
@@ -82,7 +87,7 @@ def open_multiframe(file: IO[bytes], limits: ImageLimits) -> MultiFrameReader:
 
 
 def opened(picture: Picture, limits: ImageLimits) -> Image.Image | Raster:
-    """Pillow's images have 8 bits."""
+    """The picture as it is stored: a Pillow image if it has 8 bits, or else a raster."""
     if isinstance(picture, bytes):
         image = _open_file(picture, limits)
     else:
@@ -91,7 +96,7 @@ def opened(picture: Picture, limits: ImageLimits) -> Image.Image | Raster:
     if isinstance(image, Image.Image) and (image.mode == "F" or image.mode.startswith("I")):
         values = np.asarray(image)[..., None]
         twelve_bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,)
-        return Raster(values, 4095 if twelve_bits else usual_white(values.dtype), _orientation(image))
+        return Raster(values, 4095 if twelve_bits else usual_white(values.dtype), orientation_of(image))
     return image
 
 
@@ -99,8 +104,10 @@ def _frame(image: Image.Image | Raster, view: View, own: bool) -> Frame:
     # Scaled decoding changes the image in place, which a caller's own must be spared. And it would carry what lies
     # just outside a region into it.
     scalable = own and not (view.roi or view.window)
-    if isinstance(image, Image.Image) and scalable and image.format in _JPEGS and (frame := _scaled_jpeg(image, view)):
-        return frame
+    if isinstance(image, Image.Image) and scalable and image.format in _JPEGS:
+        frame = _scaled_jpeg(image, view)
+        if frame:
+            return frame
     with _ONE_HUGE_AT_A_TIME if math.prod(image.size) > _HUGE_PIXELS else nullcontext():
         return view.frame(_upright(image, view.window))
 
@@ -109,25 +116,29 @@ def _open_file(data: bytes, limits: ImageLimits) -> Image.Image | Raster:
     limits.check_bytes(len(data))
     if not data:
         raise InputError("the file is empty")
-    if filetypes.multiframe_kind(data[: filetypes.HEAD_BYTES]):
+    if filetypes.multiframe_kind(data[: filetypes.HEAD_BYTES]):  # Pillow reads a Motion JPEG's first frame itself
         return open_multiframe(io.BytesIO(data), limits).picture(0)
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
     except Image.DecompressionBombError:
-        if (pillows := 2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6) < limits.megapixels:
+        pillows = 2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6
+        if pillows < limits.megapixels:
             raise LimitError(f"over this program's limit of {pillows:g} megapixels (PIL's MAX_IMAGE_PIXELS)") from None
         raise LimitError(f"the picture is {limits.too_many_pixels}") from None
     if image.format in _JPEGS:
         image.decodermaxblock = len(data)  # in one piece, so that a decoding thread waits for Python's lock only once
-    return _deep_png(data, image, limits) if image.format == "PNG" and data[_PNG_BITS] == 16 else image
+    if image.format == "PPM":
+        limits.check_pixels(*image.size)
+        return netpbm.deep_raster(data, image) or image
+    return _deep_png(data, image, limits) if image.format == "PNG" and data[_PNG_DEPTH_OFFSET] == 16 else image
 
 
 def _deep_png(data: bytes, image: Image.Image, limits: ImageLimits) -> Raster:
-    """Pillow would keep only 8 bits of a colour."""
+    """A 16-bit PNG, of which Pillow would keep only 8 bits of a colour."""
     import imagecodecs
 
     limits.check_pixels(*image.size)
-    orientation = _orientation(image) if b"eXIf" in data or image.info.keys() & _ORIENTING else 1
+    orientation = orientation_of(image) if b"eXIf" in data or image.info.keys() & _ORIENTING else 1
     return Raster(np.atleast_3d(imagecodecs.png_decode(data)), 65535, orientation, truncated=image.mode != "I;16")
 
 
@@ -146,10 +157,11 @@ def naming_the_cause() -> Iterator[None]:
 def _upright(image: Image.Image | Raster, window: Window | None) -> Upright:
     if isinstance(image, Raster):
         return image.upright(window)
-    if window and window.white is None:
+    if window and not window.takes_eight_bits:
         raise no_eight_bits(window)
     image.load()  # before the orientation is read: Pillow turns a TIFF itself as it loads
-    turn, convert = TURNS.get(_orientation(image)), to_plain(image)
+    turn = TURNS.get(orientation_of(image))
+    convert = to_plain(image)
     if turn is None and convert is None and window is None:
         return Upright.of(image)
     shades = window and window.shades().tolist()
@@ -162,15 +174,21 @@ def _upright(image: Image.Image | Raster, window: Window | None) -> Upright:
 
 
 def _scaled_jpeg(image: Image.Image, view: View) -> Frame | None:
-    (width, height), factor, turn = image.size, view.reduction(image.size), TURNS.get(_orientation(image))
-    if factor == 1 or not (drafted := image.draft(None, (width // factor, height // factor))):
+    """The frame by JPEG's own scaled decoding, which is several times faster. None if that cannot be used."""
+    width, height = image.size
+    factor = view.reduction(image.size)
+    turn = TURNS.get(orientation_of(image))
+    drafted = image.draft(None, (width // factor, height // factor)) if factor > 1 else None
+    if not drafted:
         return None
     size = (height, width) if swaps_sides(turn) else (width, height)
-    plain = convert(image) if (convert := to_plain(image)) else image
+    convert = to_plain(image)
+    plain = convert(image) if convert else image
     return view.frame_of_reduced(plain, round(width / drafted[1][2]), size, (0, 0, *size), turn)
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF orientation, from 1 to 8."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # viewers show a picture with corrupt EXIF as it is stored

@@ -48,5 +48,6 @@ class Item:
                 from oodflow.inputs.formats import tiffs
 
                 return tiffs.encoded(image)
-        upright_image(image, NO_LIMITS).save(buffer := io.BytesIO(), "PPM")
+        buffer = io.BytesIO()
+        upright_image(image, NO_LIMITS).save(buffer, "PPM")
         return buffer.getvalue()

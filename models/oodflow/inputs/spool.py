@@ -13,7 +13,7 @@ from oodflow.inputs.items import Item
 
 
 class Spool:
-    """A file on a disk is simply read again. Anything else waits in a temporary folder for as long as it is wanted."""
+    """Keeps items for a second reading. A file on a disk is read again, and the rest wait in a temporary folder."""
 
     def __init__(self) -> None:
         self._folder: TemporaryDirectory[str] | None = None
@@ -36,7 +36,8 @@ class Spool:
     def _written(self, item: Item, data: bytes) -> Item:
         try:
             self._folder = self._folder or TemporaryDirectory(prefix="oodflow-")
-            (path := Path(self._folder.name, str(next(self._numbers)))).write_bytes(data)
+            path = Path(self._folder.name, str(next(self._numbers)))
+            path.write_bytes(data)
         except OSError as error:
             raise UnavailableError(
                 f"cannot write a temporary file ({error.strerror}): set TMPDIR to a roomy folder"
@@ -48,7 +49,8 @@ class Spool:
 
 def _unchanged(item: Item, checksum: int) -> Item:
     def read() -> bytes:
-        if zlib.crc32(data := item.file_bytes()) != checksum:
+        data = item.file_bytes()
+        if zlib.crc32(data) != checksum:
             raise InputError("the file has changed since it was first read")
         return data
 

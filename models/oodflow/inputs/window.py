@@ -9,10 +9,12 @@ _HEADROOM = 0.2
 _STRAY_IMAGES = 0.02
 _WIDE_ENOUGH = 0.5
 """Images that use this share of their range need no window."""
+_WIDE_FOR_EIGHT_BITS = 0.75
+"""More than any window that is chosen for narrow levels, with its headroom."""
 
 
 class Levels(NamedTuple):
-    """Those that one picture uses."""
+    """The range of levels that one picture uses."""
 
     low: float
     high: float
@@ -38,14 +40,28 @@ class Window(BaseModel, frozen=True):
         white = None if whites.count(None) > _STRAY_IMAGES * len(deep) else max(each or 0 for each in whites)
         if asked:
             return cls(low=asked[0], high=asked[1], white=white)
-        low, high = np.quantile(lows, _STRAY_IMAGES), np.quantile(highs, 1 - _STRAY_IMAGES)
+        low = np.quantile(lows, _STRAY_IMAGES)
+        high = np.quantile(highs, 1 - _STRAY_IMAGES)
         used = Levels(float(low), float(high), white)
-        return None if used.are_wide else cls.around(used)
+        if not used.are_wide:
+            return cls.around(used)
+        # It is stored for 9 to 15 bits, so that the same counts look the same when they come in a 16-bit file.
+        return cls(low=0, high=white, white=white) if white and 255 < white < 65535 else None
 
     @classmethod
     def around(cls, levels: Levels) -> Self:
         room = _HEADROOM * (levels.high - levels.low) or 0.5
         return cls(low=levels.low - room, high=levels.high + room, white=levels.white)
+
+    @property
+    def takes_eight_bits(self) -> bool:
+        """Whether it is known which of the sensor's levels an 8-bit image's white stands for.
+
+        If the fit's images left their top bits unused, it may be the sensor's white or the file's.
+        """
+        if self.white is None:
+            return False
+        return self.white <= 255 or self.high - self.low >= _WIDE_FOR_EIGHT_BITS * self.white
 
     def shades(self) -> np.ndarray:
         """What each level of an 8-bit image becomes."""

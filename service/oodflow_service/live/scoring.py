@@ -130,7 +130,7 @@ async def images_in(
         return [Upload(name, b"", settings.image_limits.too_many_bytes, True)]
     if view.vectors or data.startswith(stacks.NPY_MAGIC):
         return await asyncio.to_thread(_rows, name, data, view, settings)
-    if filetypes.multiframe_kind(data[: filetypes.HEAD_BYTES]):
+    if filetypes.multiframe_kind(data):
         return await asyncio.to_thread(_pages, name, data, settings, sampling)
     return [Upload(name, data)]
 

@@ -1,13 +1,15 @@
 """TIFF, DICOM and more than 8 bits."""
 
 import io
+import sys
 from functools import partial
 
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from pydicom import uid
+from pydicom import Dataset, uid
+from pydicom.pixels import convert_color_space
 
 from oodflow import Detector, Store
 from oodflow.errors import InputError
@@ -17,7 +19,7 @@ from oodflow.inputs.items import Item
 from oodflow.inputs.limits import ImageLimits
 from oodflow.inputs.view import WHOLE, View
 from oodflow.inputs.window import Levels, Window
-from support.footage import PATIENT, dicom, tiff
+from support.footage import PATIENT, dicom, tiff, video
 from support.pictures import encoded, scenes, zipped
 
 COLOUR = scenes(1, side=48)[0, :32]
@@ -44,6 +46,12 @@ GREY_FILES = {
         DEEP, syntax=uid.JPEGLosslessSV1, encode=partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=16)
     ),
 }
+TABLE = Dataset()
+TABLE.add_new("LUTDescriptor", "US", [256, 0, 16])
+TABLE.add_new("LUTData", "OW", (257 * np.arange(255, -1, -1)).astype("<u2").tobytes())
+TABLE.LUTExplanation = PATIENT
+GREY_FILES["modality LUT"] = dicom(255 - GREY, ModalityLUTSequence=[TABLE])
+GREY_FILES["modality LUT, implicit"] = dicom(255 - GREY, syntax=uid.ImplicitVRLittleEndian, ModalityLUTSequence=[TABLE])
 COLOUR_FILES = {
     "planes": tiff(DEEP_COLOUR.transpose(2, 0, 1), planarconfig="separate"),
     "float RGB": tiff(COLOUR / np.float32(255)),
@@ -68,6 +76,55 @@ def read(images, view=WHOLE, **limits):
 def test_a_file_gives_its_twin(kind):
     (found,) = read((GREY_FILES | COLOUR_FILES)[kind]).values()
     assert np.array_equal(found, decode(GREY if kind in GREY_FILES else COLOUR).overview), found
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (uid.JPEG2000Lossless, partial(imagecodecs.jpeg2k_encode, codecformat="j2k", mct=False)),
+        (uid.JPEG2000Lossless, partial(imagecodecs.jpeg2k_encode, codecformat="jp2", mct=False, colorspace=3)),
+        (uid.JPEGLosslessSV1, partial(imagecodecs.jpeg8_encode, lossless=True)),
+        (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+    ],
+)
+def test_compressed_ybr_has_the_colours_that_pydicom_gives(syntax, encode):
+    stored = convert_color_space(COLOUR, "RGB", "YBR_FULL")
+    (found,) = read(dicom(stored, "YBR_FULL", syntax, encode)).values()
+    assert np.abs(found.astype(int) - convert_color_space(stored, "YBR_FULL", "RGB")).max() <= 1
+
+
+def test_without_its_extra_a_dicom_file_says_what_to_install(monkeypatch):
+    files = [dicom(GREY), encoded(GREY)]
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    monkeypatch.delitem(sys.modules, "oodflow.inputs.formats.dicoms", raising=False)
+    error, picture = read(files).values()
+    assert ("[dicom]" in error, picture.shape) == (True, COLOUR.shape)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("colour", [False, True])
+def test_videos_and_netpbm_files_give_the_counts_that_a_tiff_gives(bits, colour):
+    counts = ((COLOUR if colour else GREY).astype(np.uint16) << (bits - 8)) + 3
+    header = b"P%d\n# from a camera\n48 32\n%d\n"
+    files = [
+        video([counts], "matroska", "ffv1", pixels=f"{'gbrp' if colour else 'gray'}{bits}le"),
+        header % (5 + colour, 2**bits - 1) + counts.astype(">u2").tobytes(),
+        header % (2 + colour, 2**bits - 1) + " ".join(map(str, counts.flat)).encode(),
+    ]
+    view = View(window=Window(low=0, high=2**bits, white=65535))
+    twin = read(tiff(counts), view)["#0"]
+    assert np.ptp(twin) > 50
+    assert all(np.array_equal(read(file, view)["#0"], twin) for file in files)
+    assert "truncated" in read(files[1][:-9])["#0"]
+
+
+def test_eight_bits_are_scaled_only_where_the_sensors_white_is_known():
+    twelve_in_sixteen = View(window=Window.choose([Levels(0, 4095, 65535)] * 9, 9, None))
+    for file in (encoded(GREY), tiff(GREY), video([COLOUR])):
+        assert "has 8 bits, but the detector was fitted on 16-bit images" in read(file, twelve_in_sixteen)["#0"]
+    twelve = View(window=Window.choose([Levels(0, 4095, 4095)] * 9, 9, None))
+    counts = np.rint(GREY * (4095 / 255)).astype(np.uint16)
+    assert np.array_equal(list(read([encoded(GREY), encoded(counts)], twelve).values()), [decode(GREY).overview] * 2)
 
 
 @pytest.mark.parametrize("planes", [False, True])
@@ -102,7 +159,7 @@ def test_a_stack_whose_headers_are_missing_gives_the_pages_that_it_has(options):
 
 
 def test_nothing_of_a_dicom_header_is_passed_on():
-    for file in (dicom(GREY), dicom(scenes(2)[..., 0]), dicom(GREY)[:-99]):
+    for file in (dicom(GREY), GREY_FILES["modality LUT"], dicom(scenes(2)[..., 0]), dicom(GREY)[:-99]):
         assert PATIENT.encode() in file
         for item in Data(file):
             passed_on = item.place[0].file.getvalue() if item.place else item.file_bytes()

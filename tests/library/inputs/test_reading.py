@@ -15,6 +15,7 @@ from PIL import Image
 from oodflow.errors import InputError, LimitError
 from oodflow.inputs.data import Data
 from oodflow.inputs.decode import decode
+from oodflow.inputs.sources import zips
 from oodflow.inputs.sources.reader import Reader
 from oodflow.result_files import csv_lines
 from support.pictures import encoded, npy, scenes, zip_bomb, zipped
@@ -34,7 +35,7 @@ def read(images):
 
 
 @pytest.mark.parametrize("packing", [None, "zip", "tar", "gztar"])
-def test_clutter_is_counted_and_a_broken_image_is_an_error(tmp_path, packing):
+def test_other_files_are_counted_and_a_broken_image_is_an_error(tmp_path, packing):
     good = ["A.PNG", "no-extension", "wrong.txt", "sub/фото 写真.jpg"]
     files = dict.fromkeys([*good, ".DS_Store", "__MACOSX/._A.PNG"], PNG)
     files |= {"Thumbs.db": b"\xd0\xcf", "labels.csv": b"BMW,1\n", "P1.txt": b"P1 is fine", "cut.png": PNG[:99]}
@@ -113,9 +114,27 @@ def test_a_bad_container_names_its_cause(tmp_path, cause):
         read(tmp_path / "bad")
 
 
-def test_a_zip_name_in_an_old_code_page_stays_one_name(tmp_path):
-    (path := tmp_path / "old.zip").write_bytes(zipped({"sub\\cafX.png": PNG}).replace(b"cafX", b"caf\xe9"))
-    assert list(read(path)[0]) == [f"{path}/sub/caf\\xe9.png"]
+@pytest.mark.parametrize("encoding", ["cp437", "utf-8"])
+def test_a_zip_name_without_the_flag_for_utf_8(tmp_path, encoding):
+    name = "défaut".encode(encoding)
+    path = tmp_path / "old.zip"
+    path.write_bytes(zipped({f"sub\\{'X' * len(name)}.png": PNG}).replace(b"X" * len(name), name))
+    assert list(read(path)[0]) == [f"{path}/sub/défaut.png"]
+
+
+def test_a_zip_directory_that_would_fill_the_memory_is_not_read(monkeypatch):
+    monkeypatch.setattr(zips, "_MOST_DIRECTORY_BYTES", 200)
+    assert len(read(io.BytesIO(zipped({"a.png": PNG})))[0]) == 1
+    with pytest.raises(LimitError, match="pack it as a tar"):
+        read(io.BytesIO(zipped({f"{number}.png": PNG for number in range(9)})))
+
+
+def test_a_damaged_jpeg_in_a_zip_is_an_error_whatever_its_name():
+    jpeg = encoded(scenes(1, side=256)[0], "JPEG", quality=100)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("photo", jpeg)
+    (error,) = read(io.BytesIO(file.getvalue().replace(jpeg[-40:-20], bytes(20))))[0].values()
+    assert "CRC" in error
 
 
 def test_zip64(monkeypatch, tmp_path):

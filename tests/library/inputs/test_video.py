@@ -1,11 +1,14 @@
 import io
 import shutil
+import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from oodflow.config import FitConfig
-from oodflow.errors import InputError
+from oodflow.errors import InputError, LimitError
 from oodflow.fitting.sample import Example
 from oodflow.fitting.split import split_for_fit
 from oodflow.inputs.data import Data
@@ -15,7 +18,7 @@ from oodflow.inputs.limits import DEFAULT_LIMITS, ImageLimits
 from oodflow.monitoring.events import Events, Sighting
 from oodflow.scoring import conformal
 from support.footage import camera, counting, video
-from support.pictures import scenes
+from support.pictures import encoded, noisy, scenes
 
 KINDS = [
     ("mp4", "libx264"), ("matroska", "libx264"), ("mpegts", "libx264"), ("avi", "libx264"), ("avi", "mpeg4"),
@@ -88,6 +91,73 @@ def test_a_phones_rotation_is_applied(degrees):
     upright = scenes(1, side=48)[0, :32]
     (item,) = Data(video([np.rot90(upright, -degrees // 90)], rotation=degrees))
     assert np.abs(decode(item.read()).overview - upright.astype(int)).mean() < 6
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_a_mirrored_video_is_shown_as_a_player_shows_it(degrees):
+    stored = scenes(1, side=48)[0, :32]
+    (item,) = Data(video([stored], prepare=lambda stream: stream.set_display_rotation(degrees, hflip=True)))
+    shown = np.fliplr(np.rot90(stored, degrees // 90))
+    assert np.abs(decode(item.read()).overview - shown.astype(int)).mean() < 6
+
+
+@pytest.mark.parametrize(("aspect", "width"), [(Fraction(4, 3), 64), (Fraction(3, 4), 36)])
+def test_pixels_that_are_not_square_are_made_so(aspect, width):
+    file = video(counting(2), prepare=lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", aspect))
+    assert [decode(item.read()).size for item in Data(file)] == [(width, 32)] * 2
+
+
+@pytest.mark.parametrize("starts", [(0, 0, 0), (4000, 2, 1)])
+def test_joined_pieces_whose_clocks_step_back_keep_the_files_order(starts):
+    pieces = zip(np.split(np.array(counting(45)), 3), starts, strict=True)
+    file = b"".join(video(frames, "mpegts", times=start + np.arange(15) / 10) for frames, start in pieces)
+    assert read(file) == [(f"#{number}", pytest.approx(number / 10), number) for number in range(45)]
+    reader = open_multiframe(io.BytesIO(file), DEFAULT_LIMITS)
+    order = [1, 44, 14, 15, 2, 41, 29]
+    assert [number_in(reader.picture(number)) for number in order] == order
+
+
+def test_a_frame_that_lost_a_packet_is_an_error_and_moves_no_other():
+    file = video(noisy(np.array([np.tile(each, (3, 3, 1)) for each in counting(9)]), 9), "mpegts", bf="0")
+    middle = len(file) // 376 * 188
+    found = read(file[:middle] + file[middle + 188 :])
+    assert (len(found), sum("damaged" in str(number) for *_, number in found)) == (9, 1)
+
+
+@pytest.mark.parametrize(("container", "header"), [("vob", 40), ("vob", 1024), ("mpegts", 100)])
+def test_a_recorders_own_header_is_passed_over(container, header):
+    file = b"IMKH".ljust(header, b"\0") + video(counting(12), container)
+    assert [number for *_, number in read(file)] == list(range(12))
+
+
+@pytest.mark.parametrize("packing", [None, "zip", "tar"])
+@pytest.mark.parametrize("padding", [b"", b"\0\0\0"])
+def test_jpegs_in_a_row_are_a_video(tmp_path, packing, padding):
+    (tmp_path / "in").mkdir()
+    file = b"".join(encoded(frame, "JPEG") + padding for frame in counting(12))
+    (tmp_path / "in" / "clip.jpg").write_bytes(file)
+    source = shutil.make_archive(tmp_path / "packed", packing, tmp_path / "in") if packing else tmp_path / "in"
+    for given in (source, file, tmp_path / "in" / "clip.jpg"):
+        assert [number for *_, number in read(given)] == list(range(12))
+
+
+def test_a_photograph_with_other_pictures_in_it_is_one_image():
+    first, second = counting(2)
+    preview = encoded(second, "JPEG")
+    in_exif = encoded(first, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0\0\0\0\0\0\0" + preview + preview)
+    appended = encoded(first, "JPEG") + encoded(second[::2, ::2], "JPEG")
+    stereo = encoded(first, "MPO", save_all=True, append_images=[Image.fromarray(second)])
+    assert read([in_exif, appended, stereo]) == [(f"#{position}", None, 0) for position in range(3)]
+
+
+@pytest.mark.parametrize("handler", [b"vide", b"soun"])
+def test_an_overstated_index_is_refused_before_ffmpeg_opens_it(monkeypatch, handler):
+    file = video(counting(3)).replace(b"vide", handler)
+    sizes = file.index(b"stsz") + 8
+    file = file[:sizes] + struct.pack(">II", 1, 40_000_000) + file[sizes + 8 :]
+    monkeypatch.delattr("av.open")
+    with pytest.raises(LimitError):
+        open_multiframe(io.BytesIO(file), DEFAULT_LIMITS)
 
 
 def test_deep_frames_keep_their_levels():

@@ -23,6 +23,7 @@ def to_plain(image: Image.Image) -> Callable[[Image.Image], Image.Image] | None:
 
 
 def on_white(image: Image.Image) -> Image.Image:
-    layer, paper = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+    layer = image.convert("RGBA")
+    paper = Image.new("RGB", image.size, "white")
     paper.paste(layer, mask=layer)
     return paper

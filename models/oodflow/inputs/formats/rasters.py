@@ -37,23 +37,27 @@ class Raster:
         return self._is_float and -_NORMALISED_REACH < self._range[0] < -0.05 and self._range[1] < _NORMALISED_REACH
 
     def levels(self) -> Levels | None:
-        """None if 8 bits hold it. Dead and hot pixels are left out."""
+        """The levels that it uses, without dead and hot pixels. None if 8 bits hold it."""
         if self.white == 255 and self._in_range:
             return None
         self._require_numbers()
         step = -(-max(self.size) // _SURVEYED_SIDE)
         sample = self._colours[::step, ::step].astype(np.float64).ravel()
-        if self._in_range and np.allclose(eight := sample * (255 / self.white), np.rint(eight), rtol=0, atol=1e-3):
+        as_bytes = sample * (255 / self.white)
+        if self._in_range and np.allclose(as_bytes, np.rint(as_bytes), rtol=0, atol=1e-3):
             return None
         low, high = np.quantile(sample, [_STRAY_PIXELS, 1 - _STRAY_PIXELS])
         return Levels(float(low), float(high), self.white if self._in_range else None)
 
     def upright(self, window: Window | None) -> Upright:
-        turn, factor = TURNS.get(self.orientation), self._factor(window)
+        turn = TURNS.get(self.orientation)
+        factor = self._factor(window)
         has_alpha = self.values.shape[2] in (2, 4) and bool(self.values[..., -1].any())
 
         def piece(corners: Corners) -> Image.Image:
-            rows, columns = slice(*corners[1::2]), slice(*corners[::2])
+            left, top, right, bottom = corners
+            rows = slice(top, bottom)
+            columns = slice(left, right)
             colours = self._colours[rows, columns]
             pixels = window.to_bytes(colours * np.float64(factor)) if window else self._to_bytes(colours)
             image = Image.fromarray(np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
@@ -76,15 +80,15 @@ class Raster:
         return InputError(f"float pixels must lie in [0, 1], but these run from {low:g} to {high:g}: {remedy}")
 
     def _factor(self, window: Window | None) -> float:
-        """What puts it on the window's scale. Counts are counts, whatever the file that holds them."""
+        """The factor that puts its values on the window's scale. Counts stay counts in any file."""
         self._require_numbers()
         if window is None:
             if not self._in_range:
                 raise self.range_error()
             return 1
+        if self.values.dtype == np.uint8 and not window.takes_eight_bits:
+            raise no_eight_bits(window)
         if window.white is None:
-            if self.values.dtype == np.uint8:
-                raise no_eight_bits(window)
             return 1
         both_counts = min(self.white, window.white) > 255
         return window.white / self.white if self._in_range and not both_counts else 1
@@ -124,7 +128,8 @@ def usual_white(dtype: np.dtype) -> float:
 
 
 def no_eight_bits(window: Window) -> InputError:
+    depth = f"{int(window.white).bit_length()}-bit images" if window.white else "images of more than 8 bits"
     return InputError(
-        f"this image has 8 bits, but the detector looks at levels from {window.low:g} to {window.high:g}: "
-        "send the sensor's own values"
+        f"this image has 8 bits, but the detector was fitted on {depth}, and looks at their levels from "
+        f"{window.low:g} to {window.high:g}: send the sensor's own values"
     )

@@ -24,7 +24,8 @@ _ORIENTATION = 274
 
 class Tiff(MultiFrameReader):
     def __init__(self, file: IO[bytes], limits: ImageLimits) -> None:
-        self.file, self._limits = file, limits
+        self.file = file
+        self._limits = limits
         file.seek(0)
         # With these on, tifffile reads every page of some microscopes' files as it opens them.
         self._tiff: Any
@@ -59,7 +60,8 @@ class Tiff(MultiFrameReader):
         bare = self._bare_pages > 1
         page = self._tiff.pages[0 if bare else self._indices[number]]
         self._limits.check_pixels(page.imagewidth, page.imagelength)
-        if (bands := page.samplesperpixel) > _MOST_BANDS + (page.photometric == PHOTOMETRIC.SEPARATED):
+        bands = page.samplesperpixel
+        if bands > _MOST_BANDS + (page.photometric == PHOTOMETRIC.SEPARATED):
             raise InputError(
                 f"it has {bands} bands, and a picture has at most {_MOST_BANDS}: save the ones that matter"
             )
@@ -74,7 +76,8 @@ class Tiff(MultiFrameReader):
         if page.planarconfig == tifffile.PLANARCONFIG.SEPARATE and np.max(page.bitspersample) > 8:
             raise InputError("separate planes of more than 8 bits must be grey or RGB")
         self.file.seek(0)
-        (image := Image.open(self.file, formats=["TIFF"])).seek(self._indices[number])
+        image = Image.open(self.file, formats=["TIFF"])
+        image.seek(self._indices[number])
         image.load()
         return image
 
@@ -88,9 +91,11 @@ class Tiff(MultiFrameReader):
 
 def encoded(raster: Raster) -> bytes:
     """A file from which the same raster is read again."""
-    channels, about = raster.values.shape[2], {"white": raster.white, "truncated": raster.truncated}
+    channels = raster.values.shape[2]
+    about = {"white": raster.white, "truncated": raster.truncated}
+    file = io.BytesIO()
     tifffile.imwrite(
-        file := io.BytesIO(),
+        file,
         raster.values[..., 0] if channels == 1 else raster.values,
         photometric="rgb" if channels > 2 else "minisblack",
         planarconfig=None if channels == 1 else "contig",
@@ -108,7 +113,9 @@ def _measured(page: Any, stored: np.ndarray) -> Raster:
         raise InputError("its pixels are neither whole nor real numbers")
     planes = stored[:, 0]
     values = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
-    orientation, bands, extra = int(page.tags.valueof(_ORIENTATION, 1)), values.shape[2], page.extrasamples[-1:]
+    orientation = int(page.tags.valueof(_ORIENTATION, 1))
+    bands = values.shape[2]
+    extra = page.extrasamples[-1:]
     if page.software == _OWN_SOFTWARE:
         about = json.loads(page.description)
         return Raster(values, max(1.0, float(about["white"])), orientation, bool(about["truncated"]))
@@ -139,7 +146,7 @@ def _stated_pages(tiff: Any) -> int:
 
 
 def _is_pyramid(sizes: list[tuple[int, int]]) -> bool:
-    """Some programs do not mark their smaller copies of the first page."""
+    """Whether the later pages are smaller copies of the first, which some programs do not mark as such."""
     (width, height), *others = sizes or [(0, 0)]
     return all(
         0 < 2 * across <= width + 1 and math.isclose(across * height / width, down, abs_tol=1.5)

@@ -48,7 +48,8 @@ class Upright:
         return self.ready or self.piece((0, 0, *self.size))
 
     def piece(self, corners: Corners) -> Image.Image:
-        (width, height), (left, top, right, bottom) = self.stored_size, corners
+        width, height = self.stored_size
+        left, top, right, bottom = corners
         if swaps_sides(self.turn):
             left, top, right, bottom = top, left, bottom, right
         if self.turn in _STORED_LEFTWARDS:

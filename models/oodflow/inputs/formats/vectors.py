@@ -7,7 +7,8 @@ from oodflow.inputs.frames import Frame
 
 MOST_WIDTH = 4096
 """The flow's whitening takes time and memory by the square of it."""
-MAGIC, _FLOATS = b"\x93VECTOR1", np.dtype("<f4")
+MAGIC = b"\x93VECTOR1"
+_FLOATS = np.dtype("<f4")
 _LARGEST = 1e12
 """Beyond it, a likelihood could overflow."""
 

@@ -9,7 +9,7 @@ from oodflow.errors import InputError
 
 
 def images_in(collection: Any) -> Iterator[Any] | None:
-    """None if it is nothing that needs unpacking."""
+    """The images of a data set, a loader or a labelled row. None for anything else."""
     if _is(collection, "pandas", "DataFrame"):
         raise InputError(
             f"a DataFrame is a table, not images: pass its column of paths, among {_few(collection.columns)}"
@@ -22,11 +22,12 @@ def images_in(collection: Any) -> Iterator[Any] | None:
         return (_unlabelled(each, True) for each in collection)
     if _is(collection, "torch.utils.data", "Dataset") and hasattr(collection, "__len__"):
         return (_one(_unlabelled(collection[index], True)) for index in range(len(collection)))
-    return iter([image]) if (image := _unlabelled(collection, False)) is not collection else None
+    image = _unlabelled(collection, False)
+    return None if image is collection else iter([image])
 
 
 def _unlabelled(row: Any, from_dataset: bool) -> Any:
-    """Only a data set's text is a label. Elsewhere it is a path."""
+    """A row's image without its labels. Text is a label only in a data set, and elsewhere it is a path."""
     if not isinstance(row, tuple | list) or len(row) < 2 or _is_label(row[0], None):
         return row
     image = row[0] if from_dataset and not isinstance(row[0], str) else None
@@ -37,7 +38,7 @@ def _unlabelled(row: Any, from_dataset: bool) -> Any:
 
 
 def _one(image: Any) -> Any:
-    """3 x H x W could be three grey images, unless it is known to be one."""
+    """The image as a stack of one, since 3 x H x W could be three grey images."""
     return image[None] if getattr(image, "ndim", 0) == 3 else image
 
 

@@ -14,19 +14,19 @@ from functools import partial
 from tempfile import SpooledTemporaryFile
 from tokenize import TokenError
 from typing import IO, Any
-from zipfile import BadZipFile, ZipExtFile, ZipInfo
+from zipfile import BadZipFile, ZipExtFile
 
 from oodflow.errors import InputError, LimitError
 from oodflow.inputs.formats import filetypes
 from oodflow.inputs.formats.multiframe import EVERY_FRAME, FrameSampling
 from oodflow.inputs.items import Item
 from oodflow.inputs.limits import DEFAULT_LIMITS, MEGABYTE, ImageLimits
-from oodflow.inputs.sources import fragments, frame_iterator, lists, stacks, tars, zips
+from oodflow.inputs.sources import folders, fragments, frame_iterator, lists, stacks, tars, urls, zips
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _GZIP_MAGIC = b"\x1f\x8b"
 _DAMAGE = (
-    *(OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, struct.error),
+    *(OSError, EOFError, BadZipFile, tarfile.TarError, zlib.error, struct.error, NotImplementedError),
     *(ValueError, TypeError, OverflowError, RecursionError, SyntaxError, TokenError),  # from nonsense in a header
 )
 _NAMED_SKIPS = 1000
@@ -35,7 +35,7 @@ skips = logging.getLogger("oodflow.skipped")
 
 
 class Reader:
-    """Streams items, counts the clutter that it skips, and holds what it expands to a budget of bytes."""
+    """Streams items, counts the other files that it skips, and holds what it expands to a budget of bytes."""
 
     def __init__(
         self,
@@ -54,62 +54,49 @@ class Reader:
     def from_stream(self, name: str, stream: IO[bytes], reopen: Opener | None = None) -> Iterator[Item]:
         """Read a seekable file of any kind, judged by its bytes."""
         with naming(name):
-            head = peek(stream, tars.BLOCK)
-            if head.startswith(zips.ZIP_MAGIC):
-                yield from self._from_zip(name, stream)
-            elif head.startswith(_GZIP_MAGIC):
-                yield from self._from_gzip(name, stream)
-            elif rows := self._from_tar_or_stack(name, stream, head):
-                yield from rows
-            else:
-                self._spend(size := stream.seek(0, os.SEEK_END))
-                pictures = filetypes.multiframe_kind(head) and frame_iterator.items(
-                    name, stream, self.limits, self._sampling
-                )
-                read = partial(self._read, size, reopen or partial(_rewound, stream))
-                yield from pictures or [Item(name, read, bool(reopen))]
+            stream.seek(0)
+            head = filetypes.read_head(stream)
+            stream.seek(0)
+            yield from self._unpacked(name, stream, head) or self._from_picture(name, stream, head, reopen)
 
     def from_upload(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
-        """Browsers name the files of a dropped folder by their paths. Those follow a folder's rules."""
+        """Read an uploaded file. One that is named by a path lay in a dropped folder, and follows its rules."""
         if "/" not in name:
             yield from self.from_stream(name, stream)
         elif filetypes.is_hidden(name):
             self._skip(name)
         else:
-            self._spend(size := stream.seek(0, os.SEEK_END))
+            size = stream.seek(0, os.SEEK_END)
+            self._spend(size)
             yield from self._member(name, lambda: size, partial(_rewound, stream))
 
     def from_path(self, path: str) -> Iterator[Item]:
-        """Only a file that the caller names here is read as a list of paths."""
-        if (
-            path.lower().endswith(".txt")
-            and os.path.isfile(path)
-            and not filetypes.is_picture(_head(partial(_open_regular, path)))
-        ):
-            with naming(_printable(path)):
+        """Read a file or a folder. Only a file that the caller names here is read as a list of paths."""
+        with naming(_printable(path)):
+            if lists.is_list(path):
                 for line in lists.lines(path):
                     yield from self._listed(line, path)
-        else:
-            yield from self._from_file_or_folder(path)
+                return
+        yield from self._from_file_or_folder(path)
 
     def from_member(self, path: str) -> Iterator[Item]:
-        """A file of a folder."""
+        """Read a file of a folder, which is skipped unless it is a picture."""
         return self._member(_printable(path), partial(_size, path), partial(_open_regular, path), True)
 
     def _listed(self, line: str, listed_in: str) -> Iterator[Item]:
         try:
             yield from self._from_file_or_folder(lists.locate(line, listed_in))
         except InputError as error:
-            yield Item.broken(_printable(line), error)
+            yield Item.broken(urls.without_secrets(line) if urls.is_url(line) else line, error)
 
     def _from_file_or_folder(self, path: str) -> Iterator[Item]:
         fragment = fragments.split(path)
         if fragment:
             yield from self._from_fragment(*fragment)
         elif os.path.isdir(path):
-            yield from self._from_folder(path, ancestors=())
+            yield from self._from_folder(path)
         elif not os.path.exists(path):
-            raise InputError(f"{_printable(path)}: no such file or folder")
+            raise no_such_file(path)
         else:
             with naming(_printable(path)):
                 stream = open(path, "rb")  # noqa: SIM115
@@ -132,48 +119,51 @@ class Reader:
         numbers = f"its pictures are #0 to #{count - 1}" if count else "it is no video, stack or array"
         raise InputError(f"{whole} has no picture #{number}: {numbers}")
 
-    def _from_folder(self, folder: str, ancestors: tuple[str, ...]) -> Iterator[Item]:
-        if (real := os.path.realpath(folder)) in ancestors:  # a link back up the tree
-            self._skip(_printable(folder))
-            return
-        try:
-            names = sorted(os.listdir(folder))
-        except OSError as error:
-            yield Item.broken(_printable(folder), InputError(f"the folder cannot be read: {_cause(error)}"))
-            return
-        for name in names:
-            path = os.path.join(folder, name)
-            if filetypes.is_hidden(name):
-                self._skip(_printable(path))
-            elif os.path.isdir(path):
-                yield from self._from_folder(path, (*ancestors, real))
+    def _from_folder(self, folder: str) -> Iterator[Item]:
+        for path, error in folders.walk(folder, lambda path: self._skip(_printable(path))):
+            if error:
+                yield Item.broken(_printable(path), InputError(f"the folder cannot be read: {_cause(error)}"))
             else:
                 yield from self.from_member(path)
 
+    def _unpacked(self, name: str, stream: IO[bytes], head: bytes) -> Iterator[Item] | None:
+        """The items of an archive or an array. None for any other file."""
+        if head.startswith(zips.ZIP_MAGIC):
+            return self._from_zip(name, stream)
+        if head.startswith(_GZIP_MAGIC):
+            return self._from_gzip(name, stream)
+        return self._from_tar_or_stack(name, stream, head)
+
+    def _from_picture(self, name: str, stream: IO[bytes], head: bytes, reopen: Opener | None) -> Iterator[Item]:
+        size = stream.seek(0, os.SEEK_END)
+        self._spend(size)
+        frames = None
+        if filetypes.multiframe_kind(head):
+            frames = frame_iterator.items(name, stream, self.limits, self._sampling)
+        yield from frames or [self._still(name, head, lambda: size, reopen or partial(_rewound, stream), bool(reopen))]
+
     def _from_zip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
-        arrays, others, size = list[ZipInfo](), 0, 0
-        for info in zips.members(stream):
-            size += info.file_size
-            self._check(size)
-            if not info.filename.endswith(".npy"):
-                others += 1
-            elif len(arrays) < 100:
-                arrays.append(info)
-        if arrays and not others:  # an .npz
-            if not (found := [info for info in arrays if info.filename == "images.npy"]):
-                keys = ", ".join(info.filename.removesuffix(".npy") for info in arrays)
+        archive = zips.Zip(stream)
+        members = list(archive.members())
+        size = sum(info.file_size for _, info in members)
+        self._check(size)
+        if members and all(path.endswith(".npy") for path, _ in members):  # an .npz
+            images = dict(members).get("images.npy")
+            if images is None:
+                keys = ", ".join(path.removesuffix(".npy") for path, _ in members[:100])
                 raise InputError(f"no array is called 'images' (found: {keys}): use numpy.savez(file, images=...)")
-            yield from stacks.read_npy(name, zips.open_member(stream, found[0]), self.limits, self._spend)
+            yield from stacks.read_npy(name, archive.open(images), self.limits, self._spend)
             return
         self._spend(size)
-        for info in zips.members(stream):
-            yield from self._archived(name, info.filename, info.file_size, partial(zips.open_member, stream, info))
+        for path, info in members:
+            yield from self._archived(name, path, info.file_size, partial(archive.open, info))
 
     def _from_gzip(self, name: str, stream: IO[bytes]) -> Iterator[Item]:
         plain: Any = gzip.GzipFile(fileobj=stream, mode="rb")
-        if not (rows := self._from_tar_or_stack(name, plain, peek(plain, tars.BLOCK))):
+        items = self._from_tar_or_stack(name, plain, peek(plain, tars.BLOCK))
+        if items is None:
             raise InputError("a gzip file must hold a tar archive, an .npy array or IDX images")
-        yield from rows
+        yield from items
 
     def _from_tar_or_stack(self, name: str, stream: IO[bytes], head: bytes) -> Iterator[Item] | None:
         if head.startswith(stacks.NPY_MAGIC):
@@ -190,7 +180,8 @@ class Reader:
             else:
                 # A tar stream cannot go back, and a member may be opened twice: to judge it and to read it.
                 with SpooledTemporaryFile(self.limits.max_bytes) as copy:
-                    copy.write(head := member.read(filetypes.HEAD_BYTES))
+                    head = filetypes.read_head(member)
+                    copy.write(head)
                     if info.size <= self.limits.max_bytes or filetypes.multiframe_kind(head):
                         shutil.copyfileobj(member, copy)
                     yield from self._archived(name, info.name, info.size, partial(_rewound, copy))
@@ -213,11 +204,17 @@ class Reader:
                     pictures = frame_iterator.items(name, _seekable(opener, files), self.limits, self._sampling)
             except _DAMAGE as error:
                 pictures = iter([Item.broken(name, InputError(f"cannot be read: {_cause(error)}"))])
-            yield from pictures or [Item(name, lambda: self._read(size(), opener), lasting)]
+            yield from pictures or [self._still(name, head, size, opener, lasting)]
+
+    def _still(self, name: str, head: bytes, size: Callable[[], int], opener: Opener, lasting: bool) -> Item:
+        """An item for one image. If `head` is the whole file, the first read takes that, and then lets go of it."""
+        unread = [head] if head and len(head) == size() <= self.limits.max_bytes else []
+        return Item(name, lambda: unread.pop() if unread else self._read(size(), opener), lasting)
 
     def _skip(self, name: str) -> None:
         self.skipped += 1
-        self.skipped_files += [name][: _NAMED_SKIPS - len(self.skipped_files)]
+        if len(self.skipped_files) < _NAMED_SKIPS:
+            self.skipped_files.append(name)
         skips.info("%s", name)
 
     def _read(self, size: int, opener: Opener) -> bytes:
@@ -235,6 +232,12 @@ class Reader:
     def _spend(self, size: int) -> None:
         self._check(size)
         self._budget -= size
+
+
+def no_such_file(path: str) -> InputError:
+    if urls.is_url(path):
+        return InputError(f"{urls.without_secrets(path)}: no such file or folder. Only oodflow watch reads a URL")
+    return InputError(f"{_printable(path)}: no such file or folder")
 
 
 @contextmanager
@@ -267,7 +270,7 @@ def peek(stream: IO[bytes], size: int) -> bytes:
 
 
 def _printable(path: str) -> str:
-    """A name that is not UTF-8 would break JSON and terminals."""
+    """The path as valid text, since a name that is not UTF-8 would break JSON and terminals."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -286,13 +289,17 @@ def _refuse_link() -> IO[bytes]:
 
 
 def _head(opener: Opener) -> bytes:
-    with suppress(InputError, *_DAMAGE), opener() as stream:
-        return stream.read(filetypes.HEAD_BYTES)
+    """As much of a file as tells its type. Damage further on is left for the reading of it to report."""
+    for read in (filetypes.read_head, lambda stream: stream.read(tars.BLOCK)):
+        with suppress(InputError, *_DAMAGE), opener() as stream:
+            return read(stream)
     return b""
 
 
 def _seekable(opener: Opener, files: ExitStack) -> IO[bytes]:
-    if not isinstance(stream := files.enter_context(opener()), ZipExtFile):
+    stream = files.enter_context(opener())
+    if not isinstance(stream, ZipExtFile):
         return stream
-    shutil.copyfileobj(stream, copy := files.enter_context(SpooledTemporaryFile(16 * MEGABYTE)))  # noqa: SIM115
+    copy = files.enter_context(SpooledTemporaryFile(16 * MEGABYTE))  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
     return copy

@@ -42,7 +42,8 @@ def read_vectors(name: str, stream: IO[bytes], spend: Spend) -> Iterator[Item]:
 
 def read_idx(name: str, stream: IO[bytes], limits: ImageLimits, spend: Spend) -> Iterator[Item]:
     axes = stream.read(4)[3]
-    shape, dtype = struct.unpack(f">{axes}I", stream.read(4 * axes)), np.dtype(np.uint8)
+    shape = struct.unpack(f">{axes}I", stream.read(4 * axes))
+    dtype = np.dtype(np.uint8)
     shape = shape if axes == 4 else (*shape, 1)
     _admit(shape, dtype, limits, spend)
     yield from _named(name, _rows(stream, shape, dtype, column_major=False))
@@ -81,6 +82,7 @@ def _whole(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, column_ma
 
 def _take(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
-    if len(data := stream.read(size)) < size:
+    data = stream.read(size)
+    if len(data) < size:
         raise InputError("the array is truncated: it ends before its last image")
     return np.frombuffer(data, dtype).reshape(shape)

@@ -12,7 +12,7 @@ _LONGEST_HEADER = 2**20
 class _StrictInfo(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        """The standard library takes a damaged header for the end of the archive, which would lose images unseen."""
+        """Raise at a damaged header. The standard library takes it for the archive's end, and would lose images."""
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
@@ -29,7 +29,7 @@ class _StrictInfo(tarfile.TarInfo):
 def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     """Each member but folders, with its data if it is a regular file. Read that before asking for the next."""
     with tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictInfo, errors="backslashreplace") as archive:
-        while info := archive.next():
+        for info in iter(archive.next, None):
             archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
             if not info.isdir():
                 yield info, archive.extractfile(info) if info.isfile() else None

@@ -34,8 +34,9 @@ class VectorReader(Reader):
             yield Item.broken(name, error)
 
 
-def _array_in(archive: IO[bytes]) -> IO[bytes]:
-    members = {info.filename.removesuffix(".npy"): info for info in islice(zips.members(archive), 100)}
-    if len(members) != 1 and "vectors" not in members:
-        raise InputError(f"no array is called 'vectors' (found: {', '.join(members)}): use numpy.save for one of them")
-    return zips.open_member(archive, members.get("vectors") or next(iter(members.values())))
+def _array_in(stream: IO[bytes]) -> IO[bytes]:
+    archive = zips.Zip(stream)
+    arrays = {name.removesuffix(".npy"): info for name, info in islice(archive.members(), 100)}
+    if len(arrays) != 1 and "vectors" not in arrays:
+        raise InputError(f"no array is called 'vectors' (found: {', '.join(arrays)}): use numpy.save for one of them")
+    return archive.open(arrays.get("vectors") or next(iter(arrays.values())))

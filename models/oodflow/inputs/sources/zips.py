@@ -1,77 +1,78 @@
-"""Walking a zip's directory one entry at a time.
+"""The members of a zip archive, read with `zipfile`."""
 
-`zipfile.ZipFile` keeps about 600 bytes for every member, so its memory grows with a batch. Only the directory is read
-here; decompression and checksums stay with the standard library.
-"""
-
-import os
-import struct
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
-from zipfile import BadZipFile, ZipExtFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from oodflow.errors import InputError
+from oodflow.errors import InputError, LimitError
+from oodflow.inputs.limits import MEGABYTE
 
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-_END = struct.Struct("<4s8xII")
-_END_64 = struct.Struct("<4s36xQQ")
-_LOCATOR_64_BYTES = 20
-_ENTRY = struct.Struct("<4s4xHH4xIIIHHH8xI")
-_LOCAL = struct.Struct("<4s22xHH")
-_IN_EXTRA = 0xFFFFFFFF
-_ENCRYPTED = 1
+_MOST_DIRECTORY_BYTES = 64 * MEGABYTE
+"""`zipfile` holds the whole directory in memory, at about ten times its size."""
+_ENCRYPTED = 0x1
+_UTF_8 = 0x800
 
 
-def members(archive: IO[bytes]) -> Iterator[ZipInfo]:
-    size, position = _directory(archive)
-    end = position + size
-    while position < end:
-        archive.seek(position)
-        magic, flags, method, crc, packed, expanded, name_size, extra_size, comment_size, offset = _ENTRY.unpack(
-            archive.read(_ENTRY.size)
-        )
-        if magic != b"PK\x01\x02":
-            raise BadZipFile("its directory is damaged")
-        info = ZipInfo(archive.read(name_size).replace(b"\\", b"/").decode(errors="backslashreplace"))
-        wide = _wide_fields(archive.read(extra_size))
-        info.file_size, info.compress_size, info.header_offset = (
-            next(wide, value) if value == _IN_EXTRA else value for value in (expanded, packed, offset)
-        )
-        info.flag_bits, info.compress_type, info.CRC = flags, method, crc
-        position += _ENTRY.size + name_size + extra_size + comment_size
-        if info.filename and not info.is_dir():
-            yield info
+class Zip:
+    """An open archive. It leaves its stream open."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        guarded = _BoundedReads(stream, _MOST_DIRECTORY_BYTES)
+        try:
+            self._archive = ZipFile(guarded)
+        except BadZipFile as error:
+            raise BadZipFile("its directory is missing or damaged") from error
+        guarded.most_bytes = None
+
+    def members(self) -> Iterator[tuple[str, ZipInfo]]:
+        """Each file's name and entry, in the archive's order."""
+        for info in self._archive.infolist():
+            name = _name(info)
+            if name and not name.endswith("/"):
+                yield name, info
+
+    def open(self, info: ZipInfo) -> IO[bytes]:
+        if info.flag_bits & _ENCRYPTED:
+            raise InputError("the zip is encrypted: pack it again without a password")
+        # The standard library inflates bzip2 and LZMA without a bound, whatever size the directory states.
+        if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise InputError(
+                f"zip method {info.compress_type} is not supported: pack it again with Deflate, or as a tar"
+            )
+        return self._archive.open(info)
 
 
-def open_member(archive: IO[bytes], info: ZipInfo) -> IO[bytes]:
-    if info.flag_bits & _ENCRYPTED:
-        raise InputError("the zip is encrypted: pack it again without a password")
-    # The standard library inflates bzip2 and LZMA without a bound, whatever size the directory states.
-    if info.compress_type not in (0, 8):
-        raise InputError(f"zip method {info.compress_type} is not supported: pack it again with Deflate, or as a tar")
-    archive.seek(info.header_offset)
-    magic, name_size, extra_size = _LOCAL.unpack(archive.read(_LOCAL.size))
-    if magic != ZIP_MAGIC[0]:
-        raise BadZipFile("a member's header is damaged")
-    archive.seek(name_size + extra_size, os.SEEK_CUR)
-    return ZipExtFile(archive, "r", info)  # type: ignore[return-value]
+def _name(info: ZipInfo) -> str:
+    name = info.filename
+    if not info.flag_bits & _UTF_8:
+        with suppress(UnicodeError):  # macOS and Linux write UTF-8 without setting the flag
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
 
 
-def _directory(archive: IO[bytes]) -> tuple[int, int]:
-    """The directory's size and offset, from the records at the end of the file."""
-    archive.seek(max(0, archive.seek(0, os.SEEK_END) - 2**16 - 128))
-    tail = archive.read()
-    if (end := tail.rfind(ZIP_MAGIC[1])) < 0:
-        raise BadZipFile("its directory is missing")
-    end_64 = end - _LOCATOR_64_BYTES - _END_64.size
-    wide = end_64 >= 0 and tail.startswith(b"PK\x06\x06", end_64)
-    _, size, offset = _END_64.unpack_from(tail, end_64) if wide else _END.unpack_from(tail, end)
-    return size, offset
+class _BoundedReads:
+    """A stream that refuses one large read, which is how `zipfile` takes in a directory."""
 
+    def __init__(self, stream: IO[bytes], most_bytes: int | None) -> None:
+        self._stream = stream
+        self.most_bytes = most_bytes
 
-def _wide_fields(extra: bytes) -> Iterator[int]:
-    while len(extra) >= 4:
-        kind, size = struct.unpack_from("<HH", extra)
-        if kind == 1:
-            yield from struct.unpack_from(f"<{size // 8}Q", extra, 4)
-        extra = extra[4 + size :]
+    def read(self, size: int = -1) -> bytes:
+        if self.most_bytes is not None and size > self.most_bytes:
+            raise LimitError(
+                f"its directory is over the limit of {self.most_bytes // MEGABYTE} MB, or about 700,000 files: "
+                "split it, or pack it as a tar"
+            )
+        return self._stream.read(size)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def seekable(self) -> bool:
+        return True
