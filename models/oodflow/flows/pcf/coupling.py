@@ -1,12 +1,13 @@
 """One invertible layer: half of the coordinates move, by a map that the other half chooses."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import jvp, vmap
-from zuko.nn import MLP
-from zuko.transforms import MonotonicRQSTransform
+
+from oodflow.extras import import_extra
 
 # torch's own forward mode sets this off, and a user can do nothing about it.
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
@@ -25,7 +26,9 @@ class Coupling(nn.Module):
         super().__init__()
         self._halves = [width // 2, width - width // 2]
         self._sizes = [1, 1, bins, bins, bins - 1] if bins else [1, 1]
-        self.network = MLP(self._halves[0], self._halves[1] * sum(self._sizes), (hidden, hidden), nn.SiLU)
+        zuko = import_extra("zuko", "research")
+        self._spline = zuko.transforms.MonotonicRQSTransform
+        self.network = zuko.nn.MLP(self._halves[0], self._halves[1] * sum(self._sizes), (hidden, hidden), nn.SiLU)
         with torch.no_grad():
             for parameter in self.network[0].parameters():
                 parameter *= 2  # so that the units bend within the data's range
@@ -55,7 +58,7 @@ class Coupling(nn.Module):
         moving, log_slope = spline.call_and_ladj(moving) if spline else (moving, 0)
         return torch.cat([fixed, moving], -1), (log_scale + log_slope).sum(-1)
 
-    def _map(self, fixed: Tensor) -> tuple[Tensor, Tensor, MonotonicRQSTransform | None]:
+    def _map(self, fixed: Tensor) -> tuple[Tensor, Tensor, Any]:
         shift, log_scale, *knots = self.network(fixed).unflatten(-1, (self._halves[1], -1)).split(self._sizes, -1)
-        spline = MonotonicRQSTransform(*knots, bound=_BOUND, slope=_LEAST_SLOPE) if knots else None
+        spline = self._spline(*knots, bound=_BOUND, slope=_LEAST_SLOPE) if knots else None
         return shift[..., 0], log_scale[..., 0].tanh(), spline
