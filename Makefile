@@ -6,10 +6,13 @@ TOOLS := $(CURDIR)/.tools
 PYTEST = PATH="$(CURDIR)/$(BIN):$$PATH:$(TOOLS)/conda/bin:$(TOOLS)/debian/bin" \
 	$(BIN)/pytest -rs -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run test test-all test-tools lint docs demo
+.PHONY: run example test test-all test-tools lint docs demo
 
 run: .venv/run.installed
 	@$(BIN)/python scripts/try_it.py $(PORT)
+
+example: .venv/run.installed
+	@$(BIN)/python scripts/first_detector.py
 
 test: test-tools
 	$(PYTEST) -m 'not slow' $(ARGS)
