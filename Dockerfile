@@ -12,7 +12,7 @@ COPY worker worker
 COPY service service
 COPY cli cli
 COPY client client
-# The versions are bounded in pyproject.toml.
+# With every extra. The versions are bounded in pyproject.toml.
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir ".[all]" \
     && useradd --uid 10001 --create-home oodflow \

@@ -40,7 +40,7 @@ def draw_boxes(result: Result, file: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("examples/flange"), help="where the pictures go")
-    parser.add_argument("--count", type=int, default=100, help="the number of good parts")
+    parser.add_argument("--count", type=int, default=60, help="the number of good parts")
     options = parser.parse_args()
 
     print(f"Drawing {options.count} good steel flanges into {options.folder / 'good'}.", flush=True)
