@@ -12,6 +12,8 @@ import typer.main
 
 import oodflow
 import oodflow_client
+from oodflow.config import FitConfig, ThresholdTarget
+from oodflow.options import options_of
 from oodflow_cli.main import app
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
@@ -22,6 +24,7 @@ _PUBLIC = {
     oodflow.Store: "save load names versions resolve promote delete",
 }
 """Their other members serve the command, the service and the worker, and may change."""
+_OPTIONS = {(oodflow.Detector, "fit"): FitConfig, (oodflow.Detector, "teach"): ThresholdTarget}
 
 
 def pages() -> dict[str, str]:
@@ -73,6 +76,12 @@ def _class(owner: type) -> Iterator[str]:
         if not name.startswith("_") and inspect.isfunction(function):
             yield f"### {owner.__name__}.{name}"
             yield from (_signature(function, isinstance(member, property)), inspect.getdoc(function) or "")
+            if (owner, name) in _OPTIONS:
+                rows = (
+                    f"| `{each.name}` | {each.help} | `{each.default!r}` |"
+                    for each in options_of(_OPTIONS[owner, name])
+                )
+                yield "\n".join(["| Option | What it is | Default |", "| --- | --- | --- |", *rows])
 
 
 def _signature(function: Any, is_property: bool = False) -> str:

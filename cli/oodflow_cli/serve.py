@@ -1,5 +1,6 @@
 """`oodflow serve` and `oodflow worker`. Their flags are the fields of their settings."""
 
+import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 from pydantic_settings import BaseSettings
 from typer import Option
 
+from oodflow.errors import UnavailableError
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.settings import WorkerSettings
 
@@ -34,12 +36,18 @@ def _given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def _require_posix(command: str) -> None:
+    if sys.platform == "win32":
+        raise UnavailableError(f"oodflow {command} needs a POSIX system: on Windows, run it in WSL or in the container")
+
+
 @_flags_of(ServiceSettings)
 def serve(**flags: Any) -> None:
     """Run the HTTP service. Without --redis-url it starts its own worker.
 
     Every option is also a variable: --max-image-mb is OODFLOW_MAX_IMAGE_MB.
     """
+    _require_posix("serve")
     settings = ServiceSettings(**_given(flags))
     from oodflow_service import app
 
@@ -52,6 +60,7 @@ def worker(**flags: Any) -> None:
 
     Every option is also a variable: --redis-url is OODFLOW_REDIS_URL.
     """
+    _require_posix("worker")
     settings = WorkerSettings(**_given(flags))
     from oodflow_worker.worker import run
 

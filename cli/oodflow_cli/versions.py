@@ -49,11 +49,8 @@ def delete(
             client.delete(detector)
     else:
         from oodflow import Store
-        from oodflow_worker.jobs.store import JobStore
 
-        opened = Store(store)
-        JobStore(opened.url).require_unused(detector)
-        opened.delete(detector)
+        Store(store).delete(detector)
     note(f"Deleted {detector}.")
 
 

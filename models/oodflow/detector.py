@@ -34,6 +34,7 @@ from oodflow.spaces.ensemble import Ensemble
 from oodflow.spaces.sampling import sample_images
 from oodflow.spaces.space import Space
 from oodflow.storage import bundle, probes
+from oodflow.storage.damage import reporting_damage
 from oodflow.storage.files import Files
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest, SpaceRecord
 from oodflow.storage.outputs import replacing
@@ -66,6 +67,8 @@ class Detector:
         self.album = album
         self.name = name
         self.version = version
+        self.base: str | None = None
+        """The stored `name@version` that it was taught or calibrated from, until it is saved itself."""
         self.checkpoints: Checkpoints | None = None
         """Of the fit that made it. They are needed until it is saved."""
 
@@ -120,7 +123,8 @@ class Detector:
     def load(cls, file: str | os.PathLike[str], *, device: str = "auto") -> Self:
         """Read a `.oodflow` file that `export` wrote. It needs no hub, no cache and no store."""
         record, weights, name, version = bundle.read(Path(file))
-        return cls.restore(record, weights, device, name, version)
+        with reporting_damage(os.fspath(file)):
+            return cls.restore(record, weights, device, name, version)
 
     def export(self, file: str | os.PathLike[str]) -> None:
         """Write it with all its weights, as a `.oodflow` file for `load`, or as one `.onnx` graph."""
@@ -153,7 +157,9 @@ class Detector:
         lessons = replace(self.feedback, normal=found.traits)
         found.reference, found.intake.training = lessons.applied_to(found.reference), old.images.training
         kept = {"preset": old.preset, "chosen_alpha": old.chosen_alpha, "lessons": old.lessons}
-        return type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons, found.album)
+        return self._derive(
+            type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons, found.album)
+        )
 
     @naming_memory()
     @taking(ThresholdTarget)
@@ -178,7 +184,12 @@ class Detector:
             "lessons": [*old.lessons, lesson],
         }
         record = Record(old.model_copy(update=changes), after.reference.calibration, self.record.known_hashes)
-        return type(self)(after.ensemble, record, after.lessons, self.album)
+        return self._derive(type(self)(after.ensemble, record, after.lessons, self.album))
+
+    def _derive(self, new: Self) -> Self:
+        """Note the base of a detector that was made from this one. It becomes current only if its base still is."""
+        new.base = f"{self.name}@{self.version}" if self.name else self.base
+        return new
 
     def score(
         self,

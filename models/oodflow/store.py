@@ -1,7 +1,9 @@
 """Named, versioned detectors as files in a folder or a bucket. Needs no torch."""
 
+import logging
 import os
-from collections.abc import Iterator
+import uuid
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,9 +13,10 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from oodflow.errors import ConflictError, DamagedError, InputError, NotFoundError
-from oodflow.storage import format_1, names
+from oodflow.storage import format_1, job_index, names
+from oodflow.storage.damage import reporting_damage
 from oodflow.storage.files import Files
-from oodflow.storage.locks import locked
+from oodflow.storage.locks import locked, wait_until_free
 from oodflow.storage.record import ALBUM, Record, Weights, damaged, read_record
 
 if TYPE_CHECKING:
@@ -21,15 +24,28 @@ if TYPE_CHECKING:
 
 DEFAULT_STORE = "~/.local/share/oodflow"
 PACKAGED = Path(__file__).parent / "demo"
-_MANIFEST, _REFERENCE, _WEIGHTS = "manifest.json", "reference.safetensors", "weights.safetensors"
-_STAGED, _ALBUM_FILE = "manifest.staged", "album.safetensors"
+_MANIFEST = "manifest.json"
+_STAGED = "manifest.staged"
+_REFERENCE = "reference.safetensors"
+_WEIGHTS = "weights.safetensors"
+_ALBUM_FILE = "album.safetensors"
 _ABANDONED_SECONDS = 7 * 24 * 3600
+_CACHED_RECORDS = 256
+
+log = logging.getLogger(__name__)
 
 
 class Opened(NamedTuple):
+    """A stored version, without its weights."""
+
     name: str
     version: int
     record: Record
+
+    @property
+    def key(self) -> str:
+        """What a cache knows it by. The number is not enough, since a restored store can give it to another version."""
+        return f"{self.name}@{self.version}:{self.record.fingerprint}"
 
 
 class Store:
@@ -43,14 +59,21 @@ class Store:
         self.url = os.fspath(url or os.environ.get("OODFLOW_STORE") or DEFAULT_STORE)
         self._files = Files(self.url)
         self._packaged = Files(str(PACKAGED))
-        self._record = lru_cache(maxsize=32)(self._read_record)
+        self._cached_record = lru_cache(maxsize=_CACHED_RECORDS)(self._read_stamped_record)
 
     def save(self, detector: "Detector", name: str, *, promote: bool = True) -> int:
-        """Store a new version and return its number. The first version of a name is current in any case."""
-        detector.version = self.add(name, detector.record, detector.weights(), promote)
+        """Store a new version and return its number. The first version of a name is current in any case.
+
+        One that was taught or calibrated from a version of this name becomes current only if that version still is.
+        """
+        version = self.add(name, detector.record, detector.weights(), promote, detector.base)
+        if promote and self.current(name) != version and detector.base:
+            log.warning("%s", self.base_replaced(detector.base, version))
         detector.name = name
+        detector.version = version
+        detector.base = None
         detector.forget_checkpoints()
-        return detector.version
+        return version
 
     def load(self, detector: str, *, device: str = "auto") -> "Detector":
         """Load a detector, and check that this machine reproduces its stored test scores."""
@@ -59,49 +82,70 @@ class Store:
     def restore(self, opened: Opened, device: str) -> "Detector":
         from oodflow.detector import Detector  # torch loads here, and not in a process that only lists detectors
 
-        return Detector.restore(opened.record, self.weights(opened), device, opened.name, opened.version)
+        with reporting_damage(f"{opened.name}@{opened.version}"):
+            return Detector.restore(opened.record, self.weights(opened), device, opened.name, opened.version)
 
-    def add(self, name: str, record: Record, weights: Weights, promote: bool) -> int:
+    def add(self, name: str, record: Record, weights: Weights, promote: bool, base: str | None = None) -> int:
         version = self.stage(name, record, weights)
         try:
-            self.publish(name, version, promote)
+            self.publish(name, version, promote, base)
         except BaseException:
-            self.discard(name, version)
+            with suppress(OSError):
+                self.unstage(name, version)
             raise
         return version
 
     def stage(self, name: str, record: Record, weights: Weights) -> int:
         """Write all of a new version, which nobody sees until it is published."""
-        names.check_new_name(name)
-        version = 1 + max(_numbers(self._files.names(f"claims/{name}")), default=0)
-        while not self._files.create(f"claims/{name}/{version}", b""):
-            version += 1
+        version = self._claim(names.check_new_name(name))
         folder = _folder(name, version)
         try:
-            if album := {key.removeprefix(ALBUM): each for key, each in weights.items() if key.startswith(ALBUM)}:
+            album = {key.removeprefix(ALBUM): each for key, each in weights.items() if key.startswith(ALBUM)}
+            if album:
                 self._files.write(f"{folder}/{_ALBUM_FILE}", safetensors.numpy.save(album))
             others = {key: each for key, each in weights.items() if not key.startswith(ALBUM)}
             self._files.write(f"{folder}/{_WEIGHTS}", safetensors.numpy.save(others))
             self._files.write(f"{folder}/{_REFERENCE}", record.arrays())
             self._files.write(f"{folder}/{_STAGED}", record.manifest_file())
         except BaseException:
-            self.discard(name, version)
+            self._discard(name, version)
             raise
         return version
 
-    def publish(self, name: str, version: int, promote: bool) -> None:
-        """May be repeated, after a kill at any point."""
-        folder = _folder(name, version)
-        with locked(self._files, name):
-            if (manifest := self._files.read(f"{folder}/{_STAGED}")) is not None:
-                self._files.write(f"{folder}/{_MANIFEST}", manifest)
-                if promote or self.versions(name) == [version]:
-                    self._files.write(_pointer(name), str(version).encode())
-                self._files.remove(f"{folder}/{_STAGED}")
+    def publish(self, name: str, version: int, promote: bool, base: str | None = None) -> None:
+        """Make a staged version visible, and with `promote` current, unless another version has replaced its `base`.
 
-    def discard(self, name: str, version: int) -> None:
-        self._files.remove(f"{_folder(name, version)}/{_MANIFEST}")  # first, so that no half of it is ever served
-        self._files.remove(_folder(name, version))
+        It may be repeated, after a kill at any point.
+        """
+        with locked(self._files, name):
+            self._publish(name, version, promote and not self.replacement(name, base))
+
+    def publish_on_base(self, name: str, version: int, base: str) -> bool:
+        """Make a staged version current if `base` still is. Otherwise leave it staged, and return False."""
+        with locked(self._files, name):
+            if self.replacement(name, base) and not self._is_whole(name, version):
+                return False
+            self._publish(name, version, not self.replacement(name, base))
+            return True
+
+    def replacement(self, name: str, base: str | None) -> int | None:
+        """The current version of `name`, if `base` is another of its versions."""
+        base_name, base_version = names.parse(base or "")
+        current = self.current(name)
+        return current if base_name == name and current != base_version else None
+
+    def base_replaced(self, base: str, version: int) -> str:
+        """The words for why a version that was made from `base` has not become current."""
+        name, _ = names.parse(base)
+        return (
+            f"{name}@{version} is saved but is not current, since it was made from {base} "
+            f"and the current version is {name}@{self.current(name)}."
+        )
+
+    def unstage(self, name: str, version: int) -> None:
+        """Remove a version unless it has been published. A published one may be current, whatever failed after that."""
+        if not self._is_whole(name, version):
+            self._discard(name, version)
 
     def weights(self, opened: Opened) -> Weights:
         name, version, record = opened
@@ -133,9 +177,11 @@ class Store:
         if names.is_name(name):
             # The current version can be replaced and deleted between the two looks.
             for _ in range(2):
-                if (version := self.current(name) if asked is None else asked) and self._is_whole(name, version):
+                version = self.current(name) if asked is None else asked
+                if version and self._is_whole(name, version):
                     return name, version
-            if versions := self.versions(name):
+            versions = self.versions(name)
+            if versions:
                 if asked is not None:
                     raise NotFoundError(f"{name} has no version {asked}; it has {', '.join(map(str, versions))}")
                 if len(versions) == 1 and not self._files.exists(_pointer(name)):  # its first save was cut short
@@ -146,15 +192,21 @@ class Store:
                 )
         raise NotFoundError(f"no detector is called {name!r}; the known ones are {', '.join(self.names())}")
 
+    def require_kept(self, detector: str) -> None:
+        """For a job that has just been stored: raise if a deletion that had not seen it has taken its version."""
+        wait_until_free(self._files, names.parse(detector)[0])
+        self.resolve(detector)
+
     def current(self, name: str) -> int | None:
-        """What the pointer says, if it can be read."""
+        """The number of the current version, or None if the file that names it is missing or damaged."""
         pointer = (self._home(name).read(_pointer(name)) or b"").strip()
         return int(pointer) if pointer.isdigit() and len(pointer) < 10 else None
 
     def current_versions(self) -> dict[str, int]:
-        """Of the detectors whose pointers can be read."""
+        """The current version of each detector that has one."""
         known = filter(names.is_name, {names.DEMO, *self._files.names("detectors")})
-        return {name: version for name in known if (version := self.current(name))}
+        found = {name: self.current(name) for name in known}
+        return {name: version for name, version in found.items() if version}
 
     def promote(self, detector: str) -> None:
         """Make `name@3` the current version."""
@@ -164,17 +216,22 @@ class Store:
             self._files.write(_pointer(name), str(version).encode())
 
     def delete(self, detector: str) -> None:
-        """Delete the version `name@3`, or every version of `name`."""
+        """Delete the version `name@3`, or every version of `name`, unless an unfinished job needs it."""
         with self._changing(detector) as (name, version):
-            versions, current = self.versions(name), self.current(name)
+            job_index.require_unused(self._files, name, version)
+            versions = self.versions(name)
+            current = self.current(name)
             if version is None or versions == [version]:
-                for each in sorted(versions, key=lambda each: each == current):  # the current one serves to the end
-                    self.discard(name, each)
-                self._files.remove(_pointer(name))
+                for each in versions:
+                    if each != current:
+                        self._discard(name, each)
+                self._files.remove(_pointer(name))  # before its version, so that it never names a missing one
+                if current in versions:
+                    self._discard(name, current)
             elif version == current:
                 raise ConflictError(f"{name}@{version} is current: promote another version first, or delete {name}")
             else:
-                self.discard(name, version)
+                self._discard(name, version)
 
     def sweep(self) -> None:
         """Remove what interrupted fits and saves have left, once nobody can be about to go on with it."""
@@ -195,12 +252,13 @@ class Store:
         self._files.write("claims/.writable", b"")
 
     def open(self, detector: str) -> Opened:
-        """All but the weights."""
+        """Read all of a version but its weights. Asking again costs one look at its manifest."""
         name, version = self.resolve(detector)
-        return Opened(name, version, self._record(name, version))
+        stamp = self._home(name).stamp(f"{_folder(name, version)}/{_MANIFEST}")
+        return Opened(name, version, self._cached_record(name, version, stamp))
 
     def open_staged(self, detector: str) -> Opened:
-        """`name@version`, which may have been published meanwhile."""
+        """Open the staged `name@version`, which may have been published meanwhile."""
         name, version = names.parse(detector)
         assert version
         try:
@@ -224,6 +282,28 @@ class Store:
             require_stored()
             yield name, version
 
+    def _claim(self, name: str) -> int:
+        """Take the next number. The folders count too, since a copy of a store may lack the claims."""
+        taken = _numbers(self._files.names(f"claims/{name}") + self._files.names(f"detectors/{name}"))
+        version = 1 + max(taken, default=0)
+        while not self._files.create(f"claims/{name}/{version}", uuid.uuid4().hex.encode()):
+            version += 1
+        return version
+
+    def _publish(self, name: str, version: int, promote: bool) -> None:
+        folder = _folder(name, version)
+        manifest = self._files.read(f"{folder}/{_STAGED}")
+        if manifest is None:
+            return
+        self._files.write(f"{folder}/{_MANIFEST}", manifest)
+        if promote or self.versions(name) == [version]:
+            self._files.write(_pointer(name), str(version).encode())
+        self._files.remove(f"{folder}/{_STAGED}")
+
+    def _discard(self, name: str, version: int) -> None:
+        self._files.remove(f"{_folder(name, version)}/{_MANIFEST}")  # first, so that no half of it is ever served
+        self._files.remove(_folder(name, version))
+
     def _home(self, name: str) -> Files:
         return self._packaged if name == names.DEMO else self._files
 
@@ -231,9 +311,14 @@ class Store:
         return self._home(name).exists(f"{_folder(name, version)}/{_MANIFEST}")
 
     def _read(self, name: str, version: int, file: str) -> bytes:
-        if (data := self._home(name).read(f"{_folder(name, version)}/{file}")) is None:
+        data = self._home(name).read(f"{_folder(name, version)}/{file}")
+        if data is None:
             raise NotFoundError(f"{name}@{version} has no {file}: it has been deleted")
         return data
+
+    def _read_stamped_record(self, name: str, version: int, _stamp: Hashable) -> Record:
+        """The stamp is only part of the cache's key."""
+        return self._read_record(name, version)
 
     def _read_record(self, name: str, version: int, manifest: str = _MANIFEST) -> Record:
         reference = partial(self._read, name, version, _REFERENCE)

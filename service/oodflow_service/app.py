@@ -21,7 +21,7 @@ from oodflow.errors import InputError
 from oodflow_service import problems
 from oodflow_service.middleware.access import AccessMiddleware
 from oodflow_service.middleware.tracing import TracingMiddleware
-from oodflow_service.middleware.unknown_parameters import UnknownParametersMiddleware
+from oodflow_service.middleware.unknown_parameters import refuse_unknown_parameters
 from oodflow_service.monitoring.gauges import ServiceGauges
 from oodflow_service.routes import detectors, inference, jobs, monitoring, page, review, score, submit
 from oodflow_service.settings import ServiceSettings
@@ -61,14 +61,14 @@ def create_app(state: AppState) -> FastAPI:
     app.include_router(monitoring.health)
     # The dependency only puts the key into the API's description. The middleware checks it.
     keyed = [Depends(HTTPBearer(auto_error=False, description="Needed if the server has OODFLOW_API_KEY."))]
+    strict = [Depends(refuse_unknown_parameters)]
     for router in (score.router, submit.router, jobs.router, detectors.router, monitoring.router):
-        app.include_router(router, dependencies=keyed, responses=problems.documented(401, 403, 422, 503))
-    app.include_router(inference.router)
+        app.include_router(router, dependencies=keyed + strict, responses=problems.documented(401, 403, 422, 503))
+    app.include_router(inference.router, dependencies=strict)
     app.include_router(review.router)
     page.install(app)
     list(iter_route_contexts(app.routes))  # FastAPI would otherwise build each router at its first request
     problems.install(app)
-    app.add_middleware(UnknownParametersMiddleware)
     app.add_middleware(AccessMiddleware, settings=state.settings)
     app.add_middleware(TracingMiddleware)
     return app

@@ -13,7 +13,7 @@ from oodflow.monitoring.drift import Drift
 from oodflow.results import Result
 from oodflow.scoring.statistics import Histogram, Statistics
 from oodflow.storage.manifest import SpaceRecord
-from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobKind, JobStatus, Notable
+from oodflow_worker.jobs.records import BatchSummary, FitSummary, JobKind, JobStatus, Notable, Uploaded
 
 
 class ScoreResponse(BaseModel):
@@ -44,7 +44,6 @@ class ScoreResponse(BaseModel):
     version: int
     alpha: float
     results: list[Result]
-    warnings: list[str] | None = Field(default=None, description="Of unknown query parameters. Any answer may have it.")
 
 
 class DetectorSummary(BaseModel):
@@ -104,6 +103,8 @@ class Job(BaseModel):
     detector: str | None = None
     version: int | None = None
     alpha: float | None = None
+    uploaded: Uploaded | None = Field(default=None, description="Missing from the jobs of earlier releases.")
+    keep_images: bool | None = Field(default=None, description="Of a batch.")
     created: datetime
     finished: datetime | None = None
     expires: datetime | None = None

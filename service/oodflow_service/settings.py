@@ -20,10 +20,16 @@ class ServiceSettings(TaskSettings):
         default=None, repr=False, description="The token for fitting, promoting and deleting."
     )
     allow_no_key: bool = Field(default=False, description="Serve any address and host name without an API key.")
+    allow_persistent_redis: bool = Field(
+        default=False, description="Use a Redis that may write to a disk, though live images pass through it."
+    )
     max_request_images: PositiveInt = Field(default=256, description="The most images in a score request.")
     max_request_mb: PositiveFloat = Field(default=1024, description="The largest score request.")
     max_batch_gb: PositiveFloat = Field(default=10, description="The largest batch, with archives expanded.")
     max_batch_images: PositiveInt = Field(default=5_000_000, description="The most images in a batch.")
+    max_parser_mb: PositiveFloat = Field(
+        default=768, description="Memory for opening an uploaded file, besides three times its size."
+    )
     max_waiting_requests: PositiveInt = Field(default=512, description="The most score requests in progress.")
     max_unfinished_jobs: PositiveInt = Field(default=100, description="The most jobs queued or running.")
     max_wait_seconds: PositiveFloat = Field(

@@ -1,7 +1,6 @@
 """The application state: what the routes work with, made once from the settings."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
@@ -17,6 +16,7 @@ from oodflow_service.monitoring.ring_buffers import MemoryRings, RedisRings
 from oodflow_service.monitoring.timeouts import TimeoutWithFallback
 from oodflow_service.monitoring.traffic import Traffic
 from oodflow_service.notify.alarms import Alarms
+from oodflow_service.parsing.pool import ParserPool
 from oodflow_service.schemas import Job
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.jobs.scheduler import Scheduler
@@ -27,7 +27,6 @@ from oodflow_worker.queues.embedded import EmbeddedQueue
 from oodflow_worker.queues.redis_queue import RedisQueue
 
 _HOUR = 3600
-_UNPACKERS = 4
 
 
 class AppState:
@@ -44,14 +43,15 @@ class AppState:
         self.record_traffic = Coalescer[tuple[str, str | None], tuple[Upload, Entry], None](
             lambda where, scored: self.traffic.record(*where, scored)
         )
-        self.queue: TaskQueue = RedisQueue(url) if url else EmbeddedQueue(settings)
+        self.queue: TaskQueue = RedisQueue(url, settings.allow_persistent_redis) if url else EmbeddedQueue(settings)
         self.live_workers = TimeoutWithFallback(lambda: self.queue.workers("live"), 0)
         self.live = LiveScorer(self.queue, settings)
         self.scheduler = Scheduler(self.jobs, self.queue, settings.retention_hours * _HOUR)
         self.uploading_jobs = 0
         self.drained_by = 0.0
-        # Unpacking an archive can hold a thread for minutes, so it must not share the pool of score requests.
-        self.unpackers = ThreadPoolExecutor(_UNPACKERS)
+        self.live_parsers = ParserPool(settings.max_parser_mb, settings.stall_seconds)
+        # Unpacking an archive can hold a parser for minutes, so jobs must not share those of score requests.
+        self.job_parsers = ParserPool(settings.max_parser_mb, 4 * settings.stall_seconds)
 
     def job(self, job: str) -> Job:
         return job_views.view(self.jobs, job, self.settings.retention_hours)

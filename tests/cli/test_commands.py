@@ -1,5 +1,6 @@
 import csv
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -115,3 +116,10 @@ def test_scoring_on_a_server_merges_its_jobs_and_resumes(oodflow, server, tmp_pa
     (server.cluster.store / "jobs" / jobs()[0] / "job.json").unlink()  # as if the first run had stopped short of it
     again, notes = run("--url", server.url)
     assert (again, "Resuming" in notes, len(jobs())) == (found, True, before + 5)
+
+
+@pytest.mark.parametrize("command", ["serve", "worker"])
+def test_the_service_says_at_once_that_windows_will_not_do(oodflow, monkeypatch, command):
+    monkeypatch.setattr("oodflow_cli.serve.sys", SimpleNamespace(platform="win32"))
+    status, _, errors = oodflow(command)
+    assert (status, "needs a POSIX system" in errors) == (1, True)

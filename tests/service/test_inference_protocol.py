@@ -1,4 +1,6 @@
 import base64
+import gzip
+import zlib
 
 import numpy as np
 import pytest
@@ -72,13 +74,33 @@ def test_errors_have_the_protocols_form(triton, server):
         assert (answer.status_code, list(answer.json()), cause in answer.text) == (status, ["error"], True), change
 
 
-def test_an_unknown_parameter_is_named_and_a_raw_body_can_be(server):
-    answer = server.http.post("/v1/detectors/demo/score?aplha=0.5&filename=part-7.png&fps=1", content=NORMAL).json()
-    assert (answer["alpha"], answer["results"][0]["filename"]) == (0.01, "part-7.png")
-    assert answer["warnings"] == ["the unknown query parameter 'aplha' was ignored; the nearest known one is 'alpha'"]
-    assert "warnings" not in server.http.post("/v1/detectors/demo/score?alpha=0.5", content=NORMAL).json()
-    assert "'name'" in server.http.post("/v1/detectors?nmae=shop", content=NORMAL).json()["warnings"][0]
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_compressed_requests_are_taken_within_the_limits(triton, server, algorithm):
+    expected = triton.infer("scenes", given(IMAGES)).as_numpy("p_value").tolist()
+    for binary in (True, False):
+        found = triton.infer("scenes", given(IMAGES, binary), request_compression_algorithm=algorithm)
+        assert found.as_numpy("p_value").tolist() == expected
 
+    compress = gzip.compress if algorithm == "gzip" else zlib.compress
+    for body, encoding, status, cause in [
+        (compress(bytes(65 * 2**20), 1), algorithm, 413, "64 MB"),
+        (compress(b"{}")[:-3], algorithm, 400, "cut short"),
+        (compress(b"{}") + b"more", algorithm, 400, "more data follows"),
+        (b"plain", algorithm, 400, "not valid"),
+        (b"{}", "br", 415, "use gzip or deflate"),
+    ]:
+        answer = server.http.post("/v2/models/demo/infer", content=body, headers={"Content-Encoding": encoding})
+        assert (answer.status_code, cause in answer.json()["error"]) == (status, True), answer.text
+
+
+def test_a_misspelt_parameter_is_refused_and_a_clients_own_are_not(triton):
+    with pytest.raises(InferenceServerException, match="the nearest known one is 'alpha'"):
+        triton.infer("scenes", given(IMAGES), parameters={"aplha": 0.5})
+    triton.infer("scenes", given(IMAGES), priority=1, sequence_id=7, parameters={"content_type": "np"})
+
+
+def test_a_raw_body_can_be_named(server):
+    answer = server.http.post("/v1/detectors/demo/score?filename=part-7.png&fps=1", content=NORMAL).json()
+    assert answer["results"][0]["filename"] == "part-7.png"
     job = server.http.post("/v1/detectors/demo/jobs?filename=part-8.png", content=NORMAL).json()["id"]
     assert server.results(job)[0]["filename"] == "part-8.png"
-    assert "'format'" in server.http.get(f"/v1/jobs/{job}/results?fromat=csv&é").headers["warning"]

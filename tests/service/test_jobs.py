@@ -27,18 +27,28 @@ def test_a_mixed_batch_keeps_its_order(server, detector):
     assert (summary["errors"], summary["expected_flagged"], summary["drift"]["drift"]) == (1, 11, False)
     assert summary["flagged"] == sum(result["ood"] for result in results)
     assert summary["strangest"][0]["score"] == max(result["score"] for result in results)
-    assert summary["strangest"][0]["thumbnail"].startswith("data:image/")
+    assert "thumbnail" not in summary["strangest"][0]
 
     rows = list(csv.DictReader(io.StringIO(server.http.get(f"/v1/jobs/{job}/results?format=csv").text)))
-    assert (len(rows), rows[0]["filename"], float(rows[0]["score"])) == (1101, "'=first.png", results[0]["score"])
+    assert (len(rows), rows[0]["filename"], float(rows[0]["score"])) == (1103, "'=first.png", results[0]["score"])
     assert server.http.get("/v1/jobs").json()["jobs"][0]["id"] == job
 
 
-def test_a_repeated_key_returns_the_first_job(server):
+def test_a_repeated_key_returns_the_first_job_and_a_reused_one_is_refused(server):
     headers = {"Idempotency-Key": uuid.uuid4().hex}
-    first, second = (server.submit({"a.png": file}, headers=headers).json()["id"] for file in (NORMAL, STRANGE))
+    first, second = (server.submit({"a.png": NORMAL}, headers=headers).json()["id"] for _ in range(2))
     assert first == second
-    assert server.submit({"a.png": NORMAL}, "scenes", headers=headers).status_code == 409
+    jobs = set(server.cluster.store.glob("jobs/*"))
+    for files, detector, params in [
+        ({"a.png": STRANGE}, "demo", {}),
+        ({"b.png": NORMAL}, "demo", {}),
+        ({"a.png": NORMAL, "b.png": NORMAL}, "demo", {}),
+        ({"a.png": NORMAL}, "demo", {"alpha": 0.5}),
+        ({"a.png": NORMAL}, "scenes", {}),
+    ]:
+        refused = server.submit(files, detector, params=params, headers=headers)
+        assert (refused.status_code, first in refused.json()["detail"]) == (409, True)
+    assert set(server.cluster.store.glob("jobs/*")) == jobs
     assert [result["ood"] for result in server.results(first)] == [False]
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from oodflow import errors
 from oodflow.errors import OodflowError
+from oodflow.inputs.window import Window
 from oodflow.results import with_verdict
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 LOAD = "load"
 PreviewMode = Literal["nothing", "picture", "original"]
 """What comes back beside a result: a picture for the page, and perhaps the image itself too, as a file."""
-WARM_UP_TIMEOUT, WARM_UP_POLL_SECONDS = 20, 0.05
-"""Seconds that anyone waits for a version to be loaded ahead, and between two looks at it."""
+WARM_UP_TIMEOUT = 20
+"""The seconds that anyone waits for a version to be loaded ahead."""
+WARM_UP_POLL_SECONDS = 0.05
 _SIZE = struct.Struct("<Q")
 _Header = TypeVar("_Header", bound=BaseModel)
 
@@ -45,11 +47,15 @@ class Upload(NamedTuple):
         return bool(self.page and self.data) and self.data is other.data
 
     @classmethod
+    def failed(cls, name: str, error: errors.InputError) -> "Upload":
+        return cls(name, b"", str(error), isinstance(error, errors.LimitError))
+
+    @classmethod
     def of(cls, item: "Item") -> "Upload":
         try:
             return cls(item.name, item.file_bytes())
         except errors.InputError as error:
-            return cls(item.name, b"", str(error), isinstance(error, errors.LimitError))
+            return cls.failed(item.name, error)
 
 
 class Images(BaseModel):
@@ -91,6 +97,8 @@ class Scoring(Images):
     kind: Literal["score"] = "score"
     detector: str
     """Always `name@version`, so that a promotion cannot split a request or a batch between versions."""
+    key: str = ""
+    """`Opened.key`, as the sender saw it. A child that has that detector need not look at the store."""
     alpha: float
     explain: bool = False
     thumbnails: bool = False
@@ -106,6 +114,14 @@ class Scoring(Images):
     sent: float = Field(default_factory=time.time)
 
 
+class Previewing(Images):
+    """It asks only for pictures, and so needs no detector."""
+
+    kind: Literal["preview"] = "preview"
+    window: Window | None = None
+    with_original: bool = False
+
+
 class WarmUp(BaseModel):
     """It is answered at once, and may be repeated until the reply no longer says `loading`."""
 
@@ -117,6 +133,8 @@ class WarmUp(BaseModel):
 class Fitting(BaseModel):
     kind: Literal["fit"] = "fit"
     job: str
+    base: str
+    """The `name@version` that a lesson is applied to."""
 
 
 class JobTask(BaseModel):
@@ -189,6 +207,8 @@ class Reply(BaseModel):
     send_apart: bool = False
     """A shared task hung, so each of its requests must come again by itself."""
     loading: bool = False
+    cache_full: bool = False
+    """To a warm-up: loading one more detector would push another out."""
     stage_seconds: dict[str, float] = {}
     gpu_bytes: int | None = None
 
@@ -229,4 +249,4 @@ def _parts(message: bytes) -> Iterator[bytes]:
 class Kind(BaseModel):
     """Enough of a header to tell what the rest is."""
 
-    kind: Literal["score", "warm", "fit"]
+    kind: Literal["score", "preview", "warm", "fit"]

@@ -14,6 +14,7 @@ SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 1
 _VERDICTS = ("normal", "ood", "error")
 
 IMAGES = Counter("oodflow_images", "Images scored, by verdict at the default alpha.", ["detector", "mode", "verdict"])
+DEFECTS = Counter("oodflow_defects", "Flagged images, by their taught kind of defect.", ["detector", "mode", "kind"])
 EXPECTED_OOD = Counter(
     "oodflow_expected_ood_images", "The default alpha, summed over the images scored.", ["detector", "mode"]
 )
@@ -47,14 +48,18 @@ _counted: set[str] = set()
 
 
 def observe_images(detector: str, mode: str, manifest: Manifest, entries: list[Entry]) -> None:
-    alpha, verdicts = manifest.alpha(), Tally[str]()
-    p_values, scores = P_VALUES.labels(detector, mode), SCORES.labels(detector, mode)
+    alpha = manifest.alpha()
+    verdicts = Tally[str]()
+    p_values = P_VALUES.labels(detector, mode)
+    scores = SCORES.labels(detector, mode)
     percentiles = {space: PERCENTILES.labels(detector, mode, space) for space in manifest.space_names}
     for result in (entry.result for entry in entries):
         if "error" in result:
             verdicts["error"] += 1
             continue
         verdicts["ood" if result["p_value"] <= alpha else "normal"] += 1
+        if "kind" in result:
+            DEFECTS.labels(detector, mode, result["kind"]).inc()
         p_values.observe(result["p_value"])
         scores.observe(result["score"])
         for space, figures in result["spaces"].items():
@@ -70,7 +75,7 @@ def forget_deleted(store: Store) -> None:
     for detector in _counted.copy():
         if not store.versions(detector):
             _counted.discard(detector)
-            for metric in (IMAGES, EXPECTED_OOD, P_VALUES, SCORES, PERCENTILES):
+            for metric in (IMAGES, DEFECTS, EXPECTED_OOD, P_VALUES, SCORES, PERCENTILES):
                 metric.remove_by_labels({"detector": detector})
 
 

@@ -32,6 +32,9 @@ class TaskSettings(LimitSettings):
     stall_seconds: PositiveFloat = Field(
         default=30, description="Scoring that makes no progress for this long is killed. Batches get four times it."
     )
+    model_cache_mb: PositiveFloat | None = Field(
+        default=None, description="Memory for loaded detectors, in each lane. [default: a quarter of the memory]"
+    )
     drain_seconds: PositiveFloat = Field(default=25, description="How long running work may take after SIGTERM.")
     log_format: Literal["auto", "json", "text"] = Field(
         default="auto", description="json, text, or auto: text on a terminal and JSON elsewhere."

@@ -42,7 +42,7 @@ def check_alpha(alpha: float, count: int) -> float:
 
 def flagged_ranks(alpha: float, count: int) -> int:
     """Of the n + 1 places that a new score can take among the calibration scores, how many are flagged."""
-    return math.floor(alpha * (count + 1) + _ROUNDING)
+    return min(count, math.floor(alpha * (count + 1) + _ROUNDING))  # the last has a p-value of 1
 
 
 def false_alarm_interval(

@@ -5,9 +5,10 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_ISREG
 from typing import IO
 
 import fsspec
@@ -31,6 +32,8 @@ def _as_os_errors() -> Iterator[None]:
 
 
 class Files:
+    """Paths are relative to the root. A failure of any back end is an `OSError`."""
+
     def __init__(self, url: str) -> None:
         try:
             # Other machines write here too, so a remembered listing would be wrong.
@@ -45,17 +48,28 @@ class Files:
     @_as_os_errors()
     def read(self, path: str) -> bytes | None:
         try:
+            if self._local:  # several times faster than fsspec, and each score request reads a file
+                with open(self._full(path), "rb", buffering=0) as file:
+                    return file.readall()
             data: bytes = self._system.cat_file(self._full(path))
         except FileNotFoundError:
             return None
         return data
 
-    @_as_os_errors()
     def exists(self, path: str) -> bool:
+        return self.stamp(path) is not None
+
+    @_as_os_errors()
+    def stamp(self, path: str) -> Hashable | None:
+        """A value that changes whenever the file is replaced, even by a restored copy. None if there is no file."""
         try:
-            return bool(self._system.info(self._full(path))["type"] == "file")
+            if self._local:
+                status = os.stat(self._full(path))
+                return (status.st_ino, status.st_ctime_ns, status.st_size) if S_ISREG(status.st_mode) else None
+            info = self._system.info(self._full(path))
         except (FileNotFoundError, NotADirectoryError):  # fsspec's own isfile() would take an outage for absence
-            return False
+            return None
+        return repr(info) if info["type"] == "file" else None
 
     @_as_os_errors()
     def names(self, folder: str) -> list[str]:
@@ -75,13 +89,18 @@ class Files:
         self._put(path, data, exclusive=False)
 
     def create(self, path: str, data: bytes) -> bool:
-        """Write unless the file exists. Of several writers, exactly one gets True."""
+        """Write unless the file exists, and tell whether it now holds `data`.
+
+        Of several writers with different data, exactly one gets True. S3 and NFS can lose the answer to a write, and
+        then refuse its retry, so a refusal alone does not show whose file it is.
+        """
         try:
             self._put(path, data, exclusive=True)
         except OSError:  # s3fs reports a failed condition as an invalid argument
-            if self.exists(path):
-                return False
-            raise
+            stored = self.read(path)
+            if stored is None:
+                raise
+            return stored == data
         return True
 
     @_as_os_errors()
@@ -91,13 +110,14 @@ class Files:
             with suppress(FileNotFoundError):
                 self._system.rm(self._full(path), recursive=True)
             # S3 reports the failures of a bulk delete inside a successful reply, which s3fs does not read.
-            if self._local or not (left := self._system.find(self._full(path))):
+            left = [] if self._local else self._system.find(self._full(path))
+            if not left:
                 return
         raise OSError(f"the store refused to delete {left[0]}: check its permissions and retention rules")
 
     @_as_os_errors()
     def idle_seconds(self, folder: str) -> float:
-        """Since any file in it was written."""
+        """The seconds since any file in the folder was written."""
         written = [self._system.modified(file).timestamp() for file in self._system.find(self._full(folder))]
         return time.time() - max(written, default=time.time())
 

@@ -34,6 +34,14 @@ def locked(files: Files, name: str) -> Iterator[None]:
     raise ConflictError(f"another process keeps changing {name}: try again")
 
 
+def wait_until_free(files: Files, name: str) -> None:
+    """Return once every writer that holds the lock now has finished. It keeps nobody else waiting."""
+    holders = _living_claims(files, name)
+    while holders:
+        time.sleep(_LONGEST_PAUSE_SECONDS)
+        holders &= _living_claims(files, name)
+
+
 def _living_claims(files: Files, name: str) -> set[str]:
     living = set()
     for claim in files.names(f"locks/{name}"):

@@ -1,5 +1,6 @@
 """All of a detector but its weights. The front end can load it, since it needs no torch."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +34,11 @@ class Record:
     @cached_property
     def reference(self) -> Reference:
         return Reference(self.manifest.signals, self.manifest.weights, self.calibration)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the manifest, which differs between any two fits or lessons."""
+        return hashlib.sha256(self.manifest_file()).hexdigest()[:16]
 
     def manifest_file(self) -> bytes:
         """In today's format, whichever it was read from."""

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from fastapi.responses import JSONResponse, Response
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 
 from oodflow.errors import InputError
+from oodflow_service.middleware.unknown_parameters import nearest_name
 from oodflow_service.state import SOURCE_RULE
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -74,6 +75,16 @@ class _Parameters(BaseModel):
     alpha: Annotated[float, Field(gt=0, lt=1)] | None = None
     source: Annotated[str, Field(**SOURCE_RULE)] | None = None
     timeout: Annotated[int, Field(ge=0, lt=2**64)] = Field(default=0, description="In microseconds, as Triton has it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_misspelt(cls, given: Any) -> Any:
+        """Other names pass, since the protocol's clients add parameters of their own."""
+        for name in given if isinstance(given, dict) else ():
+            nearest = nearest_name(name, cls.model_fields, cutoff=0.75)
+            if nearest and nearest != name:
+                raise ValueError(f"unknown parameter {name[:64]!r}: the nearest known one is {nearest!r}")
+        return given
 
 
 class Inference(BaseModel):

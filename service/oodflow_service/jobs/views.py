@@ -10,14 +10,15 @@ from oodflow_worker.jobs.store import JobStore, created
 
 
 def view(jobs: JobStore, job_id: str, retention_hours: float) -> Job:
-    """One that cannot be read counts as failed, so that whoever follows it stops."""
+    """A job as the API shows it. One that cannot be read counts as failed, so that whoever follows it stops."""
     known: dict[str, Any] = {}
     try:
         job = jobs.submission(job_id)
         known = {"kind": job.kind, "detector": job.detector}
         return _readable(jobs, job, retention_hours)
     except UnavailableError as error:
-        when, nothing = created(job_id), JobProgress(done=0, total=0)
+        when = created(job_id)
+        nothing = JobProgress(done=0, total=0)
         ended: dict[str, Any] = {"status": "failed", "damaged": True, "error": str(error), "finished": when}
         return Job(id=job_id, created=when, progress=nothing, skipped=0, **ended, **known)
 
@@ -27,10 +28,11 @@ def _readable(jobs: JobStore, job: Submission, retention_hours: float) -> Job:
     status = jobs.status(job_id)
     outcome = None if status in ("queued", "running") else jobs.outcome(job_id)
     total = sum(job.chunks)
+    report = jobs.progress(job_id) if job.makes_version else None
     if status == "succeeded":
         progress = JobProgress(done=total, total=total)
-    elif tick := job.makes_version and jobs.progress(job_id):
-        progress = JobProgress(**dict(tick))
+    elif report:
+        progress = JobProgress(**dict(report))
     else:
         progress = JobProgress(done=jobs.scored_images(job), total=total)
     summary = outcome.summary if outcome else None
@@ -41,6 +43,8 @@ def _readable(jobs: JobStore, job: Submission, retention_hours: float) -> Job:
         detector=job.detector,
         version=summary.version if isinstance(summary, FitSummary) else job.version,
         alpha=job.alpha,
+        uploaded=job.uploaded,
+        keep_images=None if job.makes_version else job.keep_images,
         created=job.created,
         finished=outcome.finished if outcome else None,
         expires=outcome.finished + timedelta(hours=retention_hours) if outcome else None,

@@ -8,8 +8,12 @@ from dataclasses import dataclass, field
 from oodflow.inputs.limits import MEGABYTE
 from oodflow_worker.messages import Entry, PreviewMode, Upload
 
-_TASK_IMAGES, _TASK_BYTES, _TASK_SECONDS = 64, 32 * MEGABYTE, 0.4
-_LEAST_TASK_IMAGES, _FIRST_TASK_IMAGES = 2, 8
+_TASK_IMAGES = 128
+_TASK_BYTES = 64 * MEGABYTE
+_TASK_SECONDS = 0.4
+"""It is this that limits a task on a CPU. A GPU is quick enough to get the most images, which fill it."""
+_LEAST_TASK_IMAGES = 2
+_FIRST_TASK_IMAGES = 8
 _REMEMBERED_TASKS, _REMEMBERED_KEYS = 12, 256
 
 
@@ -21,6 +25,8 @@ class BatchKey:
     alpha: float
     explain: bool
     preview: PreviewMode = "nothing"
+    version_key: str = ""
+    """`Opened.key`, which tells two versions with one number apart."""
 
 
 @dataclass(eq=False)

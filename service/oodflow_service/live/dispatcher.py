@@ -168,6 +168,7 @@ class LiveScorer:
         overdue = _OVERDUE_SECONDS + _OVERDUE_PACES * expected if expected else math.inf
         header = Scoring(
             detector=batch_key.detector,
+            key=batch_key.version_key,
             alpha=batch_key.alpha,
             explain=batch_key.explain,
             preview=batch_key.preview,

@@ -1,13 +1,11 @@
-"""A live request's way, by whichever door it came: admission, a worker, and what is remembered of it."""
+"""The path of a live request from any route: admission, a worker, and the record of its traffic."""
 
-import asyncio
 import io
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from itertools import islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from fastapi import Request
 
@@ -15,17 +13,16 @@ from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryErro
 from oodflow.inputs.formats import filetypes
 from oodflow.inputs.formats.multiframe import EVERY_FRAME, FrameSampling
 from oodflow.inputs.limits import MEGABYTE
-from oodflow.inputs.sources import frame_iterator, stacks
-from oodflow.inputs.sources.reader import Reader
-from oodflow.inputs.sources.vector_reader import VectorReader
+from oodflow.inputs.sources import stacks
 from oodflow.inputs.view import View
 from oodflow.store import Opened
 from oodflow_service.bodies import uploads
 from oodflow_service.live import backlog
+from oodflow_service.parsing.messages import ParseRequest
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import AppState
 from oodflow_worker import logs, metrics
-from oodflow_worker.messages import Entry, Page, PreviewMode, Upload
+from oodflow_worker.messages import Entry, PreviewMode, Upload
 
 _limited_log = logs.RateLimitedLog(logging.getLogger(__name__))
 
@@ -71,11 +68,12 @@ async def scored(
     request: Request, state: AppState, detector: str, read: Read, early: RequestOptions | None = None
 ) -> Answer:
     """With options that are known `early`, a request that would wait too long is refused before its body is read."""
-    arrived, longest = time.monotonic(), state.settings.request_seconds
+    arrived = time.monotonic()
+    longest = state.settings.request_seconds
 
     def admit(options: RequestOptions) -> backlog.BatchKey:
         batch_key = backlog.BatchKey(
-            f"{name}@{version}", record.manifest.alpha(options.alpha), options.explain, options.preview
+            f"{name}@{version}", record.manifest.alpha(options.alpha), options.explain, options.preview, opened.key
         )
         state.live.require_time(batch_key, options.source, options.timeout and min(options.timeout, longest))
         return batch_key
@@ -95,13 +93,15 @@ async def scored(
 async def sent_images(
     request: Request, view: View, hold: Hold, sampling: FrameSampling = EVERY_FRAME, raw_name: str | None = None
 ) -> list[Upload]:
-    """Of a raw body or a form."""
-    settings: ServiceSettings = request.app.state.service.settings
-    limits, found = settings.image_limits, list[Upload]()
+    """The images in a raw body or a form."""
+    state: AppState = request.app.state.service
+    settings = state.settings
+    limits = settings.image_limits
+    found: list[Upload] = []
     most, too_large = most_bytes(settings) if uploads.is_form(request) else (limits.max_bytes, limits.too_many_bytes)
     async with aclosing(uploads.files(request, most, too_large, hold, raw_name=raw_name)) as files:
         async for (_, name), stream in files:
-            found += await images_in(name, stream.read(limits.max_bytes + 1), view, settings, sampling)
+            found += await images_in(name, stream.read(limits.max_bytes + 1), view, state, sampling)
             check_count(len(found), settings)
     return found
 
@@ -112,46 +112,58 @@ def error_of(entry: Entry) -> OodflowError:
 
 
 def check_count(count: int, settings: ServiceSettings) -> None:
-    if count > (most := settings.max_request_images):
+    most = settings.max_request_images
+    if count > most:
         raise LimitError(f"over the limit of {most} images a score request (OODFLOW_MAX_REQUEST_IMAGES): submit a job")
 
 
 def most_bytes(settings: ServiceSettings) -> tuple[float, str]:
-    """Of a request with several images, and what to say past that."""
+    """The size limit of a request with several images, and what to say past that."""
     too_large = f"over the limit of {settings.max_request_mb:g} MB a score request (OODFLOW_MAX_REQUEST_MB)"
     return settings.max_request_mb * MEGABYTE, too_large
 
 
 async def images_in(
-    name: str, data: bytes, view: View, settings: ServiceSettings, sampling: FrameSampling = EVERY_FRAME
+    name: str, data: bytes, view: View, state: AppState, sampling: FrameSampling = EVERY_FRAME
 ) -> list[Upload]:
-    """Those of one file."""
+    """The images in one file. Only a file that may hold several is opened, and that by a parser process."""
+    settings = state.settings
     if len(data) > settings.image_limits.max_bytes:
-        return [Upload(name, b"", settings.image_limits.too_many_bytes, True)]
-    if view.vectors or data.startswith(stacks.NPY_MAGIC):
-        return await asyncio.to_thread(_rows, name, data, view, settings)
-    if filetypes.multiframe_kind(data):
-        return await asyncio.to_thread(_pages, name, data, settings, sampling)
-    return [Upload(name, data)]
-
-
-def _rows(name: str, data: bytes, view: View, settings: ServiceSettings) -> list[Upload]:
-    reader = (VectorReader if view.vectors else Reader)(settings.image_limits, *most_bytes(settings))
+        return [Upload.failed(name, LimitError(settings.image_limits.too_many_bytes))]
+    is_array = view.vectors or data.startswith(stacks.NPY_MAGIC)
+    if not (is_array or filetypes.multiframe_kind(data)):
+        return [Upload(name, data)]
+    budget, over_budget = most_bytes(settings)
+    request = ParseRequest(
+        name=name,
+        limits=settings.image_limits,
+        sampling=sampling,
+        vectors=view.vectors,
+        budget=budget,
+        over_budget=over_budget,
+        most_images=settings.max_request_images + 1,
+    )
+    found = _FoundImages()
     try:
-        rows = list(map(Upload.of, islice(reader.from_stream(name, io.BytesIO(data)), settings.max_request_images + 1)))
+        await state.live_parsers.run(state.live_parsers.parse, request, io.BytesIO(data), found)
     except InputError as error:
         return [Upload(name, b"", str(error).removeprefix(f"{name}: "), isinstance(error, LimitError))]
-    return rows or [Upload(name, b"", "the array is empty")]
+    return found.uploads or [Upload(name, b"", "the array is empty" if is_array else "no frame was selected")]
 
 
-def _pages(name: str, data: bytes, settings: ServiceSettings, sampling: FrameSampling) -> list[Upload]:
-    """They share one copy of the file, which the worker decodes."""
-    if (items := frame_iterator.items(name, io.BytesIO(data), settings.image_limits, sampling)) is None:
-        return [Upload(name, data)]
-    pages, file = [], b""
-    for item in islice(items, settings.max_request_images + 1):
-        if item.place and not file:
-            item.place[0].file.seek(0)
-            file = item.place[0].file.read()
-        pages.append(Upload(item.name, file, page=Page(number=item.place[1])) if item.place else Upload.of(item))
-    return pages
+class _FoundImages:
+    """Collects what a parser finds. The pages of a video or a stack share one copy of it, which the worker decodes."""
+
+    def __init__(self) -> None:
+        self.uploads: list[Upload] = []
+        self._multiframe = b""
+
+    def open_multiframe(self, file: IO[bytes]) -> None:
+        file.seek(0)
+        self._multiframe = file.read()
+
+    def add_images(self, uploads: list[Upload]) -> None:
+        self.uploads += [each._replace(data=self._multiframe) if each.page else each for each in uploads]
+
+    def add_skipped(self, names: list[str]) -> None:
+        """Only archives have files to skip, and a score request takes none."""

@@ -1,57 +1,43 @@
-"""Naming the query parameters that a route does not know. It still answers, since programs may rely on that."""
+"""Refusing a query parameter that the route does not know, since `?promot=false` must not promote."""
 
 import difflib
-import json
+from collections.abc import Collection, Iterator
 from typing import Any
-from urllib.parse import parse_qsl
 
-from starlette.datastructures import MutableHeaders
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from fastapi import Request
 
-_MOST_WARNINGS, _LONGEST_NAME = 10, 64
+from oodflow.errors import InputError
 
-
-class UnknownParametersMiddleware:
-    """The warnings go into a JSON answer as `warnings`, and into headers of any other."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not (scope["type"] == "http" and scope["query_string"] and scope["path"].startswith("/v1/")):
-            return await self._app(scope, receive, send)
-        held: list[Message] = []
-
-        async def send_with_warnings(message: Message) -> None:
-            if held:
-                body = json.dumps(json.loads(message["body"]) | {"warnings": _warnings(scope)}).encode()
-                MutableHeaders(scope=held[0])["content-length"] = str(len(body))
-                await send(held.pop())
-                message = {**message, "body": body}
-            elif message["type"] == "http.response.start" and (warnings := _warnings(scope)):
-                headers = MutableHeaders(scope=message)
-                if headers.get("content-type", "").endswith(("/json", "+json")) and message["status"] != 204:
-                    return held.append(message)
-                for warning in warnings:
-                    headers.append("Warning", f"299 oodflow {json.dumps(warning)}")
-            await send(message)
-
-        await self._app(scope, receive, send_with_warnings)
+_LONGEST_NAME = 64
+_known_by_endpoint: dict[Any, frozenset[str]] = {}
 
 
-def _warnings(scope: Scope) -> list[str]:
-    if not (dependant := getattr(scope.get("route"), "dependant", None)):
-        return []
-    known = _known(dependant)
-    given = dict(parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True))
-    warnings = []
-    for name in [name[:_LONGEST_NAME] for name in given if name not in known][:_MOST_WARNINGS]:
-        nearest = difflib.get_close_matches(name.lower(), known, 1, cutoff=0)
-        hint = f"the nearest known one is {nearest[0]!r}" if nearest else "this route takes none"
-        warnings.append(f"the unknown query parameter {name!r} was ignored; {hint}")
-    return warnings
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A dependency of the API's routes. It runs before their own parameters are checked or any body is read."""
+    if not request.scope["query_string"] or not request.scope["path"].startswith(("/v1/", "/v2")):
+        return
+    route = request.scope["route"]
+    if route.endpoint not in _known_by_endpoint:
+        _known_by_endpoint[route.endpoint] = frozenset(_query_names(route.dependant))
+    known = _known_by_endpoint[route.endpoint]
+    for name in request.query_params:
+        if name not in known:
+            nearest = nearest_name(name, known, cutoff=0)
+            hint = f"the nearest known one is {nearest!r}" if nearest else "this route takes none"
+            raise InputError(f"unknown query parameter {name[:_LONGEST_NAME]!r}: {hint}")
 
 
-def _known(dependant: Any) -> list[str]:
-    own = [parameter.alias for parameter in dependant.query_params]
-    return own + [name for each in dependant.dependencies for name in _known(each)]
+def nearest_name(name: str, known: Collection[str], cutoff: float) -> str | None:
+    """The known name that is most like this one, if its likeness from 0 to 1 reaches `cutoff`."""
+    return next(iter(difflib.get_close_matches(name[:_LONGEST_NAME].lower(), known, 1, cutoff)), None)
+
+
+def _query_names(dependant: Any) -> Iterator[str]:
+    for parameter in dependant.query_params:
+        model_fields = getattr(parameter.field_info.annotation, "model_fields", None)
+        if model_fields:  # each field of a model is a parameter
+            yield from (field.alias or name for name, field in model_fields.items())
+        else:
+            yield parameter.alias
+    for each in dependant.dependencies:
+        yield from _query_names(each)

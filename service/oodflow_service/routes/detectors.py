@@ -64,7 +64,6 @@ def promote_detector(detector: DetectorPath, state: State) -> DetectorSummary:
 @router.delete("/v1/detectors/{detector}", status_code=204, dependencies=ADMIN, responses=documented(404, 409))
 def delete_detector(detector: DetectorPath, state: State) -> None:
     """Delete the version `name@3`, or every version of `name`. Takes the admin key."""
-    state.jobs.require_unused(detector)
     state.store.delete(detector)
 
 

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from oodflow.errors import InputError, LimitError
 from oodflow.inputs.formats import vectors
 from oodflow.inputs.items import Item
 from oodflow.inputs.view import View
-from oodflow_service.bodies import tensors, uploads
+from oodflow_service.bodies import compression, tensors, uploads
 from oodflow_service.live import scoring
 from oodflow_service.routes import monitoring
 from oodflow_service.settings import ServiceSettings
-from oodflow_service.state import State
+from oodflow_service.state import AppState, State
 from oodflow_worker.messages import Upload
 
 # The protocol has its own specification, so the API's description leaves it out.
@@ -78,10 +78,11 @@ async def infer(request: Request, state: State) -> Response:
         asked.append(await asyncio.to_thread(tensors.Inference.of, header))
         given = asked[0].parameters
         options = scoring.RequestOptions(given.alpha, source=given.source, timeout=given.timeout / 1e6 or None)
-        return await _images(asked[0].inputs[0], binary, view, state.settings), options
+        return await _images(asked[0].inputs[0], binary, view, state), options
 
     (name, version, _), alpha, _, _, entries = await scoring.answer(request, state, _detector(request), read)
-    if failed := next((entry for entry in entries if "error" in entry.result), None):
+    failed = next((entry for entry in entries if "error" in entry.result), None)
+    if failed:
         raise scoring.error_of(failed)
     about = {"model_name": name, "model_version": str(version), "parameters": {"alpha": alpha}}
     return asked[0].response(about, [entry.result for entry in entries])
@@ -92,8 +93,7 @@ def _detector(request: Request) -> str:
 
 
 async def _body(request: Request, settings: ServiceSettings, hold: scoring.Hold) -> tuple[bytes, memoryview]:
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise HTTPException(415, "send the request without compression")
+    """The JSON header and the binary data, expanded if they came compressed."""
     length = request.headers.get(tensors.HEADER_LENGTH)
     if length is not None and not (length.isdecimal() and len(length) < 20):
         raise InputError(f"{tensors.HEADER_LENGTH} must be a whole number")
@@ -102,12 +102,18 @@ async def _body(request: Request, settings: ServiceSettings, hold: scoring.Hold)
     if int(length or 0) > most_json[0]:
         raise LimitError(most_json[1])
     most = scoring.most_bytes(settings) if length else min(most_json, scoring.most_bytes(settings))
-    body = b"".join([piece async for piece in uploads.bounded(request, *most, hold)])
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding == "identity":
+        pieces = uploads.bounded(request, *most, hold)
+    else:
+        pieces = compression.expanded(uploads.bounded(request, *most, lambda _: None), encoding, *most, hold)
+    body = b"".join([piece async for piece in pieces])
     end = int(length or len(body))
     return body[:end], memoryview(body)[end:]
 
 
-async def _images(given: tensors.Input, binary: memoryview, view: View, settings: ServiceSettings) -> list[Upload]:
+async def _images(given: tensors.Input, binary: memoryview, view: View, state: AppState) -> list[Upload]:
+    settings = state.settings
     if not math.prod(given.shape):
         raise InputError("the input is empty")
     if view.vectors != given.datatype.startswith("FP"):
@@ -118,7 +124,7 @@ async def _images(given: tensors.Input, binary: memoryview, view: View, settings
     scoring.check_count(math.prod(given.shape), settings)
     found: list[Upload] = []
     for row, file in enumerate(await asyncio.to_thread(given.files, binary)):
-        found += await scoring.images_in(f"{given.name}#{row}", file, view, settings)
+        found += await scoring.images_in(f"{given.name}#{row}", file, view, state)
         if len(found) != row + 1:
             raise InputError(f"{given.name}#{row} holds several images, and each element must be one")
     return found
@@ -132,6 +138,7 @@ def _rows(given: tensors.Input, binary: memoryview, settings: ServiceSettings) -
         settings.image_limits.check_pixels(given.shape[2], given.shape[1])
         rows: list[Any] = list(given.array(binary))
     else:
-        vectors.check_matrix((values := given.array(binary)).shape, values.dtype)
+        values = given.array(binary)
+        vectors.check_matrix(values.shape, values.dtype)
         rows = list(map(vectors.as_file, np.atleast_2d(values)))
     return [Upload.of(Item.holding(f"{given.name}#{number}", row)) for number, row in enumerate(rows)]

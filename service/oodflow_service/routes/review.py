@@ -10,11 +10,11 @@ from oodflow.errors import LimitError, NotFoundError
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
 from oodflow.inputs.view import View
 from oodflow.scoring.conformal import smallest_alpha
-from oodflow_service.jobs import tables
+from oodflow_service.jobs import results, tables
 from oodflow_service.live import scoring
 from oodflow_service.state import AlphaQuery, AppState, FilenameQuery, State
 from oodflow_worker.jobs.records import Submission
-from oodflow_worker.messages import Upload
+from oodflow_worker.messages import Previewing, Reply, Upload
 
 router = APIRouter(include_in_schema=False)
 
@@ -46,10 +46,17 @@ async def look_at_a_batchs_image(
 ) -> dict[str, Any]:
     job = await asyncio.to_thread(state.jobs.submission, id)
 
-    async def images(*_: object) -> list[Upload]:
-        return [await asyncio.to_thread(_kept_image, state, job, position)]
+    chunk, offset = _place_of_kept_image(job, position)
 
-    return (await _looks(request, state, job.pinned, images, alpha, original))[0]
+    async def images(*_: object) -> list[Upload]:
+        return [(await asyncio.to_thread(state.jobs.chunk, job, chunk))[offset]]
+
+    try:
+        return (await _looks(request, state, job.pinned, images, alpha, original))[0]
+    except NotFoundError:  # the version has been deleted
+        (image,) = await images()
+        result = await asyncio.to_thread(state.jobs.result, job, chunk, offset)
+        return await _stored_look(state, job, image, result, alpha, original)
 
 
 @router.get("/page/detectors/{detector}/flagged/{id}")
@@ -79,8 +86,9 @@ def rows(
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> dict[str, Any]:
-    found = state.tables.of(id).page(alpha, show, order, name, offset, limit)
-    return found | {"images_kept": state.jobs.submission(id).keep_images}
+    job = state.jobs.submission(id)
+    found = state.tables.of(id).page(results.other_alpha(job, alpha), show, order, name, offset, limit)
+    return found | {"images_kept": job.keep_images}
 
 
 @router.get("/page/detectors/{detector}/sources")
@@ -127,9 +135,29 @@ async def _looks(
     return [about | {"result": entry.result} | dict(entry.preview or {}) for entry in entries]
 
 
-def _kept_image(state: AppState, job: Submission, position: int) -> Upload:
+async def _stored_look(
+    state: AppState, job: Submission, image: Upload, result: dict[str, Any], alpha: float | None, original: bool
+) -> dict[str, Any]:
+    """A batch's picture with its stored boxes. Only the detector could add a heat map."""
+    look: dict[str, Any] = {"detector": job.detector, "version": job.version, "alpha": alpha or job.alpha}
+    look["result"] = results.at_alpha(result, results.other_alpha(job, alpha))
+    scored_with = job.scored_with
+    if scored_with:
+        look["smallest_alpha"] = smallest_alpha(scored_with.calibration_images)
+        look |= {"roi": scored_with.roi, "fitted_size": scored_with.fitted_size}
+    if "error" in result:
+        return look
+    task = Previewing(window=scored_with.window if scored_with else None, with_original=original)
+    with state.live.admitted():
+        answer = await asyncio.to_thread(state.queue.ask, task.packed([image]), _PATIENCE_SECONDS, lambda: True)
+    (entry,) = Reply.model_validate_json(answer or b"").checked().entries
+    return look | dict(entry.preview or {})
+
+
+def _place_of_kept_image(job: Submission, position: int) -> tuple[int, int]:
+    """The image's chunk, and its position in that."""
     for index, count in enumerate(job.chunks if job.keep_images else ()):
         if 0 <= position < count:
-            return state.jobs.chunk(job, index)[position]
+            return index, position
         position -= count
     raise NotFoundError("this batch has not kept that image")

@@ -1,29 +1,28 @@
 """Submitting a batch, a fit or a lesson."""
 
 import asyncio
-from contextlib import aclosing
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from oodflow.config import FitConfig, ThresholdTarget
-from oodflow.encoders.names import BUILT_IN, VECTORS
-from oodflow.errors import ConflictError, InputError
+from oodflow.encoders.names import BUILT_IN
+from oodflow.errors import InputError, UnavailableError
 from oodflow.fitting import presets
 from oodflow.inputs.formats.multiframe import FrameSampling
-from oodflow.inputs.sources.reader import Reader
-from oodflow.inputs.sources.vector_reader import VectorReader
 from oodflow.options import Option, taking, values_of
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service.bodies import uploads
+from oodflow_service.jobs.idempotency import RequestDigest, require_repeat
+from oodflow_service.jobs.writer import JobWriter, most_bytes
 from oodflow_service.problems import BusyError, documented
 from oodflow_service.schemas import Job
 from oodflow_service.state import ADMIN, AlphaQuery, AppState, DetectorPath, FilenameQuery, SamplingQuery, State
 from oodflow_worker import logs
-from oodflow_worker.jobs.intake import JobWriter
-from oodflow_worker.jobs.records import FitOptions, Submission, TeachOptions
+from oodflow_worker.jobs.records import FitOptions, ScoredWith, Submission, TeachOptions
 from oodflow_worker.jobs.store import new_id
 
 router = APIRouter(tags=["jobs"])
@@ -35,8 +34,10 @@ _ACCEPTED: dict[str, Any] = {
     "responses": documented(404, 409, 413, 429),
 }
 _Key = Annotated[
-    str | None, Header(max_length=255, description="A repeat of a key returns the first job, and its body is ignored.")
+    str | None,
+    Header(max_length=255, description="A repeat of the request returns its first job. Other work gets 409."),
 ]
+_Files = AsyncGenerator[tuple[uploads.Sent, IO[bytes]], None]
 _FIELDS = {"score": (uploads.FILES,), "fit": (uploads.FILES, uploads.MASK), "teach": (uploads.FINE, uploads.DEFECT)}
 _STRICTER: dict[str, Any] = {
     "spaces": Annotated[list[Literal[*BUILT_IN]] | None, Query(alias="space", description="May be repeated.")],
@@ -62,11 +63,12 @@ async def submit_batch(
     sampling: SamplingQuery,
     alpha: AlphaQuery = None,
     filename: FilenameQuery = None,
-    keep_images: Annotated[bool, Query(description="Until the job expires, so that the page can show them.")] = False,
+    keep_images: Annotated[bool, Query(description="Keep the images and thumbnails until the job expires.")] = False,
     idempotency_key: _Key = None,
 ) -> Job:
     """Score images, archives and arrays in the background. The batch is stored before the answer is sent."""
     name, version, record = await asyncio.to_thread(state.store.open, detector)
+    view = record.manifest.view
     submission = Submission(
         id=new_id(),
         request_id=logs.request_id.get(),
@@ -75,6 +77,12 @@ async def submit_batch(
         alpha=record.manifest.alpha(alpha),
         spaces=record.manifest.space_names,
         keep_images=keep_images,
+        scored_with=ScoredWith(
+            calibration_images=record.manifest.images.calibration,
+            roi=view.roi,
+            fitted_size=view.size,
+            window=view.window,
+        ),
     )
     return await _accept(request, response, state, submission, idempotency_key, sampling, filename)
 
@@ -122,7 +130,10 @@ async def submit_lesson(
     if config == ThresholdTarget() and not uploads.is_form(request):
         raise InputError("there is nothing to teach: send a form with 'fine' or 'defect' files, or an alpha")
     record.manifest.alpha(config.alpha)
-    options = TeachOptions(name=check_new_name(name or own_name), promote=promote, **values_of(config))
+    on_current = await asyncio.to_thread(state.store.current, own_name) == version or "@" not in detector
+    options = TeachOptions(
+        name=check_new_name(name or own_name), promote=promote, on_current=on_current, **values_of(config)
+    )
     submission = Submission(
         id=new_id(),
         request_id=logs.request_id.get(),
@@ -143,53 +154,52 @@ async def _accept(
     sampling: FrameSampling,
     filename: str | None = None,
 ) -> Job:
-    job = await asyncio.to_thread(state.jobs.for_key, key) if key else None
-    if job is None:
-        backlog = len(await asyncio.to_thread(state.jobs.unfinished)) + state.uploading_jobs
-        if backlog >= state.settings.max_unfinished_jobs:
-            raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
-        state.uploading_jobs += 1
-        try:
-            job = await _store(request, state, submission, key, sampling, filename)
-        finally:
-            state.uploading_jobs -= 1
-        state.scheduler.wake()
-        await asyncio.to_thread(state.alarms.await_end, job)
-    found = await asyncio.to_thread(state.job, job)
-    if not found.damaged and (found.detector, found.kind) != (submission.detector, submission.kind):
-        raise ConflictError(
-            f"this Idempotency-Key belongs to the {found.kind} job {job} of {found.detector}: use another"
-        )
+    files = uploads.files(request, *most_bytes(state.settings), fields=_FIELDS[submission.kind], raw_name=filename)
+    async with aclosing(files):
+        digest = RequestDigest(request) if key else None
+        job = await asyncio.to_thread(state.jobs.for_key, key) if key else None
+        if job and digest:
+            async for sent, stream in files:
+                await asyncio.to_thread(digest.add, sent, stream)
+            submission.request_digest = digest.hexdigest()
+        else:
+            job = await _start(state, submission, files, sampling, key, digest)
+    if job != submission.id:
+        with suppress(UnavailableError):  # a damaged job is shown as such
+            require_repeat(await asyncio.to_thread(state.jobs.submission, job), submission)
     response.headers["Location"] = f"/v1/jobs/{job}"
-    return found
+    return await asyncio.to_thread(state.job, job)
 
 
-async def _store(
-    request: Request,
+async def _start(
     state: AppState,
     submission: Submission,
-    key: str | None,
+    files: _Files,
     sampling: FrameSampling,
-    filename: str | None,
+    key: str | None,
+    digest: RequestDigest | None,
 ) -> str:
-    settings = state.settings
-    most = settings.max_batch_gb * 2**30
-    too_large = f"over the limit of {settings.max_batch_gb:g} GB a batch, with archives expanded (OODFLOW_MAX_BATCH_GB)"
-    kind = VectorReader if VECTORS in submission.spaces else Reader
-    reader = kind(settings.image_limits, most, too_large, replace(sampling, for_fit=bool(submission.fit)))
-    writer = JobWriter(state.jobs, submission, reader, settings.max_batch_images, settings.chunk_images)
+    """Store the upload as a job. Returns its id, or that of a job which took the key meanwhile."""
+    backlog = len(await asyncio.to_thread(state.jobs.unfinished)) + state.uploading_jobs
+    if backlog >= state.settings.max_unfinished_jobs:
+        raise BusyError(f"{backlog} jobs are queued or running (OODFLOW_MAX_UNFINISHED_JOBS)")
+    sampling = replace(sampling, for_fit=bool(submission.fit))
+    writer = JobWriter(state.jobs, state.job_parsers, state.settings, submission, sampling)
+    state.uploading_jobs += 1
     try:
-        async with aclosing(
-            uploads.files(request, most, too_large, fields=_FIELDS[submission.kind], raw_name=filename)
-        ) as files:
-            async for (field, name), stream in files:
-                add_images = writer.add_defects if field == uploads.DEFECT else writer.add
-                add = writer.add_mask if field == uploads.MASK else partial(add_images, name)
-                await asyncio.get_running_loop().run_in_executor(state.unpackers, add, stream)
+        async for sent, stream in files:
+            if digest:
+                await asyncio.to_thread(digest.add, sent, stream)
+            await state.job_parsers.run(writer.add, sent, stream)
+        submission.request_digest = digest.hexdigest() if digest else None
         job = await asyncio.to_thread(writer.submit, key)
-        if not submission.fit:  # from here on it cannot be deleted, but during the upload it could
-            await asyncio.to_thread(state.store.resolve, submission.pinned)
-        return job
+        if not submission.fit:  # from here on its version cannot be deleted, but during the upload it could
+            await asyncio.to_thread(state.store.require_kept, submission.pinned)
     except Exception:
         await asyncio.to_thread(writer.abandon)
         raise
+    finally:
+        state.uploading_jobs -= 1
+    state.scheduler.wake()
+    await asyncio.to_thread(state.alarms.await_end, job)
+    return job

@@ -1,4 +1,4 @@
-"""Inside a child process: scoring and fitting."""
+"""A child's main loop: it scores, fits and teaches, one task at a time."""
 
 import time
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
 from oodflow.store import Store
 from oodflow_worker.child.model_cache import ModelCache
-from oodflow_worker.child.previews import preview_of
+from oodflow_worker.child.previews import preview_of, preview_without_detector
 from oodflow_worker.child.unpacking import Unpacker
 from oodflow_worker.jobs.records import FitOptions, TeachOptions
 from oodflow_worker.jobs.store import JobStore
@@ -26,6 +26,7 @@ from oodflow_worker.messages import (
     Entry,
     Fitting,
     Kind,
+    Previewing,
     Problem,
     ProgressReport,
     Reply,
@@ -37,7 +38,8 @@ from oodflow_worker.messages import (
 from oodflow_worker.settings import TaskSettings
 from oodflow_worker.supervision.supervisor import LOADING
 
-_REPORT_SECONDS, _IDLE_SECONDS = 0.25, 2
+_REPORT_SECONDS = 0.25
+_IDLE_SECONDS = 2
 
 
 class Engine:
@@ -47,7 +49,7 @@ class Engine:
         self._store = Store(settings.store)
         self._jobs = JobStore(settings.store)
         self._unpacker = Unpacker(settings.store, settings.image_limits)
-        self._models = ModelCache(self._store, settings.device)
+        self._models = ModelCache(self._store, settings.device, settings.model_cache_mb)
         self._last_report = 0.0
 
     def serve(self) -> None:
@@ -74,27 +76,44 @@ class Engine:
     @naming_memory()
     def _run(self, message: bytes) -> Reply:
         try:
-            if (kind := header_of(Kind, message).kind) == "fit":
+            kind = header_of(Kind, message).kind
+            if kind == "fit":
                 return self._fit(header_of(Fitting, message))
             if kind == "warm":
-                task = header_of(WarmUp, message)
-                return Reply(loading=not self._models.warm(task.detector, task.staged))
+                return self._warm_up(header_of(WarmUp, message))
+            if kind == "preview":
+                return self._preview(*Previewing.unpacked(message))
             return self._score(*Scoring.unpacked(message))
         except FileNotFoundError as error:  # waiting would not bring it back
             raise UnavailableError(f"the worker has lost a file: {error}") from error
         except OSError as error:
             raise StoreError(f"the worker cannot use the store: {error.strerror or error}") from error
 
+    def _warm_up(self, task: WarmUp) -> Reply:
+        opened = self._store.open_staged(task.detector) if task.staged else self._store.open(task.detector)
+        ready = self._models.warm_up(opened)
+        return Reply(loading=not ready, cache_full=ready and self._models.is_full)
+
+    def _preview(self, task: Previewing, uploads: list[Upload]) -> Reply:
+        entries = []
+        for item in self._unpacker.items(uploads):
+            preview = preview_without_detector(item, task.window, task.with_original)
+            entries.append(Entry(result={"filename": item.name}, preview=preview))
+        return Reply(entries=entries)
+
     def _score(self, task: Scoring, uploads: list[Upload]) -> Reply:
-        model = self._detector(task.detector, stopwatch := Stopwatch())
-        showing, entries = task.preview != "nothing", []
-        scorer = Scorer(model, task.alpha, task.explain, self._progress, stopwatch, compare=showing)
+        stopwatch = Stopwatch()
+        model = self._models.loaded(task.key) or self._detector(task.detector, stopwatch)
+        with_previews = task.preview != "nothing"
+        scorer = Scorer(model, task.alpha, task.explain, self._progress, stopwatch, compare=with_previews)
+        entries = []
         for upload, scored in zip(uploads, scorer.stream(self._data(uploads)), strict=True):
-            entries.append(entry := _entry(scored, task.thumbnails))
-            if showing and not isinstance(scored.source, InputError):
+            entry = _entry(scored, task.thumbnails)
+            entries.append(entry)
+            if with_previews and not isinstance(scored.source, InputError):
                 (item,) = self._unpacker.items([upload])
                 entry.preview = preview_of(
-                    item, scored.source, model.ensemble.view, scored.similar, task.preview == "original"
+                    item, scored.source, model.manifest.view, scored.similar, task.preview == "original"
                 )
         return Reply(entries=entries, stage_seconds=stopwatch.seconds)
 
@@ -102,34 +121,37 @@ class Engine:
         job = self._jobs.submission(task.job)
         uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job, index))
         if job.teach:
-            model = self._taught(job.pinned, job.teach, uploads)
+            model = self._taught(task.base, job.teach, uploads)
         else:
-            options = job.fit or FitOptions()
-            data, plan = self._data(uploads, job.skipped), options.config(self._jobs.mask(job.id))
+            config = (job.fit or FitOptions()).config(self._jobs.mask(job.id))
+            data = self._data(uploads, job.skipped)
             model = Detector.from_config(
-                data, plan, self._settings.device, self._progress, self._jobs.checkpoints(job.id)
+                data, config, self._settings.device, self._progress, self._jobs.checkpoints(job.id)
             )
         self._jobs.require_unfinished(job.id)
         version = self._store.stage(job.new_name, model.record, model.weights())
         if not self._jobs.keep_version(job.id, version):  # a worker that was taken for dead has done the same
-            self._store.discard(job.new_name, version)
+            self._store.unstage(job.new_name, version)
         return Reply()
 
     def _taught(self, detector: str, options: TeachOptions, uploads: Iterable[Upload]) -> Detector:
         groups: tuple[list[Upload], list[Upload]] = ([], [])
+        defect_positions = set(options.defects)
         for position, upload in enumerate(uploads):
-            groups[position in options.defects].append(upload)
+            groups[position in defect_positions].append(upload)
         fine, defects = (self._data(group) if group else None for group in groups)
         return self._detector(detector, Stopwatch()).teach(
             fine=fine, defect=defects, progress=self._progress, **values_of(options.config())
         )
 
     def _detector(self, detector: str, stopwatch: Stopwatch) -> Detector:
-        if self._models.holds(detector):
-            return self._models.take(detector)
+        opened = self._store.open(detector)
+        loaded = self._models.loaded(opened.key)
+        if loaded:
+            return loaded
         self._send(Reply(progress=ProgressReport(stage=LOADING)))
         with stopwatch.timing(LOAD):
-            loaded = self._models.take(detector)
+            loaded = self._models.take(opened)
         self._last_report = 0  # the next report must go out, to end the timeout that loading is given
         self._progress(LOAD, 0, 0)
         return loaded
@@ -138,7 +160,8 @@ class Engine:
         return Data(self._unpacker.items(uploads), self._settings.image_limits, skipped)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
-        if (now := time.monotonic()) - self._last_report >= _REPORT_SECONDS:
+        now = time.monotonic()
+        if now - self._last_report >= _REPORT_SECONDS:
             self._last_report = now
             self._send(Reply(progress=ProgressReport(stage=stage, done=done, total=total)))
 

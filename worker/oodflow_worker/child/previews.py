@@ -1,4 +1,4 @@
-"""Inside a child process: the picture that was scored, for a browser that may not know its format."""
+"""The picture that was scored, for a browser that may not know its format."""
 
 import base64
 
@@ -8,6 +8,7 @@ from oodflow.inputs.frames import OVERVIEW_SIDE, Frame
 from oodflow.inputs.items import Item
 from oodflow.inputs.limits import NO_LIMITS
 from oodflow.inputs.view import View
+from oodflow.inputs.window import Window
 from oodflow_worker.messages import Preview
 
 _LONGEST_SIDE = 1600
@@ -24,3 +25,8 @@ def preview_of(item: Item, scored: Frame, view: View, similar: tuple[str, str] |
         similar=similar,
         original=base64.b64encode(item.file_bytes()).decode() if with_original else None,
     )
+
+
+def preview_without_detector(item: Item, window: Window | None, with_original: bool) -> Preview:
+    view = View(window=window)
+    return preview_of(item, decode(item.read(), NO_LIMITS, view), view, None, with_original)

@@ -1,4 +1,4 @@
-"""Inside a child process: from uploads to items."""
+"""Turning the uploads of a task into the library's items."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,8 @@ class Unpacker:
     """Keeps the last video or stack open, since the next task probably goes on with it."""
 
     def __init__(self, store: str, limits: ImageLimits) -> None:
-        self._files, self._limits = Files(store), limits
+        self._files = Files(store)
+        self._limits = limits
         self._last: tuple[str | bytes, MultiFrameReader] | None = None
 
     def items(self, uploads: Iterable[Upload]) -> Iterator[Item]:

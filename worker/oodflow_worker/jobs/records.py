@@ -3,15 +3,18 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from oodflow.config import FitConfig, ThresholdTarget
 from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
+from oodflow.inputs.frames import Box, Size
+from oodflow.inputs.window import Window
 from oodflow.monitoring.drift import Drift
+from oodflow.results import Verdict
 
-FORMAT_VERSION = 2
-"""Only a job with a video or a stack is of format 2, so that an older worker can still run any other."""
-FIT, SUMMARY = "fit", "summary"
+FORMAT_VERSION = 3
+FIT = "fit"
+SUMMARY = "summary"
 JobKind = Literal["score", "fit", "teach"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -41,15 +44,31 @@ class TeachOptions(BaseModel):
     promote: bool = True
     defects: list[int] = []
     """Their positions among the job's images. The rest are fine."""
+    on_current: bool = False
+    """Whether its base was current when it was submitted. Then it is applied on top of any lesson that overtakes it."""
 
     def config(self) -> ThresholdTarget:
         return ThresholdTarget(**(self.model_extra or {}))
 
 
+class Uploaded(BaseModel):
+    names: list[str] = Field(description="The first five files or folders.")
+    files: int = Field(description="An archive or a video counts as one.")
+
+
+class ScoredWith(BaseModel):
+    """What is needed of a batch's detector to review the batch once that version is deleted."""
+
+    calibration_images: int
+    roi: Box | None
+    fitted_size: Size | None
+    window: Window | None
+
+
 class Submission(BaseModel):
     """Written last, after every chunk. From then on the job exists."""
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     id: str
     created: datetime = Field(default_factory=now)
     request_id: str
@@ -63,8 +82,13 @@ class Submission(BaseModel):
     """The number of images in each."""
     skipped: int = 0
     skipped_files: list[str] = []
+    """The first 1,000. `JobStore.skipped` gives all."""
     keep_images: bool = False
-    """Until the job expires, so that they can be looked at."""
+    """Until the job expires, so that they can be looked at. Without it, not even a thumbnail stays."""
+    uploaded: Uploaded | None = None
+    scored_with: ScoredWith | None = None
+    request_digest: str | None = None
+    """Of a request with an idempotency key."""
 
     @property
     def kind(self) -> JobKind:
@@ -91,7 +115,13 @@ class Submission(BaseModel):
 class Notable(StrangeFile):
     p_value: float
     ood: bool
-    thumbnail: str | None = Field(default=None, description="A `data:` URL of a small picture.")
+    kind: str | None = None
+    thumbnail: str | None = Field(default=None, description="A `data:` URL of a small picture, if images are kept.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        return "ood" if self.ood else "normal"
 
 
 class BatchSummary(BaseModel):
@@ -99,6 +129,7 @@ class BatchSummary(BaseModel):
     errors: int
     flagged: int
     expected_flagged: float = Field(description="How many would be flagged if every image were normal.")
+    kinds: dict[str, int] = Field(default={}, description="How many were flagged as each taught kind of defect.")
     strangest: list[Notable]
     drift: Drift
 
@@ -111,6 +142,8 @@ class FitSummary(BaseModel):
     images: DatasetSummary
     strangest: list[StrangeFile]
     lesson: Lesson | None = Field(default=None, description="What a `teach` job changed.")
+    current: bool | None = Field(default=None, description="Whether the version was current when the job ended.")
+    note: str | None = Field(default=None, description="Why it has not become current, though that was asked for.")
 
 
 class Outcome(BaseModel):

@@ -16,7 +16,8 @@ from oodflow_worker.logs import RateLimitedLog
 from oodflow_worker.messages import JobTask
 from oodflow_worker.queues.base import TaskQueue
 
-_BUSY_SECONDS, _IDLE_SECONDS = 0.2, 1.0
+_BUSY_SECONDS = 0.2
+_IDLE_SECONDS = 1.0
 _QUEUED_A_WORKER = 3
 _SWEEP_SECONDS = 600
 
@@ -48,7 +49,8 @@ class Scheduler:
         unfinished = self._jobs.unfinished()
         # The job that has waited longest for a turn goes first, so large jobs starve no small one.
         self._last_turn = {job.id: self._last_turn.get(job.id, 0) for job in unfinished}
-        if not (jobs := sorted(unfinished, key=lambda job: self._last_turn[job.id])):
+        jobs = sorted(unfinished, key=lambda job: self._last_turn[job.id])
+        if not jobs:
             return False
         ahead = _QUEUED_A_WORKER * max(1, self._queue.workers("bulk"))
         begun, fresh = zip(*(self._steps_left(job, 2 * ahead) for job in jobs), strict=True)
@@ -72,10 +74,9 @@ class Scheduler:
         else:
             scored = set(self._jobs.scored_chunks(job.id))
             steps = [str(index) for index in range(len(job.chunks)) if index not in scored] or [SUMMARY]
-        begun, fresh = [step for step in steps if step in tried], [step for step in steps if step not in tried]
-        return [JobTask(job=job.id, step=step) for step in begun], [
-            JobTask(job=job.id, step=step) for step in fresh[:most_fresh]
-        ]
+        begun = [JobTask(job=job.id, step=step) for step in steps if step in tried]
+        untried = [step for step in steps if step not in tried]
+        return begun, [JobTask(job=job.id, step=step) for step in untried[:most_fresh]]
 
     def _keep_dispatching(self) -> None:
         limited_log = RateLimitedLog(log)

@@ -18,7 +18,8 @@ from oodflow_worker.supervision.supervisor import LOADING_TIMEOUT, Crash, Stoppe
 
 _MOST_TRIES = 10
 _MOST_SECONDS_STUCK = 300
-_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 15.0
+_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 15.0
 _PROGRESS_SECONDS = 1.0
 _ANY_P_VALUE = 1 - 1e-9
 
@@ -32,7 +33,9 @@ class JobSteps:
         """`announce` is given each new version just before it becomes current."""
         self._store = Store(store_url)
         self._jobs = JobStore(store_url)
-        self._supervisor, self._stopping, self._announce = supervisor, stopping, announce
+        self._supervisor = supervisor
+        self._stopping = stopping
+        self._announce = announce
         self._limited_log = logs.RateLimitedLog(log)
         self._store_faults = 0
 
@@ -58,7 +61,8 @@ class JobSteps:
             if step == FIT:
                 self._fit(job, given_up=tries > _MOST_TRIES)
             elif step == SUMMARY:
-                self._summarise(job, with_pictures=tries == 1)
+                # If the first try failed, pictures are not worth the job.
+                self._summarise(job, with_pictures=job.keep_images and tries == 1)
             else:
                 self._score(job, int(step), given_up=tries > _MOST_TRIES)
         except (InputError, NotFoundError) as error:
@@ -73,7 +77,9 @@ class JobSteps:
         except UnavailableError as error:
             self._postpone(job, step, error, last_try=tries >= _MOST_TRIES)
         finally:
-            if self._jobs.is_finished(job.id):  # what it wrote after a cancel
+            if not self._jobs.exists(job.id):  # what it wrote after an erasure
+                self._jobs.remove(job.id)
+            elif self._jobs.is_finished(job.id):  # or after a cancel
                 self._jobs.tidy(job.id)
 
     def _postpone(self, job: Submission, step: str, error: UnavailableError, last_try: bool) -> None:
@@ -105,12 +111,13 @@ class JobSteps:
 
     def _summarise(self, job: Submission, with_pictures: bool) -> None:
         def thumbnails(places: list[tuple[int, int]]) -> list[str | None]:
-            if not with_pictures:  # the first try failed, and pictures are not worth a job
+            if not with_pictures:
                 return [None] * len(places)
             task = Scoring(detector=job.pinned, alpha=_ANY_P_VALUE, thumbnails=True)
             found: dict[tuple[int, int], str | None] = {}
             for index in {index for index, _ in places}:
-                chunk, wanted = self._jobs.chunk(job, index), [place for place in places if place[0] == index]
+                chunk = self._jobs.chunk(job, index)
+                wanted = [place for place in places if place[0] == index]
                 entries = isolation.score(self._supervisor, task, [chunk[position] for _, position in wanted]).entries
                 found |= {place: entry.thumbnail for place, entry in zip(wanted, entries, strict=True)}
             return [found[place] for place in places]
@@ -120,16 +127,20 @@ class JobSteps:
 
     def _fit(self, job: Submission, given_up: bool) -> None:
         """The version is staged, then bound to the job, then published. So a kill at any point leaves just one."""
-        if not self._jobs.version(job.id):
-            if given_up:
-                raise UnavailableError(f"the fit was interrupted {_MOST_TRIES} times; check the workers' memory")
-            self._train(job)
-        version = self._jobs.version(job.id)
-        if job.promotes:
-            self._announce(f"{job.new_name}@{version}")
-        self._jobs.require_unfinished(job.id)
-        self._store.publish(job.new_name, version, job.promotes)
-        manifest = self._store.open(f"{job.new_name}@{version}").record.manifest
+        while True:
+            if not self._jobs.version(job.id):
+                if given_up:
+                    raise UnavailableError(f"the fit was interrupted {_MOST_TRIES} times; check the workers' memory")
+                self._train(job)
+            version = self._jobs.version(job.id)
+            if job.promotes:
+                self._announce(f"{job.new_name}@{version}")
+            self._jobs.require_unfinished(job.id)
+            manifest = self._store.open_staged(f"{job.new_name}@{version}").record.manifest
+            base = manifest.lessons[-1].based_on if job.teach else None
+            if self._publish(job, version, base):
+                break
+        current = self._store.current(job.new_name) == version
         summary = FitSummary(
             version=version,
             alpha=manifest.alpha(),
@@ -138,8 +149,34 @@ class JobSteps:
             images=manifest.images,
             strangest=manifest.strangest,
             lesson=manifest.lessons[-1] if job.teach else None,
+            current=current,
+            note=self._store.base_replaced(base, version) if base and job.promotes and not current else None,
         )
         self._finish(job, Outcome(status="succeeded", summary=summary))
+
+    def _publish(self, job: Submission, version: int, base: str | None) -> bool:
+        """Publish the staged version. If another lesson has overtaken this one, drop it instead, and return False."""
+        name = job.new_name
+        if base and job.promotes:
+            if self._store.publish_on_base(name, version, base):
+                return True
+            if not self._store.replacement(name, self._latest_base(job)):
+                self._jobs.forget_version(job.id)
+                self._store.unstage(name, version)
+                return False
+        self._store.publish(name, version, job.promotes, base)
+        return True
+
+    def _latest_base(self, job: Submission) -> str:
+        """The version to teach: the job's own, or the current one if lessons have led from that to it.
+
+        After a roll-back or a new fit, somebody has chosen another version on purpose, and the lesson leaves it alone.
+        """
+        if job.teach and job.teach.on_current and job.promotes and job.new_name == job.detector:
+            name, version, record = self._store.open(job.detector)
+            if any(lesson.based_on == job.pinned for lesson in record.manifest.lessons):
+                return f"{name}@{version}"
+        return job.pinned
 
     def _train(self, job: Submission) -> None:
         last_written = 0.0
@@ -153,7 +190,9 @@ class JobSteps:
                     self._jobs.write_progress(job.id, tick)
 
         try:
-            self._supervisor.call(pack(Fitting(job=job.id)), report, LOADING_TIMEOUT).checked()
+            self._supervisor.call(
+                pack(Fitting(job=job.id, base=self._latest_base(job))), report, LOADING_TIMEOUT
+            ).checked()
         except Crash as crash:
             raise UnavailableError(f"the worker {crash} during the fit; its log has the cause") from crash
 

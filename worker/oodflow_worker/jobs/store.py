@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 
 from oodflow.errors import ConflictError, DamagedError, NotFoundError, UnavailableError
-from oodflow.storage import names
+from oodflow.storage import job_index
 from oodflow.storage.files import Files
 from oodflow_worker.jobs.records import FORMAT_VERSION, JobStatus, Outcome, Submission, now
 from oodflow_worker.messages import Entry, Images, ProgressReport, Reply, Upload, header_of
@@ -33,14 +33,18 @@ class _Format(BaseModel):
     format_version: int = 1
 
 
+_Names = RootModel[list[str]]
+
+
 def new_id() -> str:
-    """Starts with the time, so that ids sort by age."""
+    """A job's id. It starts with the time, so that ids sort by age."""
     return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
 
 
 class JobStore:
     def __init__(self, url: str) -> None:
-        self.url, self._files = url, Files(url)
+        self.url = url
+        self._files = Files(url)
         self._endings: dict[str, JobStatus] = {}
 
     def write_chunk(self, job: str, index: int, uploads: list[Upload]) -> None:
@@ -49,8 +53,23 @@ class JobStore:
     def write_multiframe(self, job: str, index: int, file: IO[bytes]) -> str:
         """Store a video or a stack, and tell where."""
         file.seek(0)
-        self._files.write(path := f"jobs/{job}/inputs/reel-{index}", file)
+        path = f"jobs/{job}/inputs/multiframe-{index}"
+        self._files.write(path, file)
         return path
+
+    def write_skipped(self, job: str, count_so_far: int, names: list[str]) -> None:
+        self._files.write(f"jobs/{job}/skipped/{count_so_far:012}", _Names(names).model_dump_json().encode())
+
+    def skipped(self, job: Submission) -> Iterator[str]:
+        """The names of the skipped files. Those whose names were not kept are numbered."""
+        yield from job.skipped_files
+        named = len(job.skipped_files)
+        for file in self._files.names(f"jobs/{job.id}/skipped"):
+            with suppress(ValidationError):
+                names = _Names.model_validate_json(self._files.read(f"jobs/{job.id}/skipped/{file}") or b"").root
+                named += len(names)
+                yield from names
+        yield from (f"skipped#{number}" for number in range(named, job.skipped))
 
     def write_mask(self, job: str, mask: bytes) -> None:
         self._files.write(f"jobs/{job}/inputs/mask", mask)
@@ -60,10 +79,11 @@ class JobStore:
 
     def submit(self, submission: Submission, idempotency_key: str | None) -> str:
         """Make the job exist and return its id, or that of a job which took the key first."""
-        self._files.write(f"active/{submission.id}", b"")
+        job_index.add(self._files, submission.id)
         self._files.write(f"jobs/{submission.id}/job.json", submission.model_dump_json().encode())
         if idempotency_key and not self._files.create(_key_path(idempotency_key), submission.id.encode()):
-            if first := self.for_key(idempotency_key):
+            first = self.for_key(idempotency_key)
+            if first:
                 self.remove(submission.id)
                 return first
             self._files.write(_key_path(idempotency_key), submission.id.encode())
@@ -80,35 +100,32 @@ class JobStore:
         return bool(_ID.fullmatch(job)) and self._files.exists(f"jobs/{job}/job.json")
 
     def submission(self, job: str) -> Submission:
-        if not _ID.fullmatch(job) or (data := self._files.read(f"jobs/{job}/job.json")) is None:
+        data = self._files.read(f"jobs/{job}/job.json") if _ID.fullmatch(job) else None
+        if data is None:
             raise _no_such(job)
         return _submission(job, data)
 
     def unfinished(self) -> list[Submission]:
-        """Without those that cannot be read."""
+        """The jobs that are queued or running, without those that cannot be read."""
         found = []
-        for job in self._files.names("active"):
+        for job in job_index.listed(self._files):
             with suppress(NotFoundError, UnavailableError):
                 found += [] if self.is_finished(job) else [self.submission(job)]
         return found
 
-    def require_unused(self, detector: str) -> None:
-        """A batch that was accepted must be able to finish."""
-        name, version = names.parse(detector)
-        for job in self.unfinished():
-            if not job.fit and job.detector == name and version in (None, job.version):
-                raise ConflictError(f"job {job.id} is using {job.pinned}: wait for it, or cancel it")
-
     def chunk(self, job: Submission, index: int) -> list[Upload]:
-        """If it is damaged, each of its images has an error."""
-        if (data := self._files.read(f"jobs/{job.id}/inputs/{index}")) is None:
+        """The images of a chunk. If it is damaged, each of them has an error."""
+        data = self._files.read(f"jobs/{job.id}/inputs/{index}")
+        if data is None:
             self.require_unfinished(job.id)
         with suppress(ValueError):
-            if len(uploads := Images.unpacked(data or b"")[1]) == job.chunks[index]:
+            _, uploads = Images.unpacked(data or b"")
+            if len(uploads) == job.chunks[index]:
                 return uploads
         names = _positions(job, index)
         with suppress(ValueError):
-            names = stored if len(stored := header_of(Images, data or b"").names) == len(names) else names
+            stored = header_of(Images, data or b"").names
+            names = stored if len(stored) == len(names) else names
         return [Upload(name, error="its copy in the store is damaged: submit it again") for name in names]
 
     def checkpoints(self, job: str) -> str:
@@ -116,12 +133,16 @@ class JobStore:
 
     def keep_version(self, job: str, version: int) -> bool:
         """Tell whether this is the first version staged for the job, and so the one to publish."""
-        if self._files.exists(path := f"jobs/{job}/tries/version") and not self.version(job):
+        path = f"jobs/{job}/tries/version"
+        if self._files.exists(path) and not self.version(job):
             self._files.remove(path)
         return self._files.create(path, str(version).encode())
 
+    def forget_version(self, job: str) -> None:
+        self._files.remove(f"jobs/{job}/tries/version")
+
     def version(self, job: str) -> int:
-        """Or 0, if none is staged."""
+        """The version that is staged for the job, or 0."""
         return self._number(f"jobs/{job}/tries/version")
 
     def count_try(self, job: str, step: str, change: int = 1) -> int:
@@ -130,16 +151,21 @@ class JobStore:
         return tries
 
     def seconds_stuck(self, job: str) -> float:
-        """Since this was first asked with no more chunks scored than now."""
-        if not (since := self._number(path := f"jobs/{job}/tries/stuck-at-{len(self.scored_chunks(job))}")):
-            self._files.write(path, str(since := int(time.time())).encode())
+        """The seconds since this was first asked with no more chunks scored than now."""
+        path = f"jobs/{job}/tries/stuck-at-{len(self.scored_chunks(job))}"
+        since = self._number(path)
+        if not since:
+            since = int(time.time())
+            self._files.write(path, str(since).encode())
         return time.time() - since
 
     def tried(self, job: str) -> set[str]:
         return set(self._files.names(f"jobs/{job}/tries"))
 
     def write_results(self, job: str, index: int, entries: list[Entry]) -> bool:
-        """Tell whether these were the first."""
+        """Store a chunk's results, and tell whether these were the first."""
+        if self.has_results(job, index):
+            return False
         data = Reply(entries=entries).model_dump_json(exclude_defaults=True).encode()
         return self._files.create(f"jobs/{job}/results/{index}", data)
 
@@ -152,10 +178,19 @@ class JobStore:
     def scored_images(self, job: Submission) -> int:
         return sum(job.chunks[index] for index in self.scored_chunks(job.id))
 
+    def result(self, job: Submission, index: int, position: int) -> dict[str, Any]:
+        """The result of one image of a chunk."""
+        data = self._files.read(f"jobs/{job.id}/results/{index}")
+        if data is None:
+            raise NotFoundError("this batch has not scored that image")
+        return _parsed(Reply, data, job.id, f"results/{index}").entries[position].result
+
     def results(self, job: Submission) -> Iterator[list[Entry]]:
         """Each scored chunk's entries, in input order."""
         for index in self.scored_chunks(job.id):
-            if (data := self._files.read(path := f"jobs/{job.id}/results/{index}")) is None:
+            path = f"jobs/{job.id}/results/{index}"
+            data = self._files.read(path)
+            if data is None:
                 raise _no_such(job.id)
             try:
                 yield _parsed(Reply, data, job.id, f"results/{index}").entries
@@ -174,7 +209,8 @@ class JobStore:
         return None
 
     def finish(self, job: str, outcome: Outcome) -> None:
-        path, data = f"jobs/{job}/outcome.json", outcome.model_dump_json().encode()
+        path = f"jobs/{job}/outcome.json"
+        data = outcome.model_dump_json().encode()
         try:
             self._files.create(path, data)
         except OSError as error:
@@ -191,19 +227,23 @@ class JobStore:
             kept = self.submission(job).keep_images
         if not kept:
             self._free_space(job)
-        for path in (f"jobs/{job}/tries", f"active/{job}"):
-            self._files.remove(path)
+        self._files.remove(f"jobs/{job}/tries")
+        job_index.remove(self._files, job)
 
     def is_finished(self, job: str) -> bool:
         return self._files.exists(f"jobs/{job}/outcome.json")
 
     def status(self, job: str) -> JobStatus:
         begun = bool(self.tried(job))  # first, since an ending clears the tries
-        return outcome.status if (outcome := self.outcome(job)) else "running" if begun else "queued"
+        outcome = self.outcome(job)
+        if outcome:
+            return outcome.status
+        return "running" if begun else "queued"
 
     def census(self) -> Counter[str]:
         """How many jobs have each status, or are damaged. A job that has ended is read only once."""
-        counts, endings = Counter[str](), dict[str, JobStatus]()
+        counts = Counter[str]()
+        endings: dict[str, JobStatus] = {}
         for job in self.ids():
             try:
                 status = self._endings.get(job) or self.status(self.submission(job).id)
@@ -219,7 +259,7 @@ class JobStore:
         return counts
 
     def require_unfinished(self, job: str) -> None:
-        if self.is_finished(job):
+        if self.is_finished(job) or not self.exists(job):
             raise ConflictError(f"job {job} has ended")
 
     def outcome(self, job: str) -> Outcome | None:
@@ -227,13 +267,16 @@ class JobStore:
         return None if data is None else _parsed(Outcome, data, job, "outcome.json")
 
     def remove(self, job: str) -> None:
-        for path in (f"jobs/{job}/job.json", f"active/{job}", f"jobs/{job}"):
-            self._files.remove(path)
+        self._files.remove(f"jobs/{job}/job.json")
+        job_index.remove(self._files, job)
+        self._files.remove(f"jobs/{job}")
 
     def sweep(self, retention_seconds: float) -> None:
-        """Remove expired jobs, and what killed processes left behind."""
-        active = set(self._files.names("active"))
+        """Remove expired jobs and what killed processes left behind, and put unfinished jobs back into the index."""
+        active = set(job_index.listed(self._files))
         for job in self.ids():
+            if job not in active and not self.is_finished(job) and self.exists(job):
+                job_index.add(self._files, job)
             age = (now() - created(job)).total_seconds()
             if age > _LONGEST_UPLOAD_SECONDS and not self.exists(job):
                 self.remove(job)
@@ -298,4 +341,4 @@ def _key_path(idempotency_key: str) -> str:
 
 
 def _no_such(job: str) -> NotFoundError:
-    return NotFoundError(f"there is no job {job[:64]!r}: it was never submitted, or its retention has passed")
+    return NotFoundError(f"there is no job {job[:64]!r}: it was never submitted, was erased, or has expired")

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -21,14 +22,18 @@ def summarise(
     reference: Reference,
     thumbnails: Callable[[list[tuple[int, int]]], list[str | None]],
 ) -> BatchSummary:
-    """`thumbnails` is given (chunk, position) pairs."""
-    test, share = DriftTest(reference), min(1, _DRIFT_SAMPLE / sum(job.chunks))
+    """`thumbnails` gives a picture or None for each (chunk, position) pair."""
+    test = DriftTest(reference)
+    share = min(1, _DRIFT_SAMPLE / sum(job.chunks))
     scored = flagged = 0
-    rows, strangest = [], []
+    kinds = Counter[str]()
+    rows = []
+    strangest = []
     for index, entries in enumerate(jobs.results(job)):
         good = {position: entry for position, entry in enumerate(entries) if "error" not in entry.result}
         scored += len(good)
         flagged += sum(entry.result["ood"] for entry in good.values())
+        kinds.update(entry.result["kind"] for entry in good.values() if "kind" in entry.result)
         # Neighbours are kept together, so that repeats can still be seen.
         rows.append(test.rows([entry.values for entry in good.values()][: math.ceil(share * len(good))]))
         strangest += [(-entry.result["score"], (index, position), entry.result) for position, entry in good.items()]
@@ -39,6 +44,7 @@ def summarise(
         errors=sum(job.chunks) - scored,
         flagged=flagged,
         expected_flagged=round(scored * (job.alpha or 0), 2),
+        kinds=dict(kinds.most_common()),
         strangest=[Notable(**result, thumbnail=url) for (*_, result), url in zip(strangest, pictures, strict=True)],
         drift=test.assess(np.concatenate(rows), window=None),
     )

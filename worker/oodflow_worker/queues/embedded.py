@@ -16,7 +16,8 @@ from oodflow_worker.settings import LANES, Lane, TaskSettings
 from oodflow_worker.supervision.runner import Runner, finish
 from oodflow_worker.supervision.warm_up import Warmer
 
-_LOOK_SECONDS, _RETRY_SECONDS = 1, 5
+_LOOK_SECONDS = 1
+_RETRY_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ class EmbeddedQueue:
         self._lanes = {lane: _Lane(settings, lane, warmer) for lane in LANES}
 
     def ask(self, message: bytes, timeout: float, wanted: Callable[[], bool]) -> bytes | None:
-        task, deadline = _Task("", message, Future()), time.monotonic() + timeout
+        task = _Task("", message, Future())
+        deadline = time.monotonic() + timeout
         self._lanes["live"].put(task, urgent=False)
         while time.monotonic() < deadline:
             with suppress(TimeoutError):

@@ -35,8 +35,24 @@ def connect(url: str, timeout: float = 15) -> Redis:
 def check_server(url: str) -> None:
     with reaching_redis():
         found: Any = connect(url).info("server")
-    if (mode := found.get("redis_mode") or found.get("server_mode")) in ("cluster", "sentinel"):
+    mode = found.get("redis_mode") or found.get("server_mode")
+    if mode in ("cluster", "sentinel"):
         raise InputError(f"--redis-url names a server in {mode} mode, which oodflow cannot use: name a primary")
+
+
+def check_not_persistent(connection: Any) -> None:
+    """Refuse a Redis that may write to a disk, since live images pass through it."""
+    try:
+        found = connection.config_get("save") | connection.config_get("appendonly")
+    except redis.ResponseError:  # managed services turn CONFIG off
+        found = {}
+    if found.get("save") == "" and found.get("appendonly") == "no":
+        return
+    finding = "writes to its disk" if found else "does not say whether it writes to its disk"
+    raise InputError(
+        f"Redis {finding}, and live images pass through it: start it with --save '' --appendonly no, "
+        "or pass --allow-persistent-redis"
+    )
 
 
 @contextmanager

@@ -91,7 +91,8 @@ class Consumer:
             self._done.wait(1)
 
     def _beat(self) -> None:
-        presence, now = keys.presence(self._runner.lane), self._redis.time()[0]
+        presence = keys.presence(self._runner.lane)
+        now = self._redis.time()[0]
         self._redis.zremrangebyscore(presence, 0, now - keys.LEASE_SECONDS - 1)
         if self._able and not self._stopping.is_set():
             self._redis.zadd(presence, {self._name: now})

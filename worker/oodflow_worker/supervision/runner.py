@@ -1,4 +1,4 @@
-"""The task code. Both queues hand their messages to it."""
+"""Running one lane's tasks. Both queues hand their messages to a `Runner`."""
 
 import logging
 import math
@@ -34,8 +34,10 @@ class Runner:
         self.supervisor = Supervisor(settings, lane)
         self._steps = JobSteps(settings.store, self.supervisor, stopping, warmer.announce)
         self._warmer = warmer
-        self._relieves, self._needed_at = relieves, -math.inf
-        self._overdue_seconds, self._stuck = math.inf, False
+        self._relieves = relieves
+        self._needed_at = -math.inf
+        self._overdue_seconds = math.inf
+        self._stuck = False
         metrics.CRASHES.labels(lane)
 
     @classmethod
@@ -80,15 +82,17 @@ class Runner:
         except Exception as error:
             log.exception("a %s task failed", self.lane)
             reply = Reply(problem=Problem(kind="UnavailableError", message=f"the worker failed: {error}"))
-        self._overdue_seconds, self._stuck = math.inf, False
+        self._overdue_seconds = math.inf
+        self._stuck = False
         return reply.model_dump_json(exclude_defaults=True).encode()
 
     def _answer(self, message: bytes) -> Reply:
-        if header_of(Kind, message).kind == "warm":
+        if header_of(Kind, message).kind in ("warm", "preview"):
             return self.supervisor.call(message)
         task, uploads = Scoring.unpacked(message)
         self._begin(",".join(task.request_ids), task.sent)
-        self._overdue_seconds, self._stuck = task.overdue_seconds or math.inf, False
+        self._overdue_seconds = task.overdue_seconds or math.inf
+        self._stuck = False
         return isolation.score(self.supervisor, task, uploads)
 
     def _step(self, message: bytes) -> Reply:

@@ -2,17 +2,12 @@
 
 import logging
 import math
-import os
 import signal
-import socket
-import struct
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 import psutil
@@ -22,6 +17,7 @@ from oodflow.runtimes import resource_limits
 from oodflow_worker import metrics
 from oodflow_worker.messages import ProgressReport, Reply
 from oodflow_worker.settings import Lane, TaskSettings
+from oodflow_worker.supervision.pipes import spawn
 
 LOADING = "loading"
 LOADING_TIMEOUT = 900.0
@@ -64,14 +60,16 @@ class Supervisor:
         self._settings = settings.model_dump_json(include=set(TaskSettings.model_fields)).encode()
         self._timeout = settings.stall_seconds * (4 if lane == "bulk" else 1)
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._lock, self._turn = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._turn = threading.Lock()
         self._stopped = False
         self._heard: float | None = None
 
     @property
     def silent_seconds(self) -> float:
         """Since the child last reported on the task in hand. Starting and loading do not count."""
-        return 0 if (heard := self._heard) is None else time.monotonic() - heard
+        heard = self._heard
+        return 0 if heard is None else time.monotonic() - heard
 
     def start(self) -> Connection:
         """Make sure that a child is ready, or raise the reason why none can be."""
@@ -121,20 +119,15 @@ class Supervisor:
         return connection
 
     def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
-        ours, theirs = Pipe()
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": _SPINS[self.lane], **os.environ}
-        command = [sys.executable, "-P", "-m", "oodflow_worker.child", str(theirs.fileno()), self.lane]
-        with socket.socket(fileno=os.dup(ours.fileno())) as end:  # or a frozen child would block a large send for ever
-            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
-                end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(max(10, self._timeout)), 0))
-        with theirs:
-            return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], env=environment), ours
+        defaults = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": _SPINS[self.lane]}
+        return spawn("oodflow_worker.child", self.lane, self._timeout, defaults)
 
     def _exchange(
         self, connection: Connection, message: bytes, on_progress: Callable[[ProgressReport], None], timeout: float
     ) -> Reply:
         assert self._child
-        process, wait = self._child[0], timeout
+        process = self._child[0]
+        wait = timeout
         try:
             _talk(connection.send_bytes, message)
             while True:
@@ -190,7 +183,8 @@ def _talk(operation: Callable[..., bytes | None], *arguments: bytes) -> bytes:
 def _is_frozen(process: subprocess.Popen[bytes]) -> bool:
     """It is looked at twice, since a child that was paused with its parent may wake a moment later."""
     with suppress(psutil.NoSuchProcess):
-        if (child := psutil.Process(process.pid)).status() == psutil.STATUS_STOPPED:
+        child = psutil.Process(process.pid)
+        if child.status() == psutil.STATUS_STOPPED:
             time.sleep(_LOOK_SECONDS)
             return bool(child.status() == psutil.STATUS_STOPPED)
     return False

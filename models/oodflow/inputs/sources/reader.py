@@ -51,6 +51,11 @@ class Reader:
         self._budget = budget
         self._over_budget = over_budget
 
+    @property
+    def budget(self) -> float:
+        """The bytes that it may still expand."""
+        return self._budget
+
     def from_stream(self, name: str, stream: IO[bytes], reopen: Opener | None = None) -> Iterator[Item]:
         """Read a seekable file of any kind, judged by its bytes."""
         with naming(name):
