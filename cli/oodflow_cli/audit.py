@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from oodflow.extras import import_extra
 from oodflow_cli import options
 from oodflow_cli.terminal import printable, showing_progress, writing
 
@@ -30,16 +31,14 @@ def audit(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Screen a data set for copies, outliers and unreadable files. There is nothing to fit first."""
-    ours, theirs = (
-        options.open_data(data, every, fps, start, end),
-        options.open_data(against, every, fps, start, end) if against else None,
-    )
+    ours = options.open_data(data, every, fps, start, end)
+    theirs = options.open_data(against, every, fps, start, end) if against else None
+    render = import_extra("oodflow.auditing.report", "reports").render if report else None
     from oodflow.auditing import findings
-    from oodflow.auditing.report import render
 
     with writing(report) if report else nullcontext() as page, showing_progress() as progress:
         done = findings.audit(ours, theirs, device, progress)
-        if page:
+        if page and render:
             page.write(render(done, printable(data[0]) + (f" and {len(data) - 1} more" if data[1:] else "")))
     if format == options.Format.json:
         print(done.findings.model_dump_json())

@@ -21,12 +21,14 @@ def drift(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Tell whether images, taken together, differ from the normal ones, and how. If so, the exit status is 3."""
-    images, started = options.open_data(data, every, fps, start, end), datetime.now(UTC)
+    images = options.open_data(data, every, fps, start, end)
+    started = datetime.now(UTC)
     from oodflow.monitoring.drift import Drift
     from oodflow.set_drift import assess
 
     with showing_progress() as progress:
-        found = assess(model := options.load(detector, store, device), images, progress)
+        model = options.load(detector, store, device)
+        found = assess(model, images, progress)
     if found.unreadable or found.fitted_on:
         note(f"Left out: {found.unreadable} unreadable, and {found.fitted_on} that the detector was fitted on.")
     if format == options.Format.json:

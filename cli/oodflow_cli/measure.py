@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 from oodflow.errors import InputError
+from oodflow.extras import import_extra
 from oodflow_cli import options
 from oodflow_cli.terminal import note, showing_progress, writing_bytes
 
@@ -22,40 +23,57 @@ if TYPE_CHECKING:
 app = Typer(help="The flow-matching paper's measurements.", rich_markup_mode=None)
 
 _LEAST_IMAGES = 4
-_Normal = Annotated[list[str], Option("--in", metavar="DATA", help="Normal images.")]
+_Normal = Annotated[list[str], Option("--in", metavar="DATA...", help="Normal images.")]
 _Strange = Annotated[list[str], Option("--out", metavar="DATA...", help="Other sets, each taken apart.")]
-_MoreStrange = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
 _Space = Annotated[str | None, Option(help="One of the detector's. [default: its first]")]
 _Count = Annotated[int, Option(min=_LEAST_IMAGES, max=50_000, help="The most images drawn from each set.")]
 _Plot = Annotated[Path | None, Option(metavar="FILE.png", help="Also draw a plot here.")]
 
 
-@app.command()
+class _Draw(NamedTuple):
+    """Which images are taken from each set."""
+
+    most: int
+    seed: int
+    start: float | None
+    end: float | None
+
+
+@app.callback()
+def _require_the_extra() -> None:
+    for module in ("oodflow.evaluation.charts", "oodflow.research.lda"):
+        import_extra(module, "research")
+
+
+@app.command(cls=options.Lists)
 def likelihoods(
     detector: options.DetectorArgument,
     normal: _Normal,
     strange: _Strange,
-    more_strange: _MoreStrange = None,
     space: _Space = None,
     count: _Count = 1000,
     plot: _Plot = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     seed: options.DrawOption = 0,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Histograms of raw log-likelihoods, and their signed Bhattacharyya distances."""
     loaded = options.load(detector, store, device).ensemble
-    sets = _sets(normal, [*strange, *(more_strange or [])], loaded.view, count, seed)
+    sets = _sets(normal, strange, loaded.view, _Draw(count, seed, start, end))
     _compare(loaded.space(space), sets, plot)
 
 
-@app.command()
+@app.command(cls=options.Lists)
 def shuffle(
     detector: options.DetectorArgument,
     data: options.DataArgument,
     space: _Space = None,
     count: _Count = 1000,
     plot: _Plot = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     seed: options.DrawOption = 0,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
@@ -64,19 +82,20 @@ def shuffle(
     from oodflow.research.likelihoods import shuffled_sets
 
     loaded = options.load(detector, store, device).ensemble
-    frames = _frames(data, loaded.view, count, seed)
+    frames = _frames(data, loaded.view, _Draw(count, seed, start, end))
     _compare(loaded.space(space), {"whole": frames} | shuffled_sets(frames, seed), plot)
 
 
-@app.command()
+@app.command(cls=options.Lists)
 def lda(
     detector: options.DetectorArgument,
     normal: _Normal,
     strange: _Strange,
-    more_strange: _MoreStrange = None,
     space: _Space = None,
     count: _Count = 1000,
     plot: _Plot = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     seed: options.DrawOption = 0,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
@@ -88,7 +107,7 @@ def lda(
     from oodflow.spaces.sampling import sample_features
 
     loaded = options.load(detector, store, device).ensemble
-    sets = _sets(normal, [*strange, *(more_strange or [])], loaded.view, count, seed)
+    sets = _sets(normal, strange, loaded.view, _Draw(count, seed, start, end))
     chosen = loaded.space(space)
     with _plotting(plot) as axes, showing_progress() as progress:
         features = {name: chosen.encode_all(each, Stage(name, progress)).cpu().numpy() for name, each in sets.items()}
@@ -99,11 +118,13 @@ def lda(
     print(json.dumps({"space": chosen.name, "accuracy": classifier.accuracy, "sample_accuracy": share}))
 
 
-@app.command()
+@app.command(cls=options.Lists)
 def frechet(
     detector: options.DetectorArgument,
     data: options.DataArgument,
     count: _Count = 1000,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
     seed: options.DrawOption = 0,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
@@ -115,7 +136,7 @@ def frechet(
     from oodflow.spaces.sampling import sample_images
 
     loaded = options.load(detector, store, device).ensemble
-    frames = _frames(data, loaded.view, count, seed)
+    frames = _frames(data, loaded.view, _Draw(count, seed, start, end))
     with showing_progress() as progress:
         samples = list(map(Frame.of, sample_images(loaded.spaces, len(frames), seed, Stage("sampling", progress))))
         embed = Embedder(loaded.space().device)
@@ -140,17 +161,18 @@ def _compare(space: "Space", sets: dict[str, list["Frame"]], plot: Path | None) 
     print(json.dumps({"space": space.name, "sets": figures}))
 
 
-def _sets(normal: list[str], strange: list[str], view: "View", count: int, seed: int) -> dict[str, list["Frame"]]:
+def _sets(normal: list[str], strange: list[str], view: "View", wanted: _Draw) -> dict[str, list["Frame"]]:
     paths = {f"in: {', '.join(normal)}": normal} | {f"out: {path}": [path] for path in strange}
-    return {name: _frames(each, view, count, seed) for name, each in paths.items()}
+    return {name: _frames(each, view, wanted) for name, each in paths.items()}
 
 
-def _frames(paths: list[str], view: "View", count: int, seed: int) -> list["Frame"]:
+def _frames(paths: list[str], view: "View", wanted: _Draw) -> list["Frame"]:
     from oodflow.fitting.sample import draw, read_again
     from oodflow.inputs.spool import Spool
 
     with Spool() as spool, showing_progress() as progress:
-        examples, intake = draw(options.open_data(paths), view, seed, progress, spool, most=count)
+        data = options.open_data(paths, start=wanted.start, end=wanted.end)
+        examples, intake = draw(data, view, wanted.seed, progress, spool, most=wanted.most, all_normal=False)
         frames = read_again(examples, view)
     for error in intake.errors:
         note(f"Left out {error}")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from oodflow.inputs.data import Data
 
 FOUND_SOMETHING = 3
-"""The exit status for drift, or for a flag with --fail-if-flagged."""
+"""The exit status for drift, for a missed target, or for a flag with --fail-if-flagged."""
 
 DataArgument = Annotated[list[str], Argument(metavar="DATA...", help="Images, videos, folders, archives or lists.")]
 DetectorArgument = Annotated[str, Argument(metavar="DETECTOR", help="NAME, or NAME@VERSION.")]

@@ -1,5 +1,6 @@
 """A set of images against a detector's reference, by the test that a service runs on its traffic."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 from oodflow.errors import InputError
 from oodflow.fitting.sample import frame_hash
 from oodflow.inputs.data import Data
-from oodflow.monitoring.drift import LEAST_COUNT, Drift, DriftTest
+from oodflow.monitoring.drift import LEAST_COUNT, REPEATS_AN_IMAGE, Drift, DriftTest
 from oodflow.progress import Progress
 from oodflow.scorer import Scorer
 
@@ -22,22 +23,39 @@ class SetDrift(Drift):
 
 
 def assess(model: "Detector", data: Data, progress: Progress) -> SetDrift:
-    """Too few images are an error, so that a pipeline's gate cannot pass for want of evidence."""
-    test, known = DriftTest(model.record.reference), set(model.record.known_hashes.tolist())
-    rows, unreadable, fitted_on, cause = [test.rows([])], 0, 0, ""
-    for done, (result, frame, values, *_) in enumerate(Scorer(model).stream(data), 1):
+    """Test the images for drift. Too few are an error, so that a pipeline's gate cannot pass for want of evidence.
+
+    Only a video's frames have an order that means something. That of files does not affect the result.
+    """
+    test = DriftTest(model.record.reference)
+    known = set(model.record.known_hashes.tolist())
+    sequences = defaultdict[str | int, list[tuple[int, np.ndarray]]](list)
+    errors = []
+    fitted_on = 0
+    for done, scored in enumerate(Scorer(model).stream(data), 1):
         progress("scored", done, 0)
-        if isinstance(frame, InputError):
-            unreadable, cause = unreadable + 1, cause or f" ({result.filename}: {frame})"
-        elif frame_hash(frame) in known:
+        result = scored.result
+        if isinstance(scored.source, InputError):
+            errors.append(f" ({result.filename}: {scored.source})")
+            continue
+        content = frame_hash(scored.source)
+        if content in known:
             fitted_on += 1
         else:
-            rows.append(test.rows([values]))
-    found = test.assess(np.concatenate(rows), window=None)
+            # A video is one sequence, and so are the copies of one still image.
+            sequence = content if result.time is None else result.filename.rpartition("#")[0]
+            sequences[sequence].append((content, test.rows([scored.values])))
+    by_content = sorted(sequences.values(), key=lambda sequence: sequence[0][0])
+    if any(isinstance(name, str) for name in sequences):
+        found = test.assess(np.concatenate([row for sequence in by_content for _, row in sequence]), window=None)
+    else:
+        rows = [row for copies in by_content for _, row in copies[::REPEATS_AN_IMAGE]]
+        found = test.assess_set(np.concatenate([test.rows([]), *rows]))
     if found.count < LEAST_COUNT:
+        repeats = sum(map(len, by_content)) - found.count
         raise InputError(
             f"the test for drift takes {LEAST_COUNT} different images that the fit has not seen, and there are "
-            f"{found.count}: {len(rows) - 1 - found.count} repeat the one before, {fitted_on} were fitted on, "
-            f"and {unreadable} are unreadable{cause}"
+            f"{found.count}: {repeats} repeat another, {fitted_on} were fitted on, "
+            f"and {len(errors)} are unreadable{''.join(errors[:1])}"
         )
-    return SetDrift(**dict(found), unreadable=unreadable, fitted_on=fitted_on)
+    return SetDrift(**dict(found), unreadable=len(errors), fitted_on=fitted_on)

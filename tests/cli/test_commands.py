@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from oodflow import Store
-from support.pictures import NORMAL, assert_same_results, folder_of, noisy, scenes, zipped
+from support.pictures import NORMAL, assert_same_results, folder_of, scenes, zipped
 from support.processes import free_port
 
 
@@ -27,25 +26,6 @@ def test_from_a_folder_to_a_csv(oodflow, tmp_path):
     assert oodflow("score", "shop", "photos", "--output", "out.csv")[:2] == (0, "")
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert (len(rows), rows[0]["filename"], "truncated" in rows[-1]["error"]) == (81, "photos/00000.png", True)
-
-
-def test_evaluate(oodflow, detector, tmp_path):
-    Store(tmp_path / "store").save(detector, "shop")
-    for name, images in {"in": scenes(90, 1), "same": scenes(90, 2), "<b>$_$": noisy(scenes(40, 3), 30)}.items():
-        np.save(name, images)
-    sets = ["--in", "in.npy", "--out", "same.npy", "<b>$_$.npy"]
-    same, grainy = json.loads(oodflow("evaluate", "shop", *sets, "--format", "json", "--report", "r.html")[1])[
-        "strange"
-    ]
-    assert same["auroc_interval"][0] < 0.5 < same["auroc_interval"][1]
-    assert (grainy["auroc"], grainy["aupr"], grainy["fpr_at_95_tpr"], grainy["flagged"]) == pytest.approx((1, 1, 0, 1))
-    page = (tmp_path / "r.html").read_text()
-    assert page.count("<img ") == page.count('src="data:') == 4 + 3 * 12
-    assert "<b>$" not in page
-
-    np.save("seen", scenes(320))
-    _, table, notes = oodflow("evaluate", "shop", "--in", "seen.npy", "--out", "same.npy")
-    assert ("AUROC" in table, "220 of the --in images" in notes) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,14 @@ def test_drift_and_flags_gate_a_pipeline(oodflow, detector, tmp_path):
     assert [row["verdict"] for row in csv.DictReader(printed.splitlines())] == ["normal", "error"]
 
 
+def test_drift_is_the_same_in_files_that_are_sorted_by_brightness(detector):
+    images = (scenes(200, 4) * 0.8).astype(np.uint8)
+    found = detector.drift(images)
+    in_order = detector.drift(images[images.mean((1, 2, 3)).argsort()])
+    assert found.drift and found.count == in_order.count == 200
+    assert [shift.text for shift in in_order.moved] == [shift.text for shift in found.moved]
+
+
 def rubble(count, seed):
     """Coloured shapes of several sizes, so that no two pictures share any detail."""
     random = np.random.default_rng(seed)

@@ -15,7 +15,8 @@ from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress
 from oodflow.runtimes.devices import choose_device, naming_memory
 
-_LEAST_LISTED, _LISTED_SHARE = 50, 0.05
+_LEAST_LISTED = 50
+_LISTED_SHARE = 0.05
 
 
 class Copies(BaseModel):
@@ -48,7 +49,8 @@ class Audit:
 @torch.no_grad()
 def audit(data: Data, against: Data | None, device: str, progress: Progress) -> Audit:
     survey = Survey(choose_device(device))
-    if not (count := survey.add(data, True, progress)):
+    count = survey.add(data, True, progress)
+    if not count:
         raise _nothing_in("the data", survey.unreadable)
     if against is not None and not survey.add(against, False, progress):
         raise _nothing_in("the set that it is held against", survey.unreadable)
@@ -57,7 +59,8 @@ def audit(data: Data, against: Data | None, device: str, progress: Progress) -> 
     scenes = _scenes([picture.frame for picture in pictures], features.whole)
     groups = [[pictures[row] for row in rows] for rows in scenes]
     # One picture stands for its scene, or a copy would vouch for its twin.
-    judged = [own[0] for rows in scenes if (own := [row for row in rows if pictures[row].ours])]
+    our_rows = ([row for row in rows if pictures[row].ours] for rows in scenes)
+    judged = [rows[0] for rows in our_rows if rows]
     listed = max(_LEAST_LISTED, round(_LISTED_SHARE * len(judged)))
     strangest = outliers.strangest(features[judged], listed) if len(judged) >= outliers.LEAST_PICTURES else []
     findings = Findings(

@@ -5,7 +5,8 @@ from jinja2 import Environment, PackageLoader
 from oodflow.auditing.findings import Audit
 from oodflow.explain.thumbnails import thumbnail_url
 
-_MOST_SHOWN, _MOST_IN_A_GROUP = 200, 12
+_MOST_SHOWN = 200
+_MOST_IN_A_GROUP = 12
 
 
 def render(audit: Audit, name: str) -> str:

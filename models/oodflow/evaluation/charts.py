@@ -14,7 +14,8 @@ def new_axes() -> Axes:
 def histograms(axes: Axes, sets: list[tuple[str, np.ndarray]], label: str, threshold: float | None = None) -> Axes:
     """With a threshold these are scores, which span decades, so the axis is logarithmic."""
     everything = np.concatenate([np.quantile(column, [0.01, 0.99]) for _, column in sets])
-    low, high = everything.min(), max(everything.max(), everything.min() + 1e-6)
+    low = everything.min()
+    high = max(everything.max(), low + 1e-6)
     bins = min(50, 5 + 2 * int(np.sqrt(min(len(column) for _, column in sets))))
     edges = np.linspace(low, high, bins)
     axes.locator_params(axis="x", nbins=4)  # likelihoods make long labels

@@ -7,16 +7,21 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 
 import numpy as np
+from PIL import Image
 
 from oodflow.errors import InputError
 from oodflow.inputs.data import Data
-from oodflow.inputs.decode import upright_image
+from oodflow.inputs.decode import naming_the_cause, opened, orientation_of
+from oodflow.inputs.formats.rasters import Raster
+from oodflow.inputs.formats.upright import TURNS
 from oodflow.inputs.frames import Size
 from oodflow.inputs.items import Item
 from oodflow.inputs.limits import ImageLimits
 from oodflow.inputs.view import same_shape
 
 _SUFFIX = re.compile(r"[_-](mask|gt|label)$", re.IGNORECASE)
+_MOST_CLASSES = 32
+"""A mask with more levels has soft edges, and is cut at half of its highest."""
 
 
 class Masks:
@@ -25,7 +30,8 @@ class Masks:
     def __init__(self, folder: str, limits: ImageLimits) -> None:
         if not os.path.isdir(folder):
             raise InputError(f"{folder}: no such folder of masks")
-        self.folder, self._limits = folder, limits
+        self.folder = folder
+        self._limits = limits
         self._by_stem = defaultdict[str, list[Item]](list)
         for item in Data(folder, limits):
             stem = PurePosixPath(item.name).stem
@@ -34,19 +40,45 @@ class Masks:
 
     def find(self, image: str, size: Size) -> np.ndarray | None:
         """True on the defect. Among masks of one name, it is the one in folders that are named like the image's."""
-        if not (found := self._by_stem.get(PurePosixPath(image).stem)):
+        found = self._by_stem.get(PurePosixPath(image).stem)
+        if not found:
             return None
         best, *others = sorted(found, key=lambda item: -_shared_folders(item.name, image))
         if others and _shared_folders(others[0].name, image) == _shared_folders(best.name, image):
             raise InputError(f"{best.name} and {others[0].name} could both be the mask of {image}: name one folder")
         try:
-            mask = upright_image(best.read(), self._limits)
+            with naming_the_cause():
+                marks = _marks(opened(best.read(), self._limits))
         except InputError as error:
             raise type(error)(f"{best.name}: {error}") from None
-        if not same_shape(mask.size, size):
-            raise InputError(f"{best.name} is {mask.width} x {mask.height}, but {image} is {size[0]} x {size[1]}")
-        levels = np.asarray(mask.convert("L"))
-        return levels > levels.max() // 2  # some sets mark a defect with 1, and some with 255
+        height, width = marks.shape
+        if not same_shape((width, height), size):
+            raise InputError(f"{best.name} is {width} x {height}, but {image} is {size[0]} x {size[1]}")
+        return marks
+
+
+def _marks(mask: Image.Image | Raster) -> np.ndarray:
+    """Where a mask marks a defect, upright. Every class and colour is a mark; black and transparent are not."""
+    if isinstance(mask, Raster):
+        values = mask.values
+        orientation = mask.orientation
+    else:
+        values = np.asarray(mask.convert("RGBA"))
+        orientation = orientation_of(mask)
+    levels = values[..., : 1 if values.shape[2] < 3 else 3].max(2)
+    if values.shape[2] in (2, 4) and values[..., -1].any() and not values[..., -1].all():
+        alpha = values[..., -1]
+        levels = np.where(alpha > 0, levels, 0)
+        if not levels.any() or levels[alpha > 0].all():  # a layer with only the marks on it, which may be black
+            levels = alpha
+    elif isinstance(mask, Image.Image) and mask.mode == "P" and levels.all() and np.ptp(np.asarray(mask)) > 0:
+        levels = np.asarray(mask)  # no colour is black, so the classes count, and 0 is the background
+    is_soft = getattr(mask, "format", None) == "JPEG" or len(np.unique(levels)) > _MOST_CLASSES
+    marks = levels > (levels.max() / 2 if is_soft else 0)
+    if marks.all() and np.ptp(values[..., :3], axis=(0, 1)).any():
+        raise InputError("it has no black background, so its defects cannot be told from the rest")
+    turn = TURNS.get(orientation)
+    return marks if turn is None else np.asarray(Image.fromarray(marks).transpose(turn))
 
 
 def _shared_folders(first: str, second: str) -> int:

@@ -8,7 +8,9 @@ from scipy import ndimage
 from oodflow.inputs.frames import Box, Size
 from oodflow.results import Result
 
-_BINS, _LOWEST, _HIGHEST = 4000, -2.0, 18.0
+_BINS = 4000
+_LOWEST = -2.0
+_HIGHEST = 18.0
 _MOST_FALSE_SHARE = 0.3
 _LARGEST_BOX = 0.25
 _SAMPLED_SIDE = 256
@@ -25,6 +27,8 @@ class Location(BaseModel):
 
 
 class PixelCounts:
+    """Histograms of heat over sound pixels, over defective ones, and over defects with each weighing one."""
+
     def __init__(self) -> None:
         self.sound, self.defective, self.defects = np.zeros((3, _BINS))
         self.masks = self.flagged = self.boxed = 0
@@ -38,11 +42,12 @@ class PixelCounts:
         )
 
     def add_strange(self, heat: np.ndarray, size: Size, mask: np.ndarray, result: Result) -> None:
-        bins, area = _binned(heat, (mask.shape[1], mask.shape[0])), size[0] * size[1] / mask.size
+        bins = _binned(heat, (mask.shape[1], mask.shape[0]))
+        area = size[0] * size[1] / mask.size
         defect = ndimage.label(mask, np.ones((3, 3)))[0][mask]
         self.sound += np.bincount(bins[~mask], minlength=_BINS) * area
         self.defective += np.bincount(bins[mask], minlength=_BINS) * area
-        self.defects += np.bincount(bins[mask], 1 / np.bincount(defect)[defect], _BINS)  # each weighs one
+        self.defects += np.bincount(bins[mask], 1 / np.bincount(defect)[defect], _BINS)
         self.masks += 1
         self.flagged += bool(result.ood)
         self.boxed += bool(result.regions and _is_on(result.regions[0].box, size, mask))

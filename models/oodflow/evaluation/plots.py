@@ -29,7 +29,8 @@ def roc_curves(normal: ScoredSet, strange: list[ScoredSet]) -> str:
 
 
 def calibration(normal: ScoredSet, calibration_count: int) -> str:
-    axes, count = charts.new_axes(), len(normal.scores)
+    axes = charts.new_axes()
+    count = len(normal.scores)
     ranks = np.unique(np.geomspace(1, calibration_count, 60).astype(int))
     alphas = ranks / (calibration_count + 1)
     low, high = betabinom.interval(0.95, count, ranks, calibration_count + 1 - ranks)

@@ -1,19 +1,25 @@
 """An evaluation as one self-contained HTML page."""
 
+from datetime import UTC, datetime
+from importlib.metadata import version
+
 from jinja2 import Environment, PackageLoader
 
-from oodflow.evaluation import plots
-from oodflow.evaluation.evaluation import Evaluation, Extreme, ScoredSet
+from oodflow.detector import Detector
+from oodflow.evaluation import plots, wording
+from oodflow.evaluation.evaluation import Evaluation, ScoredSet
+from oodflow.evaluation.gallery import Example
 from oodflow.explain.overlays import overlay
 from oodflow.explain.thumbnails import data_url, preview
-from oodflow.scoring.reference import Reference
 from oodflow.signals.kinds import LIKELIHOOD, key_of
 
 _PICTURE_SIDE = 512
 
 
-def render(evaluation: Evaluation, reference: Reference, normal: ScoredSet, strange: list[ScoredSet]) -> str:
-    sets, threshold = [normal, *strange], reference.threshold(evaluation.alpha)
+def render(evaluation: Evaluation, detector: Detector, normal: ScoredSet, strange: list[ScoredSet]) -> str:
+    sets = [normal, *strange]
+    reference = detector.record.reference
+    threshold = reference.threshold(evaluation.alpha)
     charts = {
         "Scores": plots.histograms(sets, [each.scores for each in sets], "score", threshold),
         "ROC curves": plots.roc_curves(normal, strange),
@@ -23,9 +29,19 @@ def render(evaluation: Evaluation, reference: Reference, normal: ScoredSet, stra
         columns = [each.values[key_of(space, LIKELIHOOD)] for each in sets]
         charts[f"Likelihood in {space}"] = plots.histograms(sets, columns, "log-likelihood, nats")
     template = Environment(loader=PackageLoader("oodflow", "evaluation"), autoescape=True).get_template("report.html")
-    return template.render(evaluation=evaluation, charts=charts, normal=normal, strange=strange, picture=_picture)
+    return template.render(
+        evaluation=evaluation,
+        manifest=detector.manifest,
+        charts=charts,
+        normal=normal,
+        strange=strange,
+        picture=_picture,
+        wording=wording,
+        made=datetime.now(UTC),
+        software=f"oodflow {version('oodflow')}",
+    )
 
 
-def _picture(extreme: Extreme) -> str:
-    frame = extreme.frame
-    return data_url(overlay(preview(frame, _PICTURE_SIDE), extreme.result, frame.size, frame.box))
+def _picture(example: Example) -> str:
+    frame = example.frame
+    return data_url(overlay(preview(frame, _PICTURE_SIDE), example.result, frame.size, frame.box))

@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection, Iterable
 from itertools import takewhile
 from pathlib import PurePosixPath
+
+from oodflow.errors import InputError
 
 _NORMAL = re.compile(r"(\d+[_. -])?(good|ok|okay|normal|nominal|pass(ed)?|(defect|anomaly)[_ -]?free|no[_ -]?defects?)")
 _STRANGE = re.compile(
@@ -16,10 +19,27 @@ _TESTING = re.compile(r"test(ing)?|val(id(ation)?)?")
 Folder = tuple[str, ...]
 
 
-def warning(folders: Counter[str]) -> str | None:
-    """From the number of images in each folder. Only the folders below what all of them share are judged."""
-    counts = {PurePosixPath(folder.replace("\\", "/")).parts: count for folder, count in folders.items()}
-    shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*counts, strict=False))))
+def check(folders: Counter[str], named: Collection[str] = ()) -> list[str]:
+    """Refuse the root of a labelled data set, given the number of images in each folder.
+
+    A user who has `named` the folders of defects among the paths may mean it, and gets a warning instead.
+    """
+    strange, message = _suspicion(folders)
+    if not strange:
+        return []
+    named_folders = {_parts(path) for path in named}
+    shared = _shared_depth(map(_parts, folders))
+    if all(any(folder[:depth] in named_folders for depth in range(shared + 1, len(folder) + 1)) for folder in strange):
+        return [message]
+    raise InputError(f"{message} If they are all normal, rename those folders, or give each as a path of its own")
+
+
+def _suspicion(folders: Counter[str]) -> tuple[list[Folder], str]:
+    """The folders that seem to hold defects or masks, and a message. Only the parts in which they differ are judged."""
+    counts = Counter[Folder]()
+    for name, count in folders.items():
+        counts[_parts(name)] += count
+    shared = _shared_depth(counts)
 
     def has(words: re.Pattern[str], folder: Folder) -> bool:
         return any(words.fullmatch(part.lower()) for part in folder[shared:])
@@ -31,13 +51,21 @@ def warning(folders: Counter[str]) -> str | None:
         if has(_STRANGE, folder) or (normal and has(_TESTING, folder) and not has(_NORMAL, folder))
     ]
     if not strange or len(strange) == len(counts):
-        return None
+        return [], ""
     meant = max(
         (folder for folder in counts if folder not in strange),
         key=lambda folder: (has(_TRAINING, folder), folder in normal, counts[folder]),
     )
     named = ", ".join(str(PurePosixPath(*folder[shared:])) for folder in sorted(strange)[:3])
-    return (
+    return strange, (
         f"This looks like a labelled data set: {sum(map(counts.__getitem__, strange))} images lie in folders such as "
         f"{named}, and a fit takes every image as normal. Did you mean {PurePosixPath(*meant)}?"
     )
+
+
+def _parts(folder: str) -> Folder:
+    return PurePosixPath(folder.replace("\\", "/")).parts
+
+
+def _shared_depth(folders: Iterable[Folder]) -> int:
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))))

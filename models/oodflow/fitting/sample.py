@@ -58,6 +58,7 @@ def draw(
     known: Container[int] = (),
     most: int | None = None,
     deep: Spool | None = None,
+    all_normal: bool = True,
 ) -> tuple[list[Example], DatasetSummary]:
     """Decode a uniform sample, in natural order of names, without exact duplicates or `known` hashes.
 
@@ -95,7 +96,7 @@ def draw(
         while len(kept) > (most or MOST_IMAGES) or size > MOST_FRAME_BYTES:
             negative_rank, _, cost, _ = heapq.heappop(kept)
             size, bar = size - cost, -negative_rank
-    intake.warnings = [found] if (found := labels.warning(folders)) else []
+    intake.warnings = labels.check(folders, data.named_paths) if all_normal else []
     natural = natsort_keygen()
     intake.skipped, intake.sampled = data.skipped, len(kept)
     ordered = sorted(kept, key=lambda entry: (natural(entry[3].name), entry[1]))

@@ -58,6 +58,7 @@ class StrangeFile(BaseModel):
 
 class Counted(BaseModel):
     files: list[str]
+    hashes: list[int] = Field(default=[], description="Of their frames, so that an evaluation can leave them out.")
     flagged_before: int
     flagged_after: int
 

@@ -61,7 +61,12 @@ def teach(
     alpha = _catching(aim.catch, held_out) if aim.catch else aim.alpha or before.alpha
     after = DetectorState(ensemble, reference, lessons, alpha)
     fine_count, defect_count = (
-        Counted(files=[name for name, _ in names], flagged_before=before.flagged(old), flagged_after=after.flagged(new))
+        Counted(
+            files=[name for name, _ in names],
+            hashes=[frame_hash(frame) for _, frame in names],
+            flagged_before=before.flagged(old),
+            flagged_after=after.flagged(new),
+        )
         for names, old, new in zip(named, was, now, strict=True)
     )
     return after, Lesson(

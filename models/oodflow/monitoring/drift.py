@@ -1,5 +1,6 @@
 """Whether a run of images, taken together, has moved away from the calibration images."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -30,7 +31,9 @@ _LEAST_MEASURABLE = 0.2
 _NOISE_MARGIN = 0.4
 """Noise must grow by half. On clean images a grey level or two, which nobody sees, moves its measurement by less."""
 _REPEAT_DISTANCE = 0.1
-_REPEATS_AN_IMAGE = 32
+REPEATS_AN_IMAGE = 32
+"""So many repeats count as one image more, since a frozen camera must show."""
+_PAIRED_IMAGES = 600
 
 
 class Shift(BaseModel):
@@ -55,11 +58,12 @@ class Drift(BaseModel):
 class DriftTest:
     """Counts how many images lie beyond each of several cuts, here and in the calibration set, and compares the counts.
 
-    Rows are images in order of arrival, with one column for each of `keys`.
+    Rows are images, with one column for each of `keys`.
     """
 
     def __init__(self, reference: Reference) -> None:
-        self.keys, self._signals = sorted(reference.calibration), set(reference.statistics)
+        self.keys = sorted(reference.calibration)
+        self._signals = set(reference.statistics)
         self._normal = normal = np.stack([reference.calibration[key] for key in self.keys], 1)
         self._centre = np.median(normal, 0)
         spread = np.subtract(*np.quantile(normal, [0.84, 0.16], axis=0)) / 2
@@ -78,13 +82,20 @@ class DriftTest:
         return np.array([[each[key] for key in self.keys] for each in values], np.float32).reshape(-1, len(self.keys))
 
     def assess(self, rows: np.ndarray, window: int | None = WINDOW) -> Drift:
-        rows = self._without_repeats(rows)[-(window or 0) :]
+        """Test a sequence, in which an image that is like the one before counts for less."""
+        return self._test(self._without_repeats(rows)[-(window or 0) :], self._independence)
+
+    def assess_set(self, rows: np.ndarray) -> Drift:
+        """Test a set, whose order means nothing. Images that are alike count for less, wherever they lie in it."""
+        return self._test(rows, self._distinctness)
+
+    def _test(self, rows: np.ndarray, independence: Callable[[np.ndarray], float]) -> Drift:
         if len(rows) < LEAST_COUNT:
             return Drift(drift=False, p_value=1, count=len(rows), signed_bhattacharyya={}, moved=[])
         share = (np.stack([-rows, rows]) > self._cuts[:, :, None]).mean(2)
         expected = self._normal_beyond / len(self._normal)
         # A camera may linger anywhere within the normal range, but has no business outside it.
-        count = len(rows) * np.where(_TAILS == 0, 1, self._independence(rows))[:, None, None]
+        count = len(rows) * np.where(_TAILS == 0, 1, independence(rows))[:, None, None]
         granted = self._normal_beyond + _TOLERATED_EXCESS * len(self._normal)
         tail = scipy.special.betainc(np.maximum(share * count, 1e-9), granted + 1, count / (count + len(self._normal)))
         p_values = np.minimum(1, tail * tail.size)
@@ -93,7 +104,8 @@ class DriftTest:
         moved = []
         for column in np.flatnonzero(evidence.min((0, 1)) <= _SIGNIFICANCE):
             cut, higher = np.unravel_index(evidence[..., column].argmin(), evidence.shape[:2])
-            key, at = self.keys[column], (cut, higher, column)
+            key = self.keys[column]
+            at = (cut, higher, column)
             words = kinds.comparative(key, bool(higher))
             passed = f"{100 * (1 - expected[at]):.3g}% of" if expected[at] else "all"
             moved.append(
@@ -115,14 +127,29 @@ class DriftTest:
         )
 
     def _without_repeats(self, rows: np.ndarray) -> np.ndarray:
-        """A streak of near-identical images counts once, and once more for every 32: a frozen camera must show."""
+        """The rows with each streak of near-identical images thinned to its first, and one in every 32."""
         z_scores = (rows - self._centre) / self._spread
         steps = np.diff(z_scores, axis=0, prepend=np.inf) / (1 + np.abs(z_scores))
-        # Sensor noise jolts a signal or two, where another image moves most of them.
-        typical_steps = np.sort(np.abs(steps), axis=1)[:, 2 * len(self.keys) // 3]
         positions = np.arange(len(rows))
-        streak_starts = np.maximum.accumulate(positions * (typical_steps > _REPEAT_DISTANCE))
-        return rows[(positions - streak_starts) % _REPEATS_AN_IMAGE == 0]
+        streak_starts = np.maximum.accumulate(positions * ~self._are_repeats(steps))
+        return rows[(positions - streak_starts) % REPEATS_AN_IMAGE == 0]
+
+    def _are_repeats(self, steps: np.ndarray) -> np.ndarray:
+        """Whether each step between two images is mere sensor noise, which jolts a signal or two but not most."""
+        return np.sort(np.abs(steps), axis=1)[:, 2 * len(self.keys) // 3] <= _REPEAT_DISTANCE
+
+    def _distinctness(self, rows: np.ndarray) -> float:
+        """The effective share of independent images: one over the size of the average image's group of repeats."""
+        # Different images look alike by chance, about as often as the calibration images do.
+        repeats = max(0, self._repeat_share(rows) - self._repeat_share(self._normal)) * (len(rows) - 1)
+        return max(1 / (1 + repeats), 1 / REPEATS_AN_IMAGE)
+
+    def _repeat_share(self, rows: np.ndarray) -> float:
+        """The share of pairs of rows that are near-identical, from a sample that their order does not affect."""
+        sample = np.random.default_rng(0).permutation(rows[np.lexsort(rows.T)])[:_PAIRED_IMAGES]
+        z_scores = (sample - self._centre) / self._spread
+        first, second = np.triu_indices(len(sample), 1)
+        return float(self._are_repeats((z_scores[first] - z_scores[second]) / (1 + np.abs(z_scores[first]))).mean())
 
     def _independence(self, rows: np.ndarray) -> float:
         """The effective share of independent images, (1 - r) / (1 + r), from how little each differs from the last.

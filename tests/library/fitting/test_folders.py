@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 from torch.nn.functional import normalize
 
-from oodflow import Detector
+from oodflow import Detector, OodflowError
 from oodflow.config import BankSize
 from oodflow.fitting import duplicates, labels
 from oodflow.inputs.decode import decode
@@ -70,15 +70,20 @@ def test_a_burst_counts_once():
         ([""], None),
     ],
 )
-def test_the_root_of_a_labelled_set_is_noticed(folders, meant):
-    found = labels.warning(Counter(folders))
-    assert found.endswith(f"Did you mean {meant}?") if meant else found is None
+def test_the_root_of_a_labelled_set_is_refused(folders, meant):
+    if meant is None:
+        assert labels.check(Counter(folders)) == []
+        return
+    with pytest.raises(OodflowError, match=f"Did you mean {meant}\\?"):
+        labels.check(Counter(folders), named={"set", "line", "part", "."})
 
 
 def test_the_command_warns_names_copies_and_its_counts_add_up(oodflow, tmp_path):
     folder_of(tmp_path / "set/train/good", [*scenes(10), scenes(10)[0], scenes(10)[1][:, ::-1]])
     (folder_of(tmp_path / "set/test/stain", scenes(2, seed=1)) / "cut.png").write_bytes(b"x")
     status, _, notes = oodflow("fit", "set", "--name", "few", "--space", "pixel-ae", "--epochs", 1)
+    assert (status, "Did you mean set/train/good?" in notes, "few" in oodflow("detectors")[1]) == (1, True, False)
+    status, _, notes = oodflow("fit", "set/train", "set/test/", "--name", "few", "--space", "pixel-ae", "--epochs", 1)
     assert status == 0
     assert "Of 15 images: 12 for training and calibration in turn, 1 unreadable, 1 duplicates, 1 copies of the" in notes
     assert "00011.png: a copy of set/train/good/00001.png" in notes

@@ -28,9 +28,24 @@ def drift(random):
 def test_normal_traffic_raises_no_alarm(random, repeats, calibration):
     drift = against(random.normal(size=(calibration, 4)))
     streams = (random.normal(size=(300, 4)).repeat(repeats, 0) for _ in range(100))
-    found = [drift.assess(rows + random.normal(0, 0.02, rows.shape)) for rows in streams]
+    found = [drift.assess(rows + random.normal(0, 0.02, rows.shape), window=None) for rows in streams]
     assert not any(each.drift for each in found)
-    assert all(280 <= each.count <= 300 for each in found)
+    # Each stream has 300 different images. Without a window, repeats that were counted would show too.
+    assert all(295 <= each.count <= 305 for each in found)
+
+
+@pytest.mark.parametrize("repeats", [1, 10])
+def test_a_normal_set_raises_no_alarm_wherever_its_repeats_lie(drift, random, repeats):
+    for _ in range(30):
+        rows = random.permutation(random.normal(size=(300 // repeats, 4)).repeat(repeats, 0))
+        assert not drift.assess_set(rows + random.normal(0, 0.02, rows.shape)).drift
+
+
+def test_the_order_of_a_set_does_not_matter(drift, random):
+    rows = random.normal(size=(300, 4)) - [1, 0, 0, 0]
+    found = drift.assess_set(rows)
+    assert found.drift
+    assert drift.assess_set(rows[rows[:, 0].argsort()]).moved == found.moved
 
 
 def test_one_jittery_signal_does_not_turn_a_burst_into_many_images(drift, random):
