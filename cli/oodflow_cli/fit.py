@@ -81,7 +81,8 @@ def calibrate(
     """Make a new version with the same models, and reference statistics from these normal images."""
     name = check_new_name(name or parse(detector)[0])
     options.list_skipped(list_skipped)
-    images, target = options.open_data(data, every, fps, start, end, for_fit=True), saving.writable(store)
+    images = options.open_data(data, every, fps, start, end, for_fit=True)
+    target = saving.writable(store)
     with showing_progress() as progress:
         renewed = options.load(detector, store, device).calibrate(images, seed=seed, progress=progress)
     saving.save(target, renewed, name, promote, saving.calibration_notes)

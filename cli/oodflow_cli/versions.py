@@ -65,8 +65,9 @@ def _stored(store: str | None) -> Iterator[list[str]]:
             current = None
             note(str(error))
         for version in opened.versions(name):
+            detector = f"{name}@{version}"
             try:
-                own = opened.open(detector := f"{name}@{version}").record.manifest
+                own = opened.open(detector).record.manifest
             except OodflowError as error:  # one damaged detector must not hide the others
                 note(str(error))
                 continue

@@ -97,9 +97,9 @@ def test_a_trickle_is_dropped_and_a_frozen_redis_holds_up_no_probe(cluster):
     assert 408 in [line.get("status") for line in server.log_lines()]
 
     redis.popen.send_signal(signal.SIGSTOP)
-    # Redis stays frozen for good, so that there is an answer at all shows that neither waits for it.
-    assert server.http.get("/readyz", timeout=10).status_code == 503
-    assert 'oodflow_workers{lane="live"} 0' in server.http.get("/metrics", timeout=10).text
+    # The manual promises 2 s. Redis stays frozen, so asking again forgives a busy machine but no longer wait.
+    eventually(lambda: server.http.get("/readyz", timeout=2).status_code == 503)
+    eventually(lambda: 'oodflow_workers{lane="live"} 0' in server.http.get("/metrics", timeout=2).text)
 
 
 def test_sigterm_drains_once(cluster):

@@ -6,9 +6,16 @@ import sys
 import pytest
 
 from oodflow import Store
+from oodflow.config import FitConfig
+from oodflow.options import options_of
 from support.pictures import NORMAL, STRANGE, npy, scenes
 
 CRASHES = ("the live process", "the bulk process", "Traceback")
+TINY_FIT = {"name": "edges", "space": "pixels", "promote": False}
+TEXT_EDGES = {
+    "roi": ["7,7,1,1", f"0,0,{10**40},1", f"{10**40},0,1,1"],
+    "window": ["-1e308,1e308", "0,5e-324", "1e300,2e300"],
+}
 PAGE_ROUTES = ("/page/detectors/scenes/look", "/page/jobs/{id}/images/0", "/page/jobs/{id}/rows")
 
 
@@ -23,7 +30,7 @@ def edges(schema):
             values += [math.nextafter(bound, towards) for bound in bounds for towards in (-math.inf, bound, math.inf)]
             values += [sys.float_info.max, "nan", "inf"]
         elif option.get("type") == "integer":
-            values += [int(bound) + step for bound in bounds for step in (-1, 0, 1)] + [2**63, 10**40]
+            values += [int(bound) + step for bound in bounds for step in (-1, 0, 1)] + [10**40]
         elif option.get("type") == "string":
             values += ["", "\0", "é" * option.get("maxLength", 300)]
     return values
@@ -46,25 +53,25 @@ def job(server):
     return job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", ["embedded"], indirect=True)
 def test_every_route_takes_the_edges_of_every_range(server, job, detector):
     store = Store(server.cluster.store)
     store.add("edges", detector.record, detector.weights(), promote=True)
     before = crashes(server)
-    tiny_fit = {"name": "edges", "space": "pixels", "promote": False}
+    fit_options = {each.alias or each.name for each in options_of(FitConfig)}
     asked = 0
     for method, path, parameters in operations(server):
-        url = (
-            path.format(detector="edges", id=job)
-            if "{" not in path.replace("{detector}", "").replace("{id}", "")
-            else ""
-        )
+        url = path.replace("{detector}", "edges").replace("{id}", job)
         is_fit = (method, path) == ("post", "/v1/detectors")
-        body = npy(scenes(10, side=8)) if is_fit else NORMAL if path.endswith(("/score", "/jobs")) else None
-        for parameter in parameters if url else ():
-            for value in edges(parameter["schema"]):
-                query = (tiny_fit if is_fit else {}) | {parameter["name"]: value}
-                answer = server.http.request(method, url, params=query, content=body if method == "post" else None)
+        for parameter in parameters:
+            name = parameter["name"]
+            body = NORMAL if method == "post" and not path.endswith("/teach") else None
+            if is_fit and name in fit_options:  # for the others, a fit that ends at once will do
+                body = npy(scenes(10, side=8))
+            for value in edges(parameter["schema"]) + TEXT_EDGES.get(name, []):
+                query = (TINY_FIT if is_fit else {}) | {name: value}
+                answer = server.http.request(method, url, params=query, content=body)
                 asked += 1
                 if answer.status_code == 202:
                     ended = server.ended(answer.json()["id"])

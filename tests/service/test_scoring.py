@@ -22,7 +22,7 @@ def test_a_raw_body_is_judged_by_its_bytes(server):
     answer = server.http.post("/v1/detectors/demo/score", content=STRANGE, headers=headers).json()
     (result,) = answer.pop("results")
     assert answer == {"detector": "demo", "version": 1, "alpha": 0.01}
-    assert list(result) == ["filename", "ood", "p_value", "score", "spaces", "regions", "reason"]
+    assert list(result) == ["filename", "verdict", "ood", "p_value", "score", "spaces", "regions", "reason"]
     assert result["ood"] is True
 
 

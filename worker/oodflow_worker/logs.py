@@ -15,7 +15,8 @@ class RateLimitedLog:
     """For a fault that lasts: each message is logged once in five minutes."""
 
     def __init__(self, log: logging.Logger) -> None:
-        self._log, self._said = log, dict[str, float]()
+        self._log = log
+        self._said: dict[str, float] = {}
 
     def warning(self, message: str) -> None:
         now = time.monotonic()

@@ -46,7 +46,7 @@ class Input(BaseModel):
             raise InputError(f"the data is no {self.datatype} tensor of the shape {self.shape}: {error}") from None
 
     def files(self, binary: memoryview) -> list[bytes]:
-        """In JSON, each is in base64."""
+        """The files of a BYTES tensor. In JSON, each is in base64."""
         count = math.prod(self.shape)
         try:
             if self._is_binary(binary):
@@ -60,7 +60,8 @@ class Input(BaseModel):
         return found
 
     def _is_binary(self, binary: memoryview) -> bool:
-        if (size := self.parameters.binary_data_size or 0) != len(binary):
+        size = self.parameters.binary_data_size or 0
+        if size != len(binary):
             raise ValueError(f"binary_data_size is {size}, and {len(binary)} bytes follow the header")
         return self.data is None
 
@@ -103,10 +104,12 @@ class Inference(BaseModel):
 
     def response(self, about: dict[str, Any], results: list[dict[str, Any]]) -> Response:
         wanted: dict[str, bool | None] = {each.name: each.parameters.binary_data for each in self.outputs or ()}
-        outputs, binary = [], []
+        outputs = []
+        binary = []
         for name, as_binary in (wanted or dict.fromkeys(OUTPUTS)).items():
             column = [result[name] for result in results]
-            outputs.append(output := {"name": name, "datatype": OUTPUTS[name], "shape": [len(column)]})
+            output = {"name": name, "datatype": OUTPUTS[name], "shape": [len(column)]}
+            outputs.append(output)
             if self.parameters.binary_data_output if as_binary is None else as_binary:
                 binary.append(np.array(column, _TYPES[OUTPUTS[name]]).tobytes())
                 output["parameters"] = {"binary_data_size": len(binary[-1])}  # type: ignore[assignment]
@@ -121,7 +124,8 @@ class Inference(BaseModel):
 
 def _elements(binary: memoryview, most: int) -> Iterator[bytes]:
     for _ in range(most):
-        if len(binary) < (end := _LENGTH.size + _LENGTH.unpack_from(binary)[0]):
+        end = _LENGTH.size + _LENGTH.unpack_from(binary)[0]
+        if len(binary) < end:
             raise ValueError("one is cut short")
         yield bytes(binary[_LENGTH.size : end])
         binary = binary[end:]

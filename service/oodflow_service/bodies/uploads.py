@@ -12,7 +12,10 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser, par
 from oodflow.errors import InputError, LimitError
 from oodflow.inputs.limits import MEGABYTE
 
-FILES, MASK, FINE, DEFECT = "files", "mask", "fine", "defect"
+FILES = "files"
+MASK = "mask"
+FINE = "fine"
+DEFECT = "defect"
 _RAW_NAME = "upload"
 _FIRST_SECONDS = 10
 _BINARY = {"type": "string", "format": "binary"}
@@ -24,7 +27,7 @@ class Sent(NamedTuple):
 
 
 def request_body(*single_files: str) -> dict[str, Any]:
-    """For the OpenAPI document."""
+    """The OpenAPI description of a body that is one file or a form."""
     fields = {FILES: {"type": "array", "items": _BINARY}} | dict.fromkeys(single_files, _BINARY)
     form = {"schema": {"type": "object", "required": [FILES], "properties": fields}}
     content = {"multipart/form-data": form, "application/octet-stream": {"schema": _BINARY}}
@@ -49,7 +52,7 @@ async def files(
     fields: tuple[str, ...] = (FILES,),
     raw_name: str | None = None,
 ) -> AsyncGenerator[tuple[Sent, IO[bytes]], None]:
-    """Each stream is valid until the next is asked for."""
+    """Each file of a request, with its field and name. A stream is valid until the next is asked for."""
     body = bounded(request, most_bytes, too_large, on_bytes)
     if FILES not in fields and not is_form(request):
         async for _ in body:
@@ -74,7 +77,8 @@ async def bounded(
         raise LimitError(too_large)
     size = 0
     async for piece in _pieces(request):
-        if (size := size + len(piece)) > most_bytes:
+        size += len(piece)
+        if size > most_bytes:
             raise LimitError(too_large)
         if piece:
             on_bytes(len(piece))
@@ -83,7 +87,8 @@ async def bounded(
 
 async def _pieces(request: Request) -> AsyncIterator[bytes]:
     """A sender that trickles, or loses power, must not keep its place in the backlog. Each byte earns it more time."""
-    stream, settings = request.stream(), request.app.state.service.settings
+    stream = request.stream()
+    settings = request.app.state.service.settings
     patience = min(_FIRST_SECONDS, settings.request_seconds)
     while True:
         started = time.monotonic()

@@ -14,7 +14,8 @@ _TASK_SECONDS = 0.4
 """It is this that limits a task on a CPU. A GPU is quick enough to get the most images, which fill it."""
 _LEAST_TASK_IMAGES = 2
 _FIRST_TASK_IMAGES = 8
-_REMEMBERED_TASKS, _REMEMBERED_KEYS = 12, 256
+_REMEMBERED_TASKS = 12
+_REMEMBERED_KEYS = 256
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,12 @@ class Pace:
         self._seconds: dict[tuple[str, bool], float] = {}
 
     def of(self, batch_key: BatchKey) -> float:
-        """0 until a task has shown it."""
+        """The seconds an image, or 0 until a task has shown it."""
         return self._seconds.get((batch_key.detector, batch_key.explain), 0)
 
     def learn(self, batch_key: BatchKey, images: int, seconds: float) -> None:
-        tasks = self._tasks.setdefault(key := (batch_key.detector, batch_key.explain), deque(maxlen=_REMEMBERED_TASKS))
+        key = (batch_key.detector, batch_key.explain)
+        tasks = self._tasks.setdefault(key, deque(maxlen=_REMEMBERED_TASKS))
         tasks.append((images, seconds))
         self._seconds[key] = sum(each for _, each in tasks) / sum(count for count, _ in tasks)
         self._tasks.move_to_end(key)
@@ -85,7 +87,7 @@ class Backlog:
         return sum(len(images) for line in self._lines.values() for images in line.requests.values())
 
     def add(self, images: list[Waiting], first: bool = False) -> None:
-        """All of one request."""
+        """Add images of one request."""
         request = images[0].request
         now = min((line.served for line in self._lines.values()), default=0)
         line = self._lines.setdefault(request.source, _Line(now))
@@ -93,7 +95,8 @@ class Backlog:
         line.requests = joined | line.requests if first else line.requests | joined
 
     def remove(self, request: Request) -> None:
-        if line := self._lines.get(request.source):
+        line = self._lines.get(request.source)
+        if line:
             line.requests.pop(request, None)
             if not line.requests:
                 del self._lines[request.source]
@@ -105,29 +108,33 @@ class Backlog:
         return sum(map(self._seconds_of, self._lines.values()))
 
     def seconds_ahead(self, batch_key: BatchKey, source: str | None) -> float:
-        """Of a new image. While its own line is served, each other line gets as much, if it has that much."""
+        """The work ahead of a new image. While its line is served, each other line gets up to as much."""
         own = self._seconds_of(self._lines[source]) if source in self._lines else 0
         others = (self._seconds_of(line) for name, line in self._lines.items() if name != source)
         return own + sum(min(each, own + self.pace.of(batch_key)) for each in others)
 
     def take(self, most_requests: int) -> list[Waiting]:
-        """A task. It is short, so that a newcomer's turn comes soon and little is lost if a caller leaves."""
+        """The images of the next task. It is short, so that a newcomer's turn comes soon."""
         task: list[Waiting] = []
-        requests, size = set[Request](), 0
-        while request := next(self._next_requests(task[0].request if task else None), None):
-            pace, line = self.pace.of(request.batch_key), self._lines[request.source]
+        requests = set[Request]()
+        size = 0
+        while True:
+            request = next(self._next_requests(task[0].request if task else None), None)
+            if request is None or (request not in requests and len(requests) >= most_requests):
+                return task
+            pace = self.pace.of(request.batch_key)
+            line = self._lines[request.source]
             most = max(_LEAST_TASK_IMAGES, min(_TASK_IMAGES, _TASK_SECONDS / pace)) if pace else _FIRST_TASK_IMAGES
             upload = line.requests[request][0].upload
             added = 0 if task and upload.shares_file(task[-1].upload) else len(upload.data)
-            if len(task) >= most or (added and size >= _TASK_BYTES) or len(requests | {request}) > most_requests:
-                break
+            if len(task) >= most or (added and size >= _TASK_BYTES):
+                return task
             task.append(line.requests[request].popleft())
             requests.add(request)
             size += added
             line.served += pace or _TASK_SECONDS / _FIRST_TASK_IMAGES
             if not line.requests[request]:
                 self.remove(request)
-        return task
 
     def _next_requests(self, beside: Request | None) -> Iterator[Request]:
         """In the order of their turns, those that may share a task with this one."""

@@ -21,9 +21,11 @@ from oodflow_worker.queues.base import TaskQueue, timed_out
 
 _MOST_TASKS = 64
 _MOST_PLACES_A_SOURCE = 0.75
-_BURST_SECONDS, _BURST_WAITS = 0.25, 4
+_BURST_SECONDS = 0.25
+_BURST_WAITS = 4
 """Cameras on one trigger are no overload. So soon after an idle moment, a request may wait this many times as long."""
-_OVERDUE_SECONDS, _OVERDUE_PACES = 3, 4
+_OVERDUE_SECONDS = 3
+_OVERDUE_PACES = 4
 _MOST_OVERHEAD = 3
 """A task that took more than so many times its work has waited for a load or a restart, which the next will not."""
 
@@ -50,14 +52,15 @@ class LiveScorer:
 
     @property
     def wait_seconds(self) -> float:
-        """Until all that waits now has been taken."""
+        """The seconds until all that waits now has been taken."""
         with self._lock:
             return self._until_taken(self._backlog.seconds())
 
     @contextmanager
     def admitted(self) -> Iterator[Callable[[int], None]]:
         """Hold a place in the backlog. The caller reports its bytes as they arrive."""
-        settings, own_bytes = self._settings, 0
+        settings = self._settings
+        own_bytes = 0
         if self._requests >= settings.max_waiting_requests:
             raise BusyError(f"{self._requests} score requests are in progress (OODFLOW_MAX_WAITING_REQUESTS)")
 
@@ -78,11 +81,11 @@ class LiveScorer:
     def require_time(self, batch_key: BatchKey, source: str | None, timeout: float | None) -> None:
         """Refuse a request that would wait too long: longer than the usual limit, or than its caller says it will."""
         with self._lock:
-            wait, now = self._until_taken(self._backlog.seconds_ahead(batch_key, source)), time.monotonic()
-            if (
-                own := self._backlog.requests_of(source)
-            ) >= _MOST_PLACES_A_SOURCE * self._settings.max_waiting_requests:
-                raise BusyError(f"{own} requests of this source are waiting (OODFLOW_MAX_WAITING_REQUESTS)")
+            wait = self._until_taken(self._backlog.seconds_ahead(batch_key, source))
+            own = self._backlog.requests_of(source)
+        if own >= _MOST_PLACES_A_SOURCE * self._settings.max_waiting_requests:
+            raise BusyError(f"{own} requests of this source are waiting (OODFLOW_MAX_WAITING_REQUESTS)")
+        now = time.monotonic()
         if not self._feeders:
             self._idle_at = now
         most = self._settings.max_wait_seconds * (_BURST_WAITS if now - self._idle_at < _BURST_SECONDS else 1)
@@ -94,7 +97,8 @@ class LiveScorer:
 
     async def score(self, request: Request, uploads: list[Upload], leaving: Awaitable[None]) -> list[Entry]:
         """`leaving` ends if the caller hangs up."""
-        own, seconds = [Waiting(request, upload) for upload in uploads], request.deadline - time.monotonic()
+        own = [Waiting(request, upload) for upload in uploads]
+        seconds = request.deadline - time.monotonic()
         with self._lock:
             self._backlog.add(own)
         self._dispatch()
@@ -139,7 +143,7 @@ class LiveScorer:
 
     def _feed(self) -> None:
         """In a thread, so that a worker gets its next task while the event loop is busy with the last one's answers."""
-        while task := self._next_task():
+        for task in iter(self._next_task, []):
             self._dispatch()
             outcome: list[Entry] | Exception | None
             try:
@@ -150,20 +154,24 @@ class LiveScorer:
                 task[0].entry.get_loop().call_soon_threadsafe(_deliver, task, outcome)
 
     def _next_task(self) -> list[Waiting]:
-        """A feeder that gets none has ended."""
+        """A feeder's next task. If there is none, the feeder has ended."""
         # A share for each worker and one for the front end: if all travelled together, each would wait for the other.
         most_requests = max(1, math.ceil(self._requests / (self._workers + 1)))
         with self._lock:
             self._expected_ends.pop(threading.get_ident(), None)
-            if task := self._backlog.take(most_requests) if self._feeders <= self._most_feeders else []:
+            task = self._backlog.take(most_requests) if self._feeders <= self._most_feeders else []
+            if task:
                 expected = len(task) * self._backlog.pace.of(task[0].request.batch_key)
                 self._expected_ends[threading.get_ident()] = time.monotonic() + expected
-            self._feeders -= not task
+            else:
+                self._feeders -= 1
         return task
 
     def _ask(self, task: list[Waiting]) -> list[Entry] | None:
-        requests, started = list(dict.fromkeys(each.request for each in task)), time.monotonic()
-        batch_key, seconds = requests[0].batch_key, max(0.001, max(each.deadline for each in requests) - started)
+        requests = list(dict.fromkeys(each.request for each in task))
+        started = time.monotonic()
+        batch_key = requests[0].batch_key
+        seconds = max(0.001, max(each.deadline for each in requests) - started)
         expected = len(task) * self._backlog.pace.of(batch_key)
         overdue = _OVERDUE_SECONDS + _OVERDUE_PACES * expected if expected else math.inf
         header = Scoring(
@@ -179,13 +187,15 @@ class LiveScorer:
             request_ids=[each.id for each in requests],
         )
         message = header.packed([each.upload for each in task])
-        if not (answer := self._queue.ask(message, seconds, lambda: not all(each.entry.done() for each in task))):
+        answer = self._queue.ask(message, seconds, lambda: not all(each.entry.done() for each in task))
+        if not answer:
             return None
         reply = Reply.model_validate_json(answer).checked()
+        scored = sum("error" not in entry.result for entry in reply.entries)
         with self._lock:
             if reply.send_apart:
                 self._send_apart(task)
-            elif scored := sum("error" not in entry.result for entry in reply.entries) if reply.work_seconds else 0:
+            elif scored and reply.work_seconds:
                 self._backlog.pace.learn(
                     batch_key, scored, min(time.monotonic() - started, _MOST_OVERHEAD * reply.work_seconds)
                 )
@@ -193,7 +203,8 @@ class LiveScorer:
 
     def _send_apart(self, task: list[Waiting]) -> None:
         for request, images in groupby(task, lambda each: each.request):
-            if wanted := [each for each in images if not each.entry.done()]:
+            wanted = [each for each in images if not each.entry.done()]
+            if wanted:
                 request.alone = True
                 self._backlog.add(wanted, first=True)
 

@@ -13,9 +13,14 @@ def warm_workers(queue: TaskQueue, detector: str) -> None:
 
     A worker that fails or is slow stops no promotion, since that may be the roll-back that mends things.
     """
-    message, deadline, ready = pack(WarmUp(detector=detector)), time.monotonic() + WARM_UP_TIMEOUT, 0
+    message = pack(WarmUp(detector=detector))
+    deadline = time.monotonic() + WARM_UP_TIMEOUT
+    ready = 0
     with suppress(UnavailableError):
-        while ready < 2 * queue.workers("live") and (left := deadline - time.monotonic()) > 0:
+        while ready < 2 * queue.workers("live"):
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return
             if Reply.model_validate_json(queue.ask(message, left, lambda: True) or b"{}").loading:
                 ready = 0
                 time.sleep(WARM_UP_POLL_SECONDS)

@@ -1,7 +1,7 @@
 """Refusing a query parameter that the route does not know, since `?promot=false` must not promote."""
 
 import difflib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from fastapi import Request
@@ -19,8 +19,11 @@ async def refuse_unknown_parameters(request: Request) -> None:
     route = request.scope["route"]
     if route.endpoint not in _known_by_endpoint:
         _known_by_endpoint[route.endpoint] = frozenset(_query_names(route.dependant))
-    known = _known_by_endpoint[route.endpoint]
-    for name in request.query_params:
+    require_known(request.query_params, _known_by_endpoint[route.endpoint])
+
+
+def require_known(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
         if name not in known:
             nearest = nearest_name(name, known, cutoff=0)
             hint = f"the nearest known one is {nearest!r}" if nearest else "this route takes none"

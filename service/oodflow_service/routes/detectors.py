@@ -18,7 +18,8 @@ router = APIRouter(tags=["detectors"])
 @router.get("/v1/detectors")
 def list_detectors(state: State) -> DetectorList:
     """The current version of each detector."""
-    found, damaged = [], []
+    found = []
+    damaged = []
     for name in state.store.names():
         try:
             found.append(_summary(state.store, name))
@@ -31,7 +32,8 @@ def list_detectors(state: State) -> DetectorList:
 def describe_detector(detector: DetectorPath, state: State) -> DetectorDetail:
     """A detector's versions, spaces, and stored histograms and statistics."""
     name, version, record = state.store.open(detector)
-    manifest, view = record.manifest, record.manifest.view
+    manifest = record.manifest
+    view = manifest.view
     return DetectorDetail(
         **dict(_summary(state.store, f"{name}@{version}")),
         preset=manifest.preset,

@@ -57,7 +57,8 @@ async def model_ready(request: Request, state: State) -> dict[str, Any]:
 def model(request: Request, state: State) -> dict[str, Any]:
     name, _, record = state.store.open(_detector(request))
     given = {"name": "image", "datatype": "BYTES", "shape": [-1]}
-    if (view := record.manifest.view).vectors:
+    view = record.manifest.view
+    if view.vectors:
         given = {"name": "vectors", "datatype": "FP32", "shape": [-1, view.usual_size[0]]}
     return {
         "name": name,

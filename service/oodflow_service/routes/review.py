@@ -33,7 +33,8 @@ async def look_at_a_file(
     original: bool = False,
 ) -> list[dict[str, Any]]:
     async def images(view: View, hold: scoring.Hold) -> list[Upload]:
-        if len(found := await scoring.sent_images(request, view, hold, raw_name=filename)) > _MOST_IMAGES_A_FILE:
+        found = await scoring.sent_images(request, view, hold, raw_name=filename)
+        if len(found) > _MOST_IMAGES_A_FILE:
             raise LimitError(f"it holds more than {_MOST_IMAGES_A_FILE} images: use Batch for it")
         return found
 

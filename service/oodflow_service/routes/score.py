@@ -10,6 +10,7 @@ from oodflow.inputs.view import View
 from oodflow_service.bodies import uploads
 from oodflow_service.live import scoring
 from oodflow_service.problems import documented
+from oodflow_service.routes.direct_route import DirectRoute
 from oodflow_service.schemas import ScoreResponse
 from oodflow_service.state import (
     AlphaQuery,
@@ -23,7 +24,7 @@ from oodflow_service.state import (
 )
 from oodflow_worker.messages import Upload
 
-router = APIRouter(tags=["scoring"])
+router = APIRouter(tags=["scoring"], route_class=DirectRoute)
 
 
 @router.post(
@@ -48,8 +49,8 @@ async def score(
     filename: FilenameQuery = None,
 ) -> JSONResponse:
     """Score one image as the body, or several as `files`. A bad file among good ones gets an `error` entry."""
-    # Not as dependencies, which FastAPI is slow to resolve.
-    state, sampling = request.app.state.service, FrameSampling(every, fps, start=start, end=end)
+    state = request.app.state.service
+    sampling = FrameSampling(every, fps, start=start, end=end)
     options = scoring.RequestOptions(alpha, explain, source, timeout)
 
     async def read(view: View, hold: scoring.Hold) -> tuple[list[Upload], scoring.RequestOptions]:

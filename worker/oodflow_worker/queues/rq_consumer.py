@@ -127,7 +127,8 @@ class _RqWorker(SimpleWorker):
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> Any:
         while self._is_ready():
-            if found := super().dequeue_job_and_maintain_ttl(timeout, max_idle_time=1):
+            found = super().dequeue_job_and_maintain_ttl(timeout, max_idle_time=1)
+            if found:
                 return found
         return None
 

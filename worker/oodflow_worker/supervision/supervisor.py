@@ -64,6 +64,7 @@ class Supervisor:
         self._turn = threading.Lock()
         self._stopped = False
         self._heard: float | None = None
+        self._looked_at = -math.inf
 
     @property
     def silent_seconds(self) -> float:
@@ -100,7 +101,7 @@ class Supervisor:
             if self._stopped:
                 raise Stopped("the worker is shutting down")
             if self._child and self._child[0].poll() is None:
-                if not _is_frozen(self._child[0]):
+                if not self._was_found_frozen(self._child[0]):
                     return self._child[1]
                 self._count("was frozen")
             self._discard()
@@ -117,6 +118,13 @@ class Supervisor:
             self.retire()
             raise greeting.problem.error()
         return connection
+
+    def _was_found_frozen(self, process: subprocess.Popen[bytes]) -> bool:
+        """It looks only now and then, since a look reads /proc and would add to the cost of every task."""
+        if time.monotonic() - self._looked_at < _LOOK_SECONDS:
+            return False
+        self._looked_at = time.monotonic()
+        return _is_frozen(process)
 
     def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
         defaults = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": _SPINS[self.lane]}
