@@ -12,7 +12,7 @@ from oodflow.inputs.view import View
 from oodflow.monitoring.events import Event, Events, Sighting
 from oodflow.result_files import Row
 from oodflow.results import Result
-from oodflow_cli.overlays import Album, unexplained
+from oodflow_cli.overlays import OverlayFolder, unexplained
 
 
 def sightings(
@@ -46,7 +46,9 @@ def of_videos(seen: Iterable[Sighting], persist: int) -> Iterator[Event]:
         yield from events.close()
 
 
-def line_of(event: Event, album: Album | None, explain: bool = False) -> Row:
+def line_of(event: Event, overlay_folder: OverlayFolder | None, explain: bool = False) -> Row:
     row, picture = event.worst.row, event.worst.picture
     line = event.to_dict() | {"worst": row if explain else unexplained(row)}
-    return line | ({"picture": str(album.add(picture, Result(**row)))} if album and picture is not None else {})
+    return line | (
+        {"picture": str(overlay_folder.add(picture, Result(**row)))} if overlay_folder and picture is not None else {}
+    )

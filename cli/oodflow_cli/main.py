@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from oodflow.errors import OodflowError
 from oodflow.inputs.limits import lift_pillows_limit
+from oodflow.inputs.sources import urls
 from oodflow_cli import audit, drift, evaluate, export, fit, measure, sample, score, serve, teach, versions, watch
 from oodflow_cli.options import Lists
 
@@ -38,8 +39,8 @@ def options(
 ) -> None:
     """Tell whether images are out of distribution.
 
-    DATA is an image, a video, a folder, a .zip or .tar(.gz), an .npz or .npy array, an IDX file, or a .txt list of
-    paths. DETECTOR is NAME or NAME@VERSION; `demo` is always there.
+    DATA is an image, a video, a folder, a .zip or .tar(.gz), an .npz or .npy array, an IDX file, or a list of paths
+    in a .txt or .csv file; clip.mp4#120 is one frame. DETECTOR is NAME or NAME@VERSION; `demo` is always there.
     """
     if show_version or context.invoked_subcommand is None:
         typer.echo(version("oodflow") if show_version else context.get_help())
@@ -70,5 +71,16 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"oodflow: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(f"oodflow: {' '.join(_without_secrets(message).splitlines())}", file=sys.stderr)
     sys.exit(status)
+
+
+def _without_secrets(message: str) -> str:
+    """A message may quote an argument, such as a camera's address that was given in the wrong place."""
+    for argument in sys.argv[1:]:
+        value = argument.partition("=")[2] if argument.startswith("--") else argument
+        is_stream = value.lower().startswith(("rtsp", "http")) and urls.is_url(value)
+        if is_stream or (urls.is_url(value) and "@" in value and not os.path.exists(value)):
+            for quoted in (value, repr(value)[1:-1], value.replace("//", "/"), value.partition("@")[0]):
+                message = message.replace(quoted, urls.without_secrets(value))
+    return message

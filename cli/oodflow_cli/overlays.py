@@ -27,22 +27,26 @@ _LONGEST_STEM_BYTES = 200
 _EXPLAINING = ("reasons", "heatmap", "local_rank")
 
 
-class Album:
+class OverlayFolder:
+    """A folder to which overlays are written."""
+
     def __init__(self, folder: Path, window: Window | None, replacing: bool = True) -> None:
         """With `replacing`, the overlays of an earlier run give way."""
         if folder.exists() and not folder.is_dir():
             raise InputError(f"cannot write overlays to {folder}: it is not a folder")
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._window = folder, window
+        self._folder = folder
+        self._window = window
         self._taken = set() if replacing else {name.casefold() for name in os.listdir(folder)}
 
     def add(self, picture: Picture, result: Result) -> Path:
-        image, path = upright_image(picture, NO_LIMITS, self._window), self._folder / self._name(result.filename)
+        image = upright_image(picture, NO_LIMITS, self._window)
+        path = self._folder / self._name(result.filename)
         overlay(image, result, image.size).save(path, quality=92)
         return path
 
     def _name(self, image: str) -> str:
-        """Never a path, and never the name of another overlay, even on a disk that ignores case."""
+        """A file name that is never a path, and never the name of another overlay, in any case."""
         stem = re.sub(r"[^\w.#-]", "_", image.rpartition("/")[2]).lstrip(".")
         stem = os.fsencode(stem)[-_LONGEST_STEM_BYTES:].decode(errors="ignore")
         names = (f"{stem}{f'-{number}' if number > 1 else ''}{_SUFFIX}" for number in count(1))
@@ -57,11 +61,11 @@ def require_apart(folder: Path | None, data: list[str]) -> None:
 
 
 def unexplained(row: Row) -> Row:
-    """Without what was computed only for the drawing."""
+    """The result without the fields that were computed only for the drawing."""
     return {field: value for field, value in row.items() if field not in _EXPLAINING}
 
 
-def drawing(scorer: "Scorer", images: Data, album: Album) -> Iterator[Result]:
+def drawing(scorer: "Scorer", images: Data, overlay_folder: OverlayFolder) -> Iterator[Result]:
     """The results of a scorer that explains. A flagged picture is read again, to be drawn on at its full size."""
     waiting = deque[Item]()
 
@@ -78,5 +82,5 @@ def drawing(scorer: "Scorer", images: Data, album: Album) -> Iterator[Result]:
         for result, *_ in scorer.stream(Data(remembered(spool), images.limits)):
             item = waiting.popleft()
             if result.ood:
-                album.add(item.read(), result)
+                overlay_folder.add(item.read(), result)
             yield result

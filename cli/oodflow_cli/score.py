@@ -59,7 +59,7 @@ def score(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Give each image a score, a p-value and a verdict."""
-    from oodflow_cli.overlays import Album, drawing, require_apart, unexplained
+    from oodflow_cli.overlays import OverlayFolder, drawing, require_apart, unexplained
 
     usual = Format.jsonl if events else Format.table
     format = format or Format.__members__.get(output.suffix[1:].lower() if output else "", usual)
@@ -71,9 +71,11 @@ def score(
         raise InputError("--persist and --save are for --events")
     if events and (overlays or format == Format.csv):
         raise InputError("--events works with --format jsonl or table, and with --save in place of --overlays")
-    require_apart(folder := overlays or save, data)
+    folder = overlays or save
+    require_apart(folder, data)
     options.list_skipped(list_skipped)
-    images, tally = options.open_data(data, every, fps, start, end), Counter[str]()
+    images = options.open_data(data, every, fps, start, end)
+    tally = Counter[str]()
     with ExitStack() as stack:
         file = stack.enter_context(writing(output))
         progress = stack.enter_context(showing_progress(bar=bool(output) or not sys.stdout.isatty()))
@@ -82,21 +84,26 @@ def score(
             from oodflow_cli.server import connected
 
             remote = RemoteScorer(stack.enter_context(connected(url, api_key)), detector, alpha)
-            alpha, spaces, view = remote.alpha, remote.spaces, remote.view
+            alpha = remote.alpha
+            spaces = remote.spaces
+            view = remote.view
         else:
             from oodflow.scorer import Scorer
 
-            scorer = Scorer(local := options.load(detector, store, device), alpha, explain or bool(folder))
-            alpha, spaces, view = scorer.alpha, local.manifest.space_names, local.manifest.view
+            local = options.load(detector, store, device)
+            scorer = Scorer(local, alpha, explain or bool(folder))
+            alpha = scorer.alpha
+            spaces = local.manifest.space_names
+            view = local.manifest.view
         if view.vectors and (folder or events):
             raise InputError("this detector takes vectors, so it has no overlays or events")
-        album = Album(folder, view.window) if folder else None
+        overlay_folder = OverlayFolder(folder, view.window) if folder else None
 
         def scored(given: "Data") -> Iterator[Row]:
             if url:
                 rows = remote.score(given)
-            elif album and overlays:
-                rows = (result.to_dict() for result in drawing(scorer, given, album))
+            elif overlay_folder and overlays:
+                rows = (result.to_dict() for result in drawing(scorer, given, overlay_folder))
             else:
                 rows = (each.result.to_dict() for each in scorer.stream(given, _HELD_PICTURES if save else None))
             return _counted(rows, tally, progress)
@@ -106,7 +113,7 @@ def score(
             from oodflow_cli.events import line_of, of_videos, sightings
 
             seen = sightings(images, scored, view.model_copy(update={"resolution": None}), bool(save))
-            lines = (line_of(each, album, explain) for each in of_videos(seen, persist or USUAL_PERSIST))
+            lines = (line_of(each, overlay_folder, explain) for each in of_videos(seen, persist or USUAL_PERSIST))
             file.writelines(jsonl_lines(lines) if format == Format.jsonl else _event_lines(lines))
         else:
             file.writelines(_lines(scored(images) if explain else map(unexplained, scored(images)), format, spaces))

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     from oodflow.inputs.data import Data
     from oodflow.inputs.view import View
     from oodflow.monitoring.events import Sighting
-    from oodflow_cli.feeds import Arrival
-    from oodflow_cli.overlays import Album
+    from oodflow_cli.feeds.arrival import Arrival
+    from oodflow_cli.overlays import OverlayFolder
 
 _Score = Callable[["Data"], Iterator[Row]]
 
@@ -36,6 +37,12 @@ def watch(
     persist: options.PersistOption = None,
     events: Annotated[bool, Option("--events", help="Print only events, and not each frame's result.")] = False,
     save: options.SaveOption = None,
+    start: options.StartOption = None,
+    end: options.EndOption = None,
+    ca_file: Annotated[
+        Path | None, Option(metavar="FILE.pem", help="Trust these certificates for the stream. [default: the system's]")
+    ] = None,
+    verify_tls: Annotated[bool, Option(help="Check the certificate of an https:// or rtsps:// stream.")] = True,
     url: Annotated[str | None, Option(help="Have this server do the scoring.")] = None,
     source: Annotated[str | None, Option(help="With --url: this camera's name, for drift.")] = None,
     api_key: options.ApiKeyOption = None,
@@ -45,13 +52,20 @@ def watch(
     """Follow a live source until stopped, and print results and events as JSON Lines."""
     if source and not url:
         raise InputError("--source names this camera to a server: give --url too")
+    if (start or end) and not os.path.isfile(feed):
+        raise InputError("--start and --end cut a video file, and this source is none")
     from oodflow.inputs.data import Data
-    from oodflow_cli import feeds
+    from oodflow.inputs.formats.multiframe import FrameSampling
     from oodflow_cli.events import sightings
-    from oodflow_cli.overlays import Album, require_apart
+    from oodflow_cli.feeds.folder import Folder
+    from oodflow_cli.feeds.stream import Stream
+    from oodflow_cli.overlays import OverlayFolder, require_apart
 
-    limits, stopping, is_folder = LimitSettings().image_limits, threading.Event(), os.path.isdir(feed)
-    stream = None if is_folder else feeds.Stream(feed, limits, stopping)
+    limits = LimitSettings().image_limits
+    stopping = threading.Event()
+    is_folder = os.path.isdir(feed)
+    span = FrameSampling(start=start, end=end)
+    stream = None if is_folder else Stream(feed, limits, stopping, span, ca_file, verify_tls)
     require_apart(save, [feed])
     with ExitStack() as stack:
         score: _Score
@@ -61,13 +75,14 @@ def watch(
 
             client = stack.enter_context(connected(url, api_key, patience=0))
             remote = LiveScorer(client, detector, alpha, source, bool(save), stopping, patient=is_folder)
-            score, view = remote.score, remote.view
+            score = remote.score
+            view = remote.view
         else:
             score, view = _local(detector, store, device, alpha, bool(save))
         if view.vectors:
             raise InputError("this detector takes vectors, and a source gives images")
-        arrivals = stream or feeds.Folder(feed, limits, view, stopping)
-        album = Album(save, view.window, replacing=False) if save else None
+        arrivals = stream or Folder(feed, limits, view, stopping)
+        overlay_folder = OverlayFolder(save, view.window, replacing=False) if save else None
         for number in (signal.SIGINT, signal.SIGTERM):
             # In a thread, since a handler that sets an event can deadlock a main thread that waits on it.
             signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
@@ -78,33 +93,44 @@ def watch(
             when = datetime.now(UTC).isoformat(timespec="milliseconds")
             return seen._replace(row=seen.row | {"skipped": arrival.skipped, "scored_at": when})
 
-        for line in _lines(map(look, arrivals), persist, album, only_events=events, may_freeze=not is_folder):
+        for line in _lines(map(look, arrivals), persist, overlay_folder, only_events=events, may_freeze=not is_folder):
             print(json.dumps(line), flush=True)
 
 
 def _local(detector: str, store: str | None, device: str, alpha: float | None, explain: bool) -> tuple[_Score, "View"]:
     from oodflow.scorer import Scorer
 
-    scorer = Scorer(model := options.load(detector, store, device), alpha, explain)
+    model = options.load(detector, store, device)
+    scorer = Scorer(model, alpha, explain)
     view = model.manifest.view.model_copy(update={"resolution": None})
     return lambda data: (each.result.to_dict() for each in scorer.stream(data, 1)), view
 
 
 def _lines(
-    seen: Iterable["Sighting"], persist: int | None, album: "Album | None", only_events: bool, may_freeze: bool
+    seen: Iterable["Sighting"],
+    persist: int | None,
+    overlay_folder: "OverlayFolder | None",
+    only_events: bool,
+    may_freeze: bool,
 ) -> Iterator[Row]:
     from oodflow.monitoring.events import USUAL_PERSIST, Events
     from oodflow_cli.events import line_of
     from oodflow_cli.overlays import unexplained
 
-    events, told, scored, skipped = Events(persist or USUAL_PERSIST, may_freeze), None, 0, 0
+    events = Events(persist or USUAL_PERSIST, may_freeze)
+    told = None
+    scored = 0
+    skipped = 0
     for frame in seen:
-        ended, scored, skipped = events.add(frame), scored + 1, skipped + frame.row["skipped"]
-        if (event := events.open) and event is not told:
+        ended = events.add(frame)
+        scored += 1
+        skipped += frame.row["skipped"]
+        event = events.open
+        if event and event is not told:
             note(f"An event began at {event.start:.1f} s: {event.worst.row.get('reason') or event.kind}")
             told = event
         if not only_events:
             yield unexplained(frame.row) | ({"event": event.kind} if event else {})
-        yield from (line_of(each, album) for each in ended)
-    yield from (line_of(each, album) for each in events.close())
+        yield from (line_of(each, overlay_folder) for each in ended)
+    yield from (line_of(each, overlay_folder) for each in events.close())
     note(f"{scored} frames scored, and {skipped} skipped.")

@@ -1,0 +1,1 @@
+"""The live sources that `oodflow watch` follows."""
