@@ -11,7 +11,21 @@ from pydantic import ValidationError
 from oodflow.errors import OodflowError
 from oodflow.inputs.limits import lift_pillows_limit
 from oodflow.inputs.sources import urls
-from oodflow_cli import audit, drift, evaluate, export, fit, measure, sample, score, serve, teach, versions, watch
+from oodflow_cli import (
+    audit,
+    drift,
+    evaluate,
+    export,
+    fit,
+    history,
+    measure,
+    sample,
+    score,
+    serve,
+    teach,
+    versions,
+    watch,
+)
 from oodflow_cli.options import Lists
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -28,7 +42,14 @@ for command in (
     app.command(cls=Lists)(command)
 for other in (sample.sample, export.export, export.import_):
     app.command(other.__name__.rstrip("_"))(other)
-for command_on_store in (versions.detectors, versions.promote, versions.delete, serve.serve, serve.worker):
+for command_on_store in (
+    versions.detectors,
+    versions.promote,
+    versions.delete,
+    history.history,
+    serve.serve,
+    serve.worker,
+):
     app.command()(command_on_store)
 app.add_typer(measure.app, name="measure")
 

@@ -29,6 +29,7 @@ class _ServerScorer:
         self._client = client
         found = client.detector(detector).to_dict()
         self._pinned = f"{found['name']}@{found['version']}"
+        self.origin: Row = {"detector": found["name"], "version": found["version"]}
         self.alpha: float = found["alpha"] if alpha is None else check_alpha(alpha, found["images"]["calibration"])
         self.spaces: list[str] = found["spaces"]
         self.view = View(window=found.get("window"), vectors=VECTORS in self.spaces)
@@ -65,14 +66,16 @@ class LiveScorer(_ServerScorer):
 
     def score(self, data: Data) -> Iterator[Row]:
         for item in data:
-            yield with_verdict(self._score_one(item, data) | _label(item))
+            yield with_verdict(self._score_one(item, data) | _label(item) | self.origin)
 
     def _score_one(self, item: Item, data: Data) -> Row:
         failures = 0
         retry = 0
         while True:
             try:
-                return self._ask(self._file(item, data))[0].to_dict()
+                results = self._ask((_base_name(item), self._file(item, data)))
+                self.origin = {"detector": results.detector, "version": results.version}
+                return results[0].to_dict()
             except InputError as error:
                 return {"error": str(error)}
             except (UnreachableError, ProblemError) as error:
@@ -106,7 +109,7 @@ class RemoteScorer(_ServerScorer):
                 label = _label(item)
                 waiting.append(label)
                 try:
-                    yield item.name.rpartition("/")[2][-_LONGEST_NAME:], self._file(item, data)
+                    yield _base_name(item), self._file(item, data)
                 except InputError as error:
                     label["error"] = str(error)
 
@@ -115,6 +118,11 @@ class RemoteScorer(_ServerScorer):
                 yield with_verdict(waiting.popleft())
             yield result.to_dict() | waiting.popleft()
         yield from map(with_verdict, waiting)
+
+
+def _base_name(item: Item) -> str:
+    """What the server and its history call an item."""
+    return item.name.rpartition("/")[2][-_LONGEST_NAME:]
 
 
 def _label(item: Item) -> Row:

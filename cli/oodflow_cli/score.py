@@ -87,6 +87,7 @@ def score(
             alpha = remote.alpha
             spaces = remote.spaces
             view = remote.view
+            origin = remote.origin
         else:
             from oodflow.scorer import Scorer
 
@@ -95,6 +96,7 @@ def score(
             alpha = scorer.alpha
             spaces = local.manifest.space_names
             view = local.manifest.view
+            origin = {"detector": local.name, "version": local.version}
         if view.vectors and (folder or events):
             raise InputError("this detector takes vectors, so it has no overlays or events")
         overlay_folder = OverlayFolder(folder, view.window) if folder else None
@@ -106,7 +108,7 @@ def score(
                 rows = (result.to_dict() for result in drawing(scorer, given, overlay_folder))
             else:
                 rows = (each.result.to_dict() for each in scorer.stream(given, _HELD_PICTURES if save else None))
-            return _counted(rows, tally, progress)
+            return _counted((row | origin for row in rows), tally, progress)
 
         if events:
             from oodflow.monitoring.events import USUAL_PERSIST
@@ -143,7 +145,7 @@ def _counted(rows: Iterable[Row], tally: Counter[str], progress: Progress) -> It
 def _lines(rows: Iterable[Row], format: Format, spaces: list[str]) -> Iterator[str]:
     if format == Format.table:
         return _table_lines(rows)
-    return csv_lines(rows, spaces) if format == Format.csv else jsonl_lines(rows)
+    return csv_lines(rows, spaces, ["detector", "version"]) if format == Format.csv else jsonl_lines(rows)
 
 
 def _table_lines(rows: Iterable[Row]) -> Iterator[str]:

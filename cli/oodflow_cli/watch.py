@@ -35,7 +35,7 @@ def watch(
     ],
     alpha: options.AlphaOption = None,
     persist: options.PersistOption = None,
-    events: Annotated[bool, Option("--events", help="Print only events, and not each frame's result.")] = False,
+    events: Annotated[bool, Option("--events", help="Print only events, as they open and end.")] = False,
     save: options.SaveOption = None,
     start: options.StartOption = None,
     end: options.EndOption = None,
@@ -44,7 +44,7 @@ def watch(
     ] = None,
     verify_tls: Annotated[bool, Option(help="Check the certificate of an https:// or rtsps:// stream.")] = True,
     url: Annotated[str | None, Option(help="Have this server do the scoring.")] = None,
-    source: Annotated[str | None, Option(help="With --url: this camera's name, for drift.")] = None,
+    source: Annotated[str | None, Option(help="With --url: this camera's name on the server.")] = None,
     api_key: options.ApiKeyOption = None,
     store: options.StoreOption = None,
     device: options.DeviceOption = "auto",
@@ -103,7 +103,8 @@ def _local(detector: str, store: str | None, device: str, alpha: float | None, e
     model = options.load(detector, store, device)
     scorer = Scorer(model, alpha, explain)
     view = model.manifest.view.model_copy(update={"resolution": None})
-    return lambda data: (each.result.to_dict() for each in scorer.stream(data, 1)), view
+    origin = {"detector": model.name, "version": model.version}
+    return lambda data: (each.result.to_dict() | origin for each in scorer.stream(data, 1)), view
 
 
 def _lines(
@@ -113,24 +114,23 @@ def _lines(
     only_events: bool,
     may_freeze: bool,
 ) -> Iterator[Row]:
-    from oodflow.monitoring.events import USUAL_PERSIST, Events
+    from oodflow.monitoring.events import USUAL_PERSIST, EventTracker
     from oodflow_cli.events import line_of
     from oodflow_cli.overlays import unexplained
 
-    events = Events(persist or USUAL_PERSIST, may_freeze)
-    told = None
+    tracker = EventTracker(persist or USUAL_PERSIST, may_freeze)
     scored = 0
     skipped = 0
     for frame in seen:
-        ended = events.add(frame)
+        changed = tracker.add(frame, frame.row["time"]) if "time" in frame.row else []
         scored += 1
         skipped += frame.row["skipped"]
-        event = events.open
-        if event and event is not told:
-            note(f"An event began at {event.start:.1f} s: {event.worst.row.get('reason') or event.kind}")
-            told = event
         if not only_events:
-            yield unexplained(frame.row) | ({"event": event.kind} if event else {})
-        yield from (line_of(each, overlay_folder) for each in ended)
-    yield from (line_of(each, overlay_folder) for each in events.close())
+            yield unexplained(frame.row) | ({"event": tracker.open[0].kind} if tracker.open else {})
+        for event in changed:
+            if event.open:
+                note(f"An event began at {event.start:.1f} s: {event.worst.row.get('reason') or event.kind}")
+            if only_events or not event.open:  # otherwise the frame's own line has announced it
+                yield line_of(event, overlay_folder)
+    yield from (line_of(event, overlay_folder) for event in tracker.close())
     note(f"{scored} frames scored, and {skipped} skipped.")

@@ -83,8 +83,18 @@ groups:
           summary: "One score request in twenty takes more than 2.5 s."
 
       - alert: OodflowWebhookFailing
-        expr: max(min_over_time(oodflow_webhook_waiting_events[10m])) > 0
+        expr: |
+          max(min_over_time(oodflow_webhook_waiting_events[10m])) > 0
+          or max(min_over_time(oodflow_mqtt_waiting_events[10m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Webhook events have been waiting for a quarter of an hour: the receiver is away, refuses them or is slow."
+          summary: "Events have been waiting for a quarter of an hour: the receiver or the broker is away, refuses them or is slow."
+
+      - alert: OodflowHistoryGap
+        expr: |
+          max(oodflow_history_delay_seconds) > 30
+          or sum(increase(oodflow_history_lost_results_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Results are not reaching the history: its database is away, locked, full or slow."

@@ -11,7 +11,7 @@ from oodflow.results import SpaceResult, with_verdict
 Row = dict[str, Any]
 """A `Result` in its JSON form."""
 
-_BOX_COLUMNS = ("box.x", "box.y", "box.width", "box.height")
+BOX_COLUMNS = ("box.x", "box.y", "box.width", "box.height")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -19,12 +19,17 @@ def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
     return (json.dumps(row, allow_nan=False) + "\n" for row in rows)
 
 
-def csv_lines(rows: Iterable[Row], spaces: list[str]) -> Iterator[str]:
+def csv_lines(rows: Iterable[Row], spaces: list[str], more_columns: Iterable[str] = ()) -> Iterator[str]:
     """A header, then a line for each result. The box is the first region's."""
     columns = ["filename", "ood", "p_value", "score"]
     columns += [f"{space}.{field}" for space in spaces for field in SpaceResult.model_fields]
     # New columns go last, since some readers count them.
-    columns += ["error", *_BOX_COLUMNS, "reason", "time", "verdict", "kind"]
+    columns += ["error", *BOX_COLUMNS, "reason", "time", "verdict", "kind", *more_columns]
+    return csv_table(rows, columns)
+
+
+def csv_table(rows: Iterable[Row], columns: list[str]) -> Iterator[str]:
+    """A header, then these columns of each result."""
     yield _csv_line(columns)
     for row in rows:
         cells = _cells(row)
@@ -38,7 +43,7 @@ def _cells(row: Row) -> Row:
     for space, figures in row.get("spaces", {}).items():
         cells |= {f"{space}.{field}": value for field, value in figures.items()}
     if row.get("regions"):
-        cells |= dict(zip(_BOX_COLUMNS, row["regions"][0]["box"], strict=True))
+        cells |= dict(zip(BOX_COLUMNS, row["regions"][0]["box"], strict=True))
     return cells
 
 

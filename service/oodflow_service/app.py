@@ -6,7 +6,6 @@ import logging
 import signal
 import socket
 import sys
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -23,7 +22,7 @@ from oodflow_service.middleware.access import AccessMiddleware
 from oodflow_service.middleware.tracing import TracingMiddleware
 from oodflow_service.middleware.unknown_parameters import refuse_unknown_parameters
 from oodflow_service.monitoring.gauges import ServiceGauges
-from oodflow_service.routes import detectors, inference, jobs, monitoring, page, review, score, submit
+from oodflow_service.routes import detectors, history, inference, jobs, monitoring, page, review, score, submit
 from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import AppState
 from oodflow_worker import logs
@@ -40,13 +39,12 @@ def create_app(state: AppState) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         state.scheduler.start()
-        state.alarms.start()
-        threading.Thread(target=state.traffic.prepare, daemon=True).start()  # a frozen store must not hold up the start
+        state.history.start()
         following = asyncio.create_task(state.live.follow_workers())
         yield
         following.cancel()
         await asyncio.to_thread(state.queue.close, state.drained_by)
-        await asyncio.to_thread(state.alarms.close)
+        await asyncio.to_thread(state.history.close)
 
     app = FastAPIOffline(
         title="oodflow",
@@ -57,12 +55,13 @@ def create_app(state: AppState) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.service, app.state.gauges = state, ServiceGauges(state)
+    app.state.service = state
+    app.state.gauges = ServiceGauges(state)
     app.include_router(monitoring.health)
     # The dependency only puts the key into the API's description. The middleware checks it.
     keyed = [Depends(HTTPBearer(auto_error=False, description="Needed if the server has OODFLOW_API_KEY."))]
     strict = [Depends(refuse_unknown_parameters)]
-    for router in (score.router, submit.router, jobs.router, detectors.router, monitoring.router):
+    for router in (score.router, submit.router, jobs.router, detectors.router, history.router, monitoring.router):
         app.include_router(router, dependencies=keyed + strict, responses=problems.documented(401, 403, 422, 503))
     app.include_router(inference.router, dependencies=strict)
     app.include_router(review.router)
@@ -79,8 +78,9 @@ def run(settings: ServiceSettings) -> None:
     listener = _listen(settings.host, settings.port)
     logs.configure(settings.log_format)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    state = AppState(settings)
     config = uvicorn.Config(
-        create_app(state := AppState(settings)),
+        create_app(state),
         log_config=None,
         access_log=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
@@ -90,8 +90,6 @@ def run(settings: ServiceSettings) -> None:
         signal.signal(number, lambda *_: None)
     gc.freeze()  # or collections over the libraries' objects would show in the slowest requests
     log.info("serving on http://%s:%d", settings.host, settings.port)
-    if not settings.redis_url:
-        log.info("the drift windows start empty")
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

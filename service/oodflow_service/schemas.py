@@ -124,7 +124,7 @@ class DriftReport(Drift):
 
     detector: str
     version: int
-    windows_since: datetime = Field(description="When a restart last emptied the windows.")
+    windows_since: datetime = Field(description="When the database that holds the windows was made.")
     drifting_sources: list[str]
     sources: dict[str, Drift]
 

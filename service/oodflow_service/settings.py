@@ -41,8 +41,18 @@ class ServiceSettings(TaskSettings):
     )
     request_seconds: PositiveFloat = Field(default=120, description="How long a score request waits for a worker.")
     retention_hours: PositiveFloat = Field(default=168, description="How long a job is kept after it ends.")
-    max_sources: PositiveInt = Field(default=64, description="Sources with a drift window, for each detector version.")
-    drift_hours: PositiveFloat = Field(default=24, description="A source that is silent this long is forgotten.")
+    database_url: str | None = Field(
+        default=None,
+        repr=False,
+        description="Where the history goes: postgresql://... or sqlite:////PATH. The default is a file in the store.",
+    )
+    history_days: PositiveFloat = Field(default=90, description="How long results and events are kept.")
+    history_gb: PositiveFloat = Field(default=10, description="Beyond this size, the oldest results are deleted.")
+    max_unwritten_results: PositiveInt = Field(
+        default=50_000, description="The most results that wait in memory while the database is away."
+    )
+    max_sources: PositiveInt = Field(default=64, description="The most sources that are told apart, for each detector.")
+    drift_hours: PositiveFloat = Field(default=24, description="A drift window that is idle this long is forgotten.")
     gallery_size: int = Field(
         default=0, ge=0, le=1000, description="Keep this many flagged live images of each source."
     )
@@ -52,15 +62,19 @@ class ServiceSettings(TaskSettings):
     webhook_url: HttpUrl | None = Field(default=None, repr=False, description="Post events to this receiver.")
     webhook_secret: str | None = Field(default=None, repr=False, description="Signs them: whsec_ and then base64.")
     webhook_events: str = Field(
-        default="flagged,drift,job",
-        pattern=r"^(flagged|drift|job)(, *(flagged|drift|job))*$",
-        description="The kinds of event to post.",
+        default="flagged,event,drift,job",
+        pattern=r"^(flagged|event|drift|job)(, *(flagged|event|drift|job))*$",
+        description="The kinds of event to post, and to publish to MQTT.",
     )
-    webhook_queue_size: PositiveInt = Field(default=10_000, description="The most events that wait for the receiver.")
+    webhook_queue_size: PositiveInt = Field(default=10_000, description="The most events that wait for a receiver.")
+    mqtt_url: str | None = Field(
+        default=None, repr=False, description="Publish events to this broker: mqtt[s]://USER:PASSWORD@HOST:PORT/PREFIX."
+    )
+    mqtt_verdicts: bool = Field(default=False, description="Publish every live verdict there too.")
 
     @property
     def wanted_events(self) -> set[str]:
-        return {kind.strip() for kind in self.webhook_events.split(",")} if self.webhook_url else set()
+        return {kind.strip() for kind in self.webhook_events.split(",")}
 
     @property
     def webhook_key(self) -> bytes:
@@ -76,6 +90,8 @@ class ServiceSettings(TaskSettings):
                 f"a webhook needs OODFLOW_WEBHOOK_SECRET, as whsec_ and at least {_LEAST_KEY_BYTES} random bytes in "
                 'base64: echo "whsec_$(openssl rand -base64 32)"'
             )
+        if self.mqtt_verdicts and not self.mqtt_url:
+            raise InputError("--mqtt-verdicts needs a broker: give --mqtt-url too")
         if not (self.api_key or self.allow_no_key or is_loopback(self.host)):
             raise InputError(
                 f"anyone who can reach {self.host} could use and change this service: "

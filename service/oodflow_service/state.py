@@ -7,21 +7,18 @@ from fastapi import Depends, Path, Query, Request
 
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.store import Opened, Store
+from oodflow_service.history.facade import History
 from oodflow_service.jobs import views as job_views
 from oodflow_service.jobs.tables import Tables
 from oodflow_service.live.coalescing import Coalescer
 from oodflow_service.live.dispatcher import LiveScorer
 from oodflow_service.middleware.access import require_admin
-from oodflow_service.monitoring.ring_buffers import MemoryRings, RedisRings
 from oodflow_service.monitoring.timeouts import TimeoutWithFallback
-from oodflow_service.monitoring.traffic import Traffic
-from oodflow_service.notify.alarms import Alarms
 from oodflow_service.parsing.pool import ParserPool
 from oodflow_service.schemas import Job
 from oodflow_service.settings import ServiceSettings
 from oodflow_worker.jobs.scheduler import Scheduler
 from oodflow_worker.jobs.store import JobStore
-from oodflow_worker.messages import Entry, Upload
 from oodflow_worker.queues.base import TaskQueue
 from oodflow_worker.queues.embedded import EmbeddedQueue
 from oodflow_worker.queues.redis_queue import RedisQueue
@@ -31,18 +28,13 @@ _HOUR = 3600
 
 class AppState:
     def __init__(self, settings: ServiceSettings) -> None:
-        url, idle = settings.redis_url, settings.drift_hours * _HOUR
         self.settings = settings
         self.store = Store(settings.store)
         self.jobs = JobStore(settings.store)
-        rings = RedisRings(url, idle) if url else MemoryRings(idle)
-        self.traffic = Traffic(self.store, rings, settings)
-        self.alarms = Alarms(settings, self.traffic, rings, self.jobs)
+        self.history = History(settings, self.store, self.jobs)
         self.tables = Tables(self.jobs)
         self.open_detector = Coalescer[str, None, Opened](lambda detector, _: self.store.open(detector))
-        self.record_traffic = Coalescer[tuple[str, str | None], tuple[Upload, Entry], None](
-            lambda where, scored: self.traffic.record(*where, scored)
-        )
+        url = settings.redis_url
         self.queue: TaskQueue = RedisQueue(url, settings.allow_persistent_redis) if url else EmbeddedQueue(settings)
         self.live_workers = TimeoutWithFallback(lambda: self.queue.workers("live"), 0)
         self.live = LiveScorer(self.queue, settings)
@@ -81,7 +73,7 @@ AlphaQuery = Annotated[
     float | None, Query(gt=0, lt=1, description="The false-alarm rate. The default is the detector's, usually 0.01.")
 ]
 SOURCE_RULE: dict[str, Any] = {"max_length": 100, "pattern": r"^[^\x00-\x1f\x7f]*$"}
-SourceQuery = Annotated[str | None, Query(**SOURCE_RULE, description="A camera's name, for drift.")]
+SourceQuery = Annotated[str | None, Query(**SOURCE_RULE, description="A camera's name, for the history and for drift.")]
 FilenameQuery = Annotated[str | None, Query(max_length=1024, description="The name of a raw body, for its result.")]
 EveryQuery = Annotated[int | None, Query(ge=1, description="Take each Nth frame of a video.")]
 FpsQuery = Annotated[float | None, Query(gt=0, description="Take this many frames a second of a video.")]

@@ -105,4 +105,20 @@ def test_a_folders_files_are_scored_once_when_complete_on_a_server(server, clust
     *files, event = watch.log_lines()
     found = [(Path(each["filename"]).name, each["ood"]) for each in files]
     assert (found, event["frames"]) == ([("old.png", False), ("quick.png", False), ("slow.png", True)], 1)
+    assert {(each["detector"], each["version"]) for each in files} == {("demo", 1)}
+    recorded = server.http.get("/v1/results?source=inbox").json()["results"]
+    assert [each["filename"] for each in recorded] == ["slow.png", "quick.png", "old.png"]
     assert "inbox" in server.http.get("/v1/detectors/demo/drift").json()["sources"]
+
+
+def test_watch_announces_an_event_when_it_opens(cluster):
+    folder = cluster.folder / "in"
+    folder.mkdir()
+    for name in "abc":
+        (folder / f"{name}.png").write_bytes(STRANGE)
+    watch = cluster.run(*OODFLOW, "watch", "demo", folder, "--events")
+    (opened,) = eventually(watch.log_lines)
+    assert (opened["open"], opened["counts"], opened["worst"]["detector"]) == (True, {"flagged": 3}, "demo")
+    watch.popen.terminate()
+    assert watch.popen.wait(30) == 0
+    assert watch.log_lines() == [opened, opened | {"open": False}]

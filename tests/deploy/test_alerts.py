@@ -47,6 +47,9 @@ CASES = [
     ("OodflowBacklog", {"oodflow_backlog_images": [9000 - 2 * each for each in counter(50, 0)][:65] + [0] * 15}),
     ("OodflowNoWorker", {'oodflow_workers{lane="live"}': gauge(2, 0)}),
     ("OodflowWebhookFailing", {"oodflow_webhook_waiting_events": gauge(0, 3)}),
+    ("OodflowWebhookFailing", {"oodflow_mqtt_waiting_events": gauge(0, 3)}),
+    ("OodflowHistoryGap", {"oodflow_history_delay_seconds": gauge(0.3, 90)}),
+    ("OodflowHistoryGap", {"oodflow_history_lost_results_total": counter(0, 5)}),
     ("OodflowDown", {'up{job="oodflow"}': gauge(1, 0)}),
     (
         "OodflowErrors",

@@ -97,14 +97,12 @@ def test_work_goes_on_after_a_failover_from_redis_to_valkey(cluster):
         cluster.worker()
         server = cluster.serve().wait()
         assert server.score(NORMAL).status_code == 200
-        since = server.http.get("/v1/detectors/demo/drift").json()["windows_since"]
 
         address.primary = new.port
         old.client.replicaof("127.0.0.1", free_port())
         eventually(lambda: server.score(NORMAL).is_success, 30)
         assert [result["ood"] for result in server.results(server.submit({"a.png": NORMAL}).json()["id"])] == [False]
-        assert server.http.get("/v1/detectors/demo/drift").json()["windows_since"] > since
-        assert any("lost the drift windows" in line["message"] for line in server.log_lines())
+        assert [row["verdict"] for row in server.http.get("/v1/results").json()["results"]] == ["normal"] * 2
         address.shutdown()
 
 

@@ -3,43 +3,7 @@ import base64
 from oodflow import Detector, Store
 from oodflow.inputs.data import Data
 from oodflow.scorer import Scorer
-from oodflow_service.monitoring.gallery import Gallery
-from oodflow_service.monitoring.ring_buffers import MemoryRings
-from oodflow_service.monitoring.source_statistics import Pulses
-from oodflow_service.settings import ServiceSettings
-from oodflow_worker.messages import Entry, Upload
 from support.pictures import NORMAL, STRANGE, noisy, scenes
-
-
-def test_a_pulse_outlasts_its_recent_frames(monkeypatch):
-    clock, pulses = [6000.0], Pulses(MemoryRings(3600))
-    monkeypatch.setattr("oodflow_service.monitoring.source_statistics.time.time", lambda: clock[0])
-    monkeypatch.setattr("oodflow_service.monitoring.source_statistics._RECENT_FRAMES", 70)
-    for flag in "..x.xx...xxx.x..." + "." * 220 + "xxx":
-        pulses.record("a@1", "door", [Entry(result={"ood": flag == "x"})])
-        clock[0] += 1
-    pulse = pulses.of("a@1", "door")
-    assert pulse.minutes == [(100, 60, 7), (101, 60, 0), (102, 60, 0), (103, 60, 3)]
-    assert [(each.start, each.end, each.frames, each.open) for each in pulse.events] == [
-        (6237, 6239, 3, True),
-        (6009, 6013, 4, False),
-    ]
-    assert (pulse.images_a_minute, pulse.silent) == (59, False)
-    clock[0] += 60
-    assert pulses.of("a@1", "door").silent
-
-
-def test_a_gallery_keeps_whole_files_only_within_its_budget():
-    rings = MemoryRings(3600)
-    gallery = Gallery(rings, ServiceSettings(gallery_size=5, gallery_mb=1))
-    for number in range(4):
-        result = {"filename": str(number), "score": 9, "p_value": 0.01, "ood": True}
-        gallery.record(
-            "a@1", "door", [(Upload(str(number), bytes([number]) * 400_000), Entry(result=result, thumbnail="data:"))]
-        )
-    kept = gallery.of("a@1", "door")
-    assert (len(kept), len(rings.read("originals:a@1", "door"))) == (4, 2)
-    assert gallery.original("a@1", "door", kept[1].id).data[0] == 2
 
 
 def test_a_batch_keeps_its_images_only_if_asked(server):

@@ -1,7 +1,5 @@
 from oodflow import Store
-from oodflow_service.monitoring.ring_buffers import MemoryRings, RedisRings
 from support.pictures import NORMAL, STRANGE, encoded, noisy, npy, scenes
-from support.processes import eventually
 
 
 def send(server, images, source, detector):
@@ -30,9 +28,9 @@ def test_the_broken_camera_is_named_and_clears(server, detector):
 
 
 def test_the_gallery_is_bounded(server):
-    server.score(NORMAL, *[STRANGE] * 6, source="gate")
+    server.score(*[STRANGE, NORMAL] * 6, source="gate")
     images = server.http.get("/v1/detectors/demo/flagged").json()["images"]
-    assert [(image["filename"], image["source"]) for image in images] == [(f"{n}.png", "gate") for n in (6, 5, 4, 3)]
+    assert [(image["filename"], image["source"]) for image in images] == [(f"{n}.png", "gate") for n in (10, 8, 6, 4)]
 
 
 def test_front_ends_share_bounded_windows_and_keep_no_pictures_unless_told(cluster):
@@ -40,15 +38,8 @@ def test_front_ends_share_bounded_windows_and_keep_no_pictures_unless_told(clust
     second = cluster.serve(env={"OODFLOW_MAX_SOURCES": "2"}).wait()
     for server, source in ((first, 'a"}\\'), (second, "b"), (first, "c"), (second, "d")):
         server.score(NORMAL if source == "c" else STRANGE, source=source)
+        assert server.http.get("/v1/results?limit=1").json()["results"][0]["source"] == source
     sources = first.http.get("/v1/detectors/demo/drift").json()["sources"]
     assert {source: found["count"] for source, found in sources.items()} == {'a"}\\': 1, "b": 1, "(other)": 2}
     assert r'source="a\"}\\"' in second.http.get("/metrics").text
     assert first.http.get("/v1/detectors/demo/flagged").json() == {"enabled": False, "images": []}
-
-
-def test_both_kinds_of_ring_keep_the_newest_and_forget_the_idle(cluster):
-    cluster.redis()
-    for rings in (MemoryRings(2), RedisRings(cluster.env["OODFLOW_REDIS_URL"], 2)):
-        rings.add("group", "name", [b"1", b"2", b"3"], keep=2)
-        assert (rings.names("group"), rings.read("group", "name")) == (["name"], [b"2", b"3"])
-        eventually(lambda rings=rings: not rings.names("group") and not rings.read("group", "name"))

@@ -112,7 +112,7 @@ class Server(Process):
 class Cluster:
     def __init__(self, folder, show_logs=True):
         self.folder, self.store = folder, folder / "store"
-        self.env = {"OODFLOW_STORE": str(self.store)}
+        self.env = {"OODFLOW_STORE": str(self.store), "XDG_STATE_HOME": str(folder / "state")}
         self._processes, self._show_logs = [], show_logs
 
     def __enter__(self):

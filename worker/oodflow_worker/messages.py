@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from oodflow import errors
 from oodflow.errors import OodflowError
 from oodflow.inputs.window import Window
+from oodflow.monitoring.events import FrameSample
 from oodflow.results import with_verdict
 
 if TYPE_CHECKING:
@@ -103,6 +104,8 @@ class Scoring(Images):
     explain: bool = False
     thumbnails: bool = False
     """Whether flagged images come back with a small picture."""
+    samples: bool = False
+    """Whether images come back with what the rule for camera events needs."""
     preview: PreviewMode = "nothing"
     seconds: float | None = None
     """After this long nobody waits for the answer."""
@@ -185,6 +188,7 @@ class Entry(BaseModel):
     too_large: bool = False
     out_of_memory: bool = False
     thumbnail: str | None = None
+    sample: FrameSample | None = None
     preview: Preview | None = None
 
     @classmethod

@@ -181,6 +181,7 @@ class LiveScorer:
             explain=batch_key.explain,
             preview=batch_key.preview,
             thumbnails=self._settings.gallery_size > 0,
+            samples=True,
             seconds=seconds,
             overdue_seconds=min(overdue, self._settings.stall_seconds),
             shared=len(requests) > 1,

@@ -1,7 +1,6 @@
 """The path of a live request from any route: admission, a worker, and the record of its traffic."""
 
 import io
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -9,7 +8,7 @@ from typing import IO, NamedTuple
 
 from fastapi import Request
 
-from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, UnavailableError
+from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError
 from oodflow.inputs.formats import filetypes
 from oodflow.inputs.formats.multiframe import EVERY_FRAME, FrameSampling
 from oodflow.inputs.limits import MEGABYTE
@@ -23,8 +22,6 @@ from oodflow_service.settings import ServiceSettings
 from oodflow_service.state import AppState
 from oodflow_worker import logs, metrics
 from oodflow_worker.messages import Entry, PreviewMode, Upload
-
-_limited_log = logs.RateLimitedLog(logging.getLogger(__name__))
 
 
 class RequestOptions(NamedTuple):
@@ -50,17 +47,13 @@ Read = Callable[[View, Hold], Awaitable[tuple[list[Upload], RequestOptions]]]
 async def answer(
     request: Request, state: AppState, detector: str, read: Read, early: RequestOptions | None = None
 ) -> Answer:
-    """As `scored`, for traffic: it is counted, watched for drift, and fails if it has no readable image."""
+    """As `scored`, for traffic: it is counted and recorded, and fails if it has no readable image."""
     found = await scored(request, state, detector, read, early)
-    (name, version, record), alpha, source, images, entries = found
+    (name, _, record), alpha, source, images, entries = found
     metrics.observe_images(name, "live", record.manifest, entries)
+    state.history.record(found.opened, alpha, source, images, entries)
     if all("error" in entry.result for entry in entries):
         raise error_of(entries[0])
-    state.alarms.saw(name, version, alpha, source, entries)
-    try:
-        await state.record_traffic((f"{name}@{version}", source), *zip(images, entries, strict=True))
-    except UnavailableError as error:  # the answer is worth more than its place in the drift window
-        _limited_log.warning(str(error))
     return found
 
 

@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -15,7 +13,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from oodflow.errors import OodflowError
+from oodflow_service.history.database import read_value
 from oodflow_service.monitoring.timeouts import TimeoutWithFallback
+from oodflow_service.notify.outbox import Channel
 from oodflow_service.state import AppState
 from oodflow_worker import metrics
 from oodflow_worker.jobs.records import JobStatus
@@ -47,7 +47,7 @@ class ServiceGauges:
         self._groups: list[TimeoutWithFallback[Sequence[Metric]]] = [
             TimeoutWithFallback(partial(self._read, self._queue, [no_workers]), [no_workers])
         ]
-        for group in (self._jobs, self._drift, self._forget_deleted):
+        for group in (self._jobs, self._drift, self._outbox, self._forget_deleted):
             self._groups.append(TimeoutWithFallback(partial(self._read, group, []), [], _STALE_SECONDS))
 
     async def text(self) -> bytes:
@@ -69,6 +69,8 @@ class ServiceGauges:
         live = self._state.live
         yield GaugeMetricFamily("oodflow_waiting_images", "Live images held by this front end.", live.waiting)
         yield GaugeMetricFamily("oodflow_expected_wait_seconds", "Until all of them are taken.", live.wait_seconds)
+        delay = self._state.history.recorder.delay_seconds
+        yield GaugeMetricFamily("oodflow_history_delay_seconds", "The age of the oldest unwritten result.", delay)
 
     def _queue(self) -> Iterator[Metric]:
         yield _by_lane("oodflow_workers", _WORKERS, self._state.queue.workers)
@@ -83,10 +85,17 @@ class ServiceGauges:
         left = sum(sum(job.chunks) - jobs.scored_images(job) for job in jobs.unfinished() if not job.makes_version)
         yield GaugeMetricFamily("oodflow_backlog_images", "Images of unfinished batches still to be scored.", left)
 
+    def _outbox(self) -> Iterator[Metric]:
+        for channel in get_args(Channel):
+            waiting = self._state.history.notifier.outbox.waiting(channel)
+            yield GaugeMetricFamily(f"oodflow_{channel}_waiting_events", "Events yet to be delivered.", waiting)
+
     def _drift(self) -> Iterator[Metric]:
-        traffic, labels = self._state.traffic, ["detector", "version", "source"]
-        since = traffic.since().timestamp()
-        yield GaugeMetricFamily("oodflow_drift_windows_start_time_seconds", "When a restart last emptied them.", since)
+        history = self._state.history
+        labels = ["detector", "version", "source"]
+        with history.current().reading() as connection:
+            since = read_value(connection, "database")["created_at"]
+        yield GaugeMetricFamily("oodflow_drift_windows_start_time_seconds", "When their database was made.", since)
         drift = GaugeMetricFamily("oodflow_drift", "1 while a source's recent images have drifted.", labels=labels)
         p_value = GaugeMetricFamily("oodflow_drift_p_value", "P-value of the drift test.", labels=labels)
         count = GaugeMetricFamily("oodflow_drift_window_images", "Images in the drift test.", labels=labels)
@@ -95,18 +104,14 @@ class ServiceGauges:
             "For a signal that moved, the share of recent images beyond its cut.",
             labels=[*labels, "signal", "direction"],
         )
-        for detector in traffic.detectors():
-            with suppress(OodflowError):  # deleted or damaged
-                name, version = self._state.store.resolve(detector)
-                # A replaced version's window stands still, and would keep its alert firing.
-                within = math.inf if version == self._state.store.current(name) else _REPLACED_SECONDS
-                for source, found in traffic.by_source(detector, within).items():
-                    values = [name, str(version), source]
-                    drift.add_metric(values, found.drift)
-                    p_value.add_metric(values, found.p_value)
-                    count.add_metric(values, found.count)
-                    for shift in found.moved:
-                        moved.add_metric([*values, shift.signal, shift.direction], shift.share)
+        # A replaced version's window stands still, and would keep its alert firing.
+        for name, version, source, found in history.drift.of_all(_REPLACED_SECONDS):
+            values = [name, str(version), source]
+            drift.add_metric(values, found.drift)
+            p_value.add_metric(values, found.p_value)
+            count.add_metric(values, found.count)
+            for shift in found.moved:
+                moved.add_metric([*values, shift.signal, shift.direction], shift.share)
         yield from (drift, p_value, count, moved)
 
 

@@ -1,129 +1,86 @@
-"""Posting events to the operator's receiver, signed as Standard Webhooks says, from a thread of its own."""
+"""Posting a message to the operator's receiver, signed as the Standard Webhooks specification says."""
 
+import asyncio
 import base64
-import heapq
 import hmac
-import json
 import logging
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
+from concurrent.futures import Future
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
-from prometheus_client import Counter, Gauge
 
-from oodflow_worker.logs import RateLimitedLog
+from oodflow_service.notify.sender import Outcome
 
-_ANSWER_SECONDS = 15
-_FIRST_PAUSE, _LONGEST_PAUSE_AWAY, _LONGEST_PAUSE_REFUSED = 0.25, 10, 300
-_GIVE_UP_SECONDS = 24 * 3600
-_SHARE_FOR_MANY = 0.9
-
-_EVENTS = Counter("oodflow_webhook_events", "Webhook events, by what became of them.", ["type", "outcome"])
-_WAITING = Gauge("oodflow_webhook_waiting_events", "Webhook events that have yet to be delivered.")
-
-log = logging.getLogger(__name__)
+_POST_SECONDS = 15
+"""For the whole post. A limit on each read would let a receiver that trickles hold it for ever."""
+_CONNECT_SECONDS = 5
+_LONGEST_RETRY_AFTER = 3600
+_MOST_ANSWER_BYTES = 2**16
 
 
-@dataclass(order=True)
-class Event:
-    type: str = field(compare=False)
-    id: str = field(compare=False)
-    """The same on every try."""
-    data: dict[str, Any] = field(compare=False)
-    when_done: Callable[[], None] | None = field(default=None, compare=False)
-    time: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
-    refusals: int = field(default=0, compare=False)
-    due: float = field(default_factory=lambda: time.monotonic())
+class WebhookTransport:
+    """It posts from an event loop of its own, where a post can be cut off and several can be under way."""
 
-
-class Outbox:
-    """While the receiver is away, all events wait, in order. One that it refuses waits alone."""
-
-    def __init__(self, url: str, key: bytes, size: int) -> None:
-        self._url, self._key, self._size = url, key, size
-        self._waiting: list[Event] = []
-        self._changed, self._in_hand = threading.Condition(), 0
-        self._limited_log = RateLimitedLog(log)
-
-    def start(self) -> None:
-        _WAITING.set_function(self.__len__)
-        threading.Thread(target=self._keep_posting, daemon=True).start()
-
-    def __len__(self) -> int:
-        return len(self._waiting) + self._in_hand
-
-    def put(self, event: Event, one_of_many: bool = False) -> bool:
-        """Never waits, and tells whether there was room. Events that come in floods leave some for the others."""
-        with self._changed:
-            if len(self) >= self._size * (_SHARE_FOR_MANY if one_of_many else 1):
-                self._drop(event, "the queue is full (OODFLOW_WEBHOOK_QUEUE_SIZE)")
-                return False
-            heapq.heappush(self._waiting, event)
-            self._changed.notify_all()
-        return True
-
-    def flush(self, seconds: float) -> None:
-        with self._changed:
-            if not self._changed.wait_for(lambda: not len(self), seconds):
-                log.warning("%d webhook events were not delivered before the stop", len(self))
-
-    def _keep_posting(self) -> None:
+    def __init__(self, url: str, key: bytes, post_seconds: float = _POST_SECONDS) -> None:
+        self._url = url
+        self._key = key
+        self._post_seconds = post_seconds
+        self._http = httpx.AsyncClient(timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS))
+        self._loop = asyncio.new_event_loop()
         logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log the URL, which may hold a token
-        pause = _FIRST_PAUSE
-        with httpx.Client(timeout=_ANSWER_SECONDS) as http:
-            while True:
-                status = self._post(http, event := self._take())
-                self._settle(event, status)
-                if status is None:
-                    time.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE_AWAY) if status is None else _FIRST_PAUSE
+        threading.Thread(target=self._loop.run_forever, name="webhook posts", daemon=True).start()
 
-    def _take(self) -> Event:
-        with self._changed:
-            while (wait := self._waiting[0].due - time.monotonic() if self._waiting else 60) > 0:
-                self._changed.wait(wait)
-            self._in_hand = 1
-            return heapq.heappop(self._waiting)
+    def send(self, message_id: str, body: str) -> Future[Outcome]:
+        return asyncio.run_coroutine_threadsafe(self._post(message_id, body.encode()), self._loop)
 
-    def _post(self, http: httpx.Client, event: Event) -> int | None:
-        """The answer's status, if there is one."""
-        body = json.dumps({"type": event.type, "timestamp": event.time.isoformat(), "data": event.data}).encode()
-        now = str(int(time.time()))
-        signature = base64.b64encode(hmac.digest(self._key, f"{event.id}.{now}.".encode() + body, "sha256")).decode()
-        headers = {"webhook-id": event.id, "webhook-timestamp": now, "webhook-signature": f"v1,{signature}"}
+    async def _post(self, message_id: str, body: bytes) -> Outcome:
+        outcome = None
         try:
-            return http.post(
-                self._url, content=body, headers=headers | {"content-type": "application/json"}
-            ).status_code
-        except httpx.HTTPError as error:
-            self._limited_log.warning(
-                f"the webhook's receiver cannot be reached ({type(error).__name__}), so events wait"
-            )
-            return None
+            async with (
+                asyncio.timeout(self._post_seconds),
+                self._http.stream("POST", self._url, content=body, headers=self._headers(message_id, body)) as answer,
+            ):
+                outcome = _outcome(answer)
+                async for _ in answer.aiter_raw():  # a connection is used again only once its answer has been read
+                    if answer.num_bytes_downloaded > _MOST_ANSWER_BYTES:
+                        break
+                return outcome
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            cause = f"the webhook's receiver cannot be reached ({type(error).__name__}), so events wait"
+            return Outcome("unreachable", cause)
+        except Exception as error:
+            cause = f"the webhook's receiver gave no answer ({type(error).__name__}), so an event is tried again"
+            return outcome or Outcome("refused", cause)
 
-    def _settle(self, event: Event, status: int | None) -> None:
-        delivered = httpx.codes.is_success(status or 0)
-        done = delivered or (datetime.now(UTC) - event.time).total_seconds() > _GIVE_UP_SECONDS
-        if delivered:
-            _EVENTS.labels(event.type, "delivered").inc()
-        elif done:
-            self._drop(event, "it has been tried for a day")
-        elif status:
-            self._limited_log.warning(f"the webhook's receiver answers {status}, so events are tried again")
-            event.refusals = min(event.refusals + 1, 20)
-            event.due = time.monotonic() + min(_FIRST_PAUSE * 2**event.refusals, _LONGEST_PAUSE_REFUSED)
-        if done and event.when_done:
-            event.when_done()
-        with self._changed:
-            self._in_hand = 0
-            if not done:
-                heapq.heappush(self._waiting, event)
-            self._changed.notify_all()
+    def _headers(self, message_id: str, body: bytes) -> dict[str, str]:
+        now = str(int(time.time()))
+        signature = hmac.digest(self._key, f"{message_id}.{now}.".encode() + body, "sha256")
+        return {
+            "content-type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": now,
+            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        }
 
-    def _drop(self, event: Event, why: str) -> None:
-        _EVENTS.labels(event.type, "dropped").inc()
-        self._limited_log.warning(f"a webhook event was dropped: {why}")
+
+def _outcome(answer: httpx.Response) -> Outcome:
+    status = answer.status_code
+    if answer.is_success:
+        return Outcome("delivered")
+    if status == 410:
+        return Outcome("gone", "the webhook's receiver answers 410, so nothing more is posted until a restart")
+    retry_after = _retry_after(answer.headers.get("retry-after", ""))
+    if status == 429 or (status == 503 and retry_after is not None):
+        return Outcome("throttled", f"the webhook's receiver answers {status}, so all events wait", retry_after)
+    return Outcome("refused", f"the webhook's receiver answers {status}, so events are tried again", retry_after)
+
+
+def _retry_after(header: str) -> float | None:
+    """In seconds. The header holds a count of them, or a date."""
+    with suppress(ValueError, OverflowError):
+        seconds = float(header) if header.isdecimal() else parsedate_to_datetime(header).timestamp() - time.time()
+        return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+    return None

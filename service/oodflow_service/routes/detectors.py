@@ -59,14 +59,18 @@ def promote_detector(detector: DetectorPath, state: State) -> DetectorSummary:
     """Make `name@3` the current version, once the workers have loaded it. Takes the admin key."""
     with suppress(OodflowError):  # promoting names the fault better
         warm_workers(state.queue, "{}@{}".format(*state.store.resolve(detector)))
+    state.history.changes.look()
     state.store.promote(detector)
+    state.history.changes.look()
     return _summary(state.store, detector)
 
 
 @router.delete("/v1/detectors/{detector}", status_code=204, dependencies=ADMIN, responses=documented(404, 409))
 def delete_detector(detector: DetectorPath, state: State) -> None:
     """Delete the version `name@3`, or every version of `name`. Takes the admin key."""
+    state.history.changes.look()
     state.store.delete(detector)
+    state.history.changes.look()
 
 
 def _summary(store: Store, detector: str) -> DetectorSummary:

@@ -33,11 +33,18 @@ async def metrics(request: Request) -> Response:
 @router.get("/v1/detectors/{detector}/drift", responses=documented(404))
 def drift(detector: DetectorPath, state: State, source: SourceQuery = None) -> DriftReport:
     """Recent score requests against the calibration images. Batch jobs are not counted."""
-    return state.traffic.report(*state.store.resolve(detector), source)
+    name, version = state.store.resolve(detector)
+    state.history.recorder.flush()
+    return state.history.drift.report(name, version, source)
 
 
 @router.get("/v1/detectors/{detector}/flagged", responses=documented(404))
 def flagged(detector: DetectorPath, state: State) -> Gallery:
     """Small pictures of recently flagged live images. None is kept unless `OODFLOW_GALLERY_SIZE` is set."""
     name, version = state.store.resolve(detector)
-    return Gallery(enabled=state.settings.gallery_size > 0, images=state.traffic.gallery.of_all(f"{name}@{version}"))
+    gallery = state.history.gallery
+    if not gallery.size:
+        return Gallery(enabled=False, images=[])
+    state.history.recorder.flush()
+    gallery.flush()
+    return Gallery(enabled=True, images=gallery.newest(name, version if "@" in detector else None))

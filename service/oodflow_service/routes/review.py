@@ -5,20 +5,23 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
 
 from oodflow.errors import LimitError, NotFoundError
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
 from oodflow.inputs.view import View
 from oodflow.scoring.conformal import smallest_alpha
+from oodflow_service.history import results as past_results
 from oodflow_service.jobs import results, tables
 from oodflow_service.live import scoring
+from oodflow_service.routes.history import IdPath
 from oodflow_service.state import AlphaQuery, AppState, FilenameQuery, State
 from oodflow_worker.jobs.records import Submission
 from oodflow_worker.messages import Previewing, Reply, Upload
 
 router = APIRouter(include_in_schema=False)
 
-_MOST_IMAGES_A_FILE, _MOST_SHOWN_FLAGGED = 12, 48
+_MOST_IMAGES_A_FILE = 12
 _PATIENCE_SECONDS = 120
 _Images = Callable[[View, scoring.Hold], Awaitable[list[Upload]]]
 
@@ -60,20 +63,31 @@ async def look_at_a_batchs_image(
         return await _stored_look(state, job, image, result, alpha, original)
 
 
-@router.get("/page/detectors/{detector}/flagged/{id}")
-async def look_at_a_flagged_image(
-    detector: str,
-    id: str,
-    source: str,
-    request: Request,
-    state: State,
-    alpha: AlphaQuery = None,
-    original: bool = False,
-) -> dict[str, Any]:
-    async def images(*_: object) -> list[Upload]:
-        return [await asyncio.to_thread(state.traffic.gallery.original, detector, source, id)]
+@router.get("/page/results/{id}")
+def result_with_thumbnail(id: IdPath, state: State) -> dict[str, Any]:
+    state.history.gallery.flush()
+    return past_results.one(state.history.database, id) | {"thumbnail": state.history.gallery.thumbnail(id)}
 
-    return (await _looks(request, state, detector, images, alpha, original))[0]
+
+@router.get("/page/results/{id}/look")
+async def look_at_a_past_result(
+    id: IdPath, request: Request, state: State, alpha: AlphaQuery = None, original: bool = False
+) -> dict[str, Any]:
+    """It is scored again for its heat map: by the version that flagged it, or by the current one if that has gone."""
+    # Not in asyncio's threads, which score requests need and a frozen database could fill.
+    row = await run_in_threadpool(past_results.one, state.history.database, id)
+    file = await run_in_threadpool(state.history.gallery.original, id)
+
+    async def images(*_: object) -> list[Upload]:
+        return [Upload(row["filename"], file)]
+
+    try:
+        (look,) = await _looks(request, state, f"{row['detector']}@{row['version']}", images, alpha, original)
+    except NotFoundError:
+        (look,) = await _looks(request, state, row["detector"], images, None, original)
+        # The verdict on screen is the recorded one, so the other version's scale must not stand beside it.
+        look |= {"result": row, "version": row["version"], "alpha": row["alpha"], "histogram": None}
+    return look
 
 
 @router.get("/page/jobs/{id}/rows")
@@ -90,22 +104,6 @@ def rows(
     job = state.jobs.submission(id)
     found = state.tables.of(id).page(results.other_alpha(job, alpha), show, order, name, offset, limit)
     return found | {"images_kept": job.keep_images}
-
-
-@router.get("/page/detectors/{detector}/sources")
-def sources(detector: str, state: State) -> dict[str, Any]:
-    traffic, pinned = state.traffic, "{}@{}".format(*state.store.resolve(detector))
-    found = [
-        {
-            "name": name,
-            "drift": drift,
-            "pulse": pulse,
-            "flagged": traffic.gallery.of(pinned, name)[:_MOST_SHOWN_FLAGGED],
-        }
-        for name, drift in traffic.by_source(pinned).items()
-        if (pulse := traffic.pulses.of(pinned, name))
-    ]
-    return {"detector": pinned, "sources": found, "gallery": state.settings.gallery_size > 0}
 
 
 @router.get("/page/detectors/{detector}/strangest")

@@ -201,5 +201,5 @@ async def _start(
     finally:
         state.uploading_jobs -= 1
     state.scheduler.wake()
-    await asyncio.to_thread(state.alarms.await_end, job)
+    await asyncio.to_thread(state.history.notifier.await_end, job)
     return job

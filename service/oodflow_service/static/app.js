@@ -6,11 +6,12 @@ import { showBatch } from "./batch.js";
 import { byId, guarded } from "./dom.js";
 import { showFit } from "./fit.js";
 import { showJob } from "./job.js";
-import { showMonitor } from "./monitor.js";
+import { showMonitor } from "./history/monitor.js";
+import { showHistory } from "./history/search.js";
 import { showScore } from "./score.js";
 import { showVersions } from "./versions.js";
 
-const VIEWS = { score: showScore, batch: showBatch, monitor: showMonitor, fit: showFit, versions: showVersions, jobs: showJob };
+const VIEWS = { score: showScore, batch: showBatch, monitor: showMonitor, history: showHistory, fit: showFit, versions: showVersions, jobs: showJob };
 let leaving = new AbortController();
 
 const route = guarded(() => {
@@ -19,7 +20,7 @@ const route = guarded(() => {
   leaving = new AbortController();
   for (const name in VIEWS) byId(`${name}-view`).hidden = name !== view;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
-  byId("chooser").hidden = ["fit", "jobs"].includes(view);
+  byId("chooser").hidden = ["fit", "jobs", "monitor", "history"].includes(view);
   document.title = `oodflow: ${view}`;
   return VIEWS[view](leaving.signal, id);
 });

@@ -1,6 +1,6 @@
 // Small charts, and the marks on a picture.
 
-import { el, number, percent, svg } from "./dom.js";
+import { el, number, svg } from "./dom.js";
 
 const WIDTH = 240, TOP = 16, BASE = 76;
 
@@ -19,29 +19,6 @@ export function placeOnHistogram({ histogram: { edges, counts }, threshold }, sc
       `this image: ${number(score)}${score > high ? " →" : ""}`),
     svg("text", { x: 0, y: 90 }, "scores of normal images"),
     svg("text", { x: WIDTH, y: 90, "text-anchor": "end" }, "flagged"));
-}
-
-const BARS = 60;
-
-/** The flagged share of the last hour, or of as many hours as there are. */
-export function shareOverTime(minutes, alpha) {
-  const last = minutes.at(-1)[0], step = Math.ceil((last - minutes[0][0] + 1) / BARS), bins = new Map();
-  for (const [minute, count, flagged] of minutes) {
-    const bin = BARS - 1 - Math.floor((last - minute) / step), [images, bad] = bins.get(bin) ?? [0, 0];
-    bins.set(bin, [images + count, bad + flagged]);
-  }
-  const top = Math.min(1, Math.max(4 * alpha, ...[...bins.values()].map(([images, bad]) => bad / images)));
-  const y = (share) => BASE - ((BASE - TOP) * share) / top, span = step === 1 ? "an hour" : `${step} hours`;
-  return svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} 92`, role: "img", "aria-label": `The flagged share over ${span}, at most ${percent(top)}` },
-    svg("line", { class: "axis", x1: 0, x2: WIDTH, y1: BASE, y2: BASE }),
-    [...bins].map(([bin, [images, bad]]) => {
-      const height = BASE - y(bad / images) + 1.5, unusual = bad > 2 && bad / images > 3 * alpha;
-      return svg("rect", { class: unusual ? "bar high" : "bar", x: (bin * WIDTH) / BARS, y: BASE - height, width: WIDTH / BARS - 0.6, height });
-    }),
-    svg("line", { class: "axis usual", x1: 0, x2: WIDTH, y1: y(alpha), y2: y(alpha) }),
-    svg("text", { x: 0, y: 10 }, `Flagged share, up to ${percent(top)}`),
-    svg("text", { x: 0, y: 90 }, `${span} before`),
-    svg("text", { x: WIDTH, y: 90, "text-anchor": "end" }, new Date(60_000 * last).toLocaleTimeString([], { timeStyle: "short" })));
 }
 
 export const rectangle = ([x, y, width, height], kind) => svg("rect", { x, y, width, height, class: kind });

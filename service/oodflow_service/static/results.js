@@ -3,7 +3,6 @@
 import { address, remember, withQuery } from "./address.js";
 import { call, ifDeleted, json, ofDetector } from "./api.js";
 import { button, choice, counted, el, figures, muted, number, percent, sentence, show } from "./dom.js";
-import { shifts } from "./monitor.js";
 import { alphaControl, isFlagged, pValue, place, verdict } from "./verdicts.js";
 import { fileOf, openViewer } from "./viewer.js";
 
@@ -88,7 +87,7 @@ export async function showResults(place, job, signal) {
     !whole && el("p", { class: "notice" }, `These results are partial: ${number(job.progress.done)} of ${counted(job.progress.total, "image")}.`),
     muted(`Scored with version ${job.version}, and kept until ${new Date(job.expires).toLocaleString()}.`),
     totals,
-    job.summary?.drift.drift && el("details", {}, el("summary", {}, "As a whole, this batch differs from the normal images"), shifts(job.summary.drift)),
+    job.summary?.drift.drift && el("details", {}, el("summary", {}, "As a whole, this batch differs from the normal images"), el("ul", {}, job.summary.drift.moved.slice(0, 4).map(({ text }) => el("li", {}, sentence(text))))),
     job.skipped_files && el("details", {}, el("summary", {}, "The files that were skipped, since they are no images"),
       el("ul", {}, job.skipped_files.map((name) => el("li", {}, name))),
       job.skipped > job.skipped_files.length && muted(`And ${number(job.skipped - job.skipped_files.length)} more.`)),

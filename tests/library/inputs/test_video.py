@@ -15,7 +15,6 @@ from oodflow.inputs.data import Data
 from oodflow.inputs.decode import decode, open_multiframe
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.inputs.limits import DEFAULT_LIMITS, ImageLimits
-from oodflow.monitoring.events import Events, Sighting
 from oodflow.scoring import conformal
 from support.footage import camera, counting, video
 from support.pictures import encoded, noisy, scenes
@@ -201,23 +200,3 @@ def test_frames_that_follow_each_other_count_for_less():
     assert conformal.independent_count(noise[:200].repeat(20)) == pytest.approx(200, rel=0.25)
     plain, wide = (conformal.false_alarm_interval(0.01, 300, independent=count) for count in (None, 20))
     assert wide[0] < plain[0] < plain[1] < 0.03 < 0.15 < wide[1]
-
-
-def events_of(looks, flagged=(), persist=3):
-    events, found = Events(persist), []
-    for n, look in enumerate(looks):
-        found += events.add(Sighting({"time": n / 10, "ood": n in flagged, "score": -abs(n - 12)}, look))
-    return [(each.kind, each.start, each.end, each.frames, each.worst.row["time"]) for each in found + events.close()]
-
-
-def test_an_event_needs_flags_in_a_row_and_outlasts_a_gap():
-    flagged = [1, 2, 4, 10, 11, 12, 15, 27, 28, 29]
-    assert events_of(camera(30), flagged) == [("flagged", 1.0, 1.5, 4, 1.2), ("flagged", 2.7, 2.9, 3, 2.7)]
-
-
-def test_a_frozen_or_black_feed_is_one_event_and_a_quiet_scene_is_none():
-    frozen, black = camera(60), camera(60)
-    frozen[20:40], black[20:40] = frozen[19], 0
-    assert events_of(frozen) == [("frozen", 2.0, 3.9, 20, 2.0)]
-    assert events_of(black, range(20, 40)) == events_of(black) == [("black", 2.0, 3.9, 20, 2.0)]
-    assert (events_of([frozen[0]] * 200), len(events_of([frozen[0]] * 400))) == ([], 1)

@@ -1,8 +1,8 @@
 """On PYTHONPATH, gives a process the faults that a test cannot cause from outside at the right moment.
 
 Pillow dies, hangs, dawdles or runs out of memory on marked files, as a native decoder might. The folder FAULTS may hold
-`quota`, the bytes that the store's disk takes, and files called `die-at-NAME`, each of which kills the first process
-that is about to store a file called NAME.
+`quota`, the bytes that the store's disk takes beside the history, and files called `die-at-NAME`, each of which kills
+the first process that is about to store a file called NAME.
 """
 
 import errno
@@ -35,7 +35,7 @@ def _fsync_within_quota(descriptor):
         quota, used = int((_faults / "quota").read_text()), 0
         for path in Path(os.environ["OODFLOW_STORE"]).rglob("*"):
             with suppress(FileNotFoundError):
-                used += path.stat().st_size if path.is_file() else 0
+                used += path.stat().st_size if path.is_file() and "sqlite" not in path.name else 0
         if used > quota and os.fstat(descriptor).st_size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     _fsync(descriptor)

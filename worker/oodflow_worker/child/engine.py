@@ -11,6 +11,7 @@ from oodflow.detector import Detector
 from oodflow.errors import InputError, LimitError, OodflowError, OutOfMemoryError, StoreError, UnavailableError
 from oodflow.explain.thumbnails import thumbnail_url
 from oodflow.inputs.data import Data
+from oodflow.monitoring.events import FrameSample
 from oodflow.options import values_of
 from oodflow.progress import Stopwatch
 from oodflow.runtimes.devices import choose_device, naming_memory
@@ -108,7 +109,7 @@ class Engine:
         scorer = Scorer(model, task.alpha, task.explain, self._progress, stopwatch, compare=with_previews)
         entries = []
         for upload, scored in zip(uploads, scorer.stream(self._data(uploads)), strict=True):
-            entry = _entry(scored, task.thumbnails)
+            entry = _entry(scored, task)
             entries.append(entry)
             if with_previews and not isinstance(scored.source, InputError):
                 (item,) = self._unpacker.items([upload])
@@ -169,9 +170,10 @@ class Engine:
         self._connection.send_bytes(reply.model_dump_json(exclude_defaults=True).encode())
 
 
-def _entry(scored: Scored, thumbnails: bool) -> Entry:
+def _entry(scored: Scored, task: Scoring) -> Entry:
     result, source, values, *_ = scored
     if isinstance(source, InputError):
         return Entry(result=result.to_dict(), too_large=isinstance(source, LimitError))
-    thumbnail = thumbnail_url(source) if thumbnails and result.ood else None
-    return Entry(result=result.to_dict(), values=values, thumbnail=thumbnail)
+    thumbnail = thumbnail_url(source) if task.thumbnails and result.ood else None
+    sample = FrameSample.of(source.overview) if task.samples and source.vector is None else None
+    return Entry(result=result.to_dict(), values=values, thumbnail=thumbnail, sample=sample)

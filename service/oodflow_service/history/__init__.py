@@ -1,0 +1,1 @@
+"""The history: a database of what was decided, which outlasts restarts and versions."""
