@@ -93,7 +93,7 @@ class Stream:
                 item = Item(f"{self.name}#{newest.number}", newest.read, time=round(newest.seconds, 3))
                 yield Arrival(item, newest.number - last - 1)
                 last = newest.number
-        if self._is_file and self._fault and last < 0:
+        if self._is_file and self._fault and last < 0 and not self._stopping.is_set():
             raise InputError(f"{self.name}: {self._fault}")
 
     def _keep_reading(self) -> None:
@@ -101,7 +101,7 @@ class Stream:
         while not self._stopping.is_set():
             count_before = self._count
             fault = self._read_to_the_end()
-            if self._is_file:
+            if self._is_file or self._stopping.is_set():
                 self._fault = fault
                 return
             if self._fault is None:

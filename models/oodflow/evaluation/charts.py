@@ -12,7 +12,7 @@ def new_axes() -> Axes:
 
 
 def histograms(axes: Axes, sets: list[tuple[str, np.ndarray]], label: str, threshold: float | None = None) -> Axes:
-    """With a threshold these are scores, which span decades, so the axis is logarithmic."""
+    """With a threshold these are scores, which span decades, so the axis is logarithmic away from zero."""
     everything = np.concatenate([np.quantile(column, [0.01, 0.99]) for _, column in sets])
     low = everything.min()
     high = max(everything.max(), low + 1e-6)
@@ -20,8 +20,9 @@ def histograms(axes: Axes, sets: list[tuple[str, np.ndarray]], label: str, thres
     edges = np.linspace(low, high, bins)
     axes.locator_params(axis="x", nbins=4)  # likelihoods make long labels
     if threshold is not None:
-        edges = np.geomspace(max(low, 0.05), max(high, 2 * threshold, 1), bins)
-        axes.set_xscale("log")
+        edges = np.sinh(np.linspace(np.arcsinh(min(low, threshold)), np.arcsinh(max(high, threshold + 1)), bins))
+        axes.set_xscale("asinh")
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.axvline(threshold, color="0.2", linestyle="--", linewidth=1, label="flagged to the right")
     for name, column in sets:
         shares = np.histogram(column.clip(edges[0], edges[-1]), edges)[0] / len(column)
