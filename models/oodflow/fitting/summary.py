@@ -61,6 +61,8 @@ class Counted(BaseModel):
     hashes: list[int] = Field(default=[], description="Of their frames, so that an evaluation can leave them out.")
     flagged_before: int
     flagged_after: int
+    p_values_before: list[float] = Field(default=[], description="Of each file, to count them at another alpha.")
+    p_values_after: list[float] = []
 
 
 class Lesson(BaseModel):

@@ -35,11 +35,14 @@ class DetectorState:
     lessons: Lessons
     alpha: float
 
-    def flagged(self, shown: Shown) -> int:
+    def p_values(self, shown: Shown) -> list[float]:
         if not shown:
-            return 0
+            return []
         scores = self.reference.fused(self.lessons.judge(shown, self.reference)[1])
-        return int((self.reference.p_values(scores) <= self.alpha).sum())
+        return self.reference.p_values(scores).tolist()
+
+    def flagged(self, shown: Shown) -> int:
+        return sum(p_value <= self.alpha for p_value in self.p_values(shown))
 
 
 def teach(
@@ -66,6 +69,8 @@ def teach(
             hashes=[frame_hash(frame) for _, frame in names],
             flagged_before=before.flagged(old),
             flagged_after=after.flagged(new),
+            p_values_before=before.p_values(old),
+            p_values_after=after.p_values(new),
         )
         for names, old, new in zip(named, was, now, strict=True)
     )

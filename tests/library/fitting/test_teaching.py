@@ -39,6 +39,9 @@ def test_a_taught_mark_passes_and_defects_are_caught_as_before(inspector, tmp_pa
     assert flagged(taught, changed(scratch, 10, 3)) == 1
     assert flagged(taught, [scratched(image, (172, 105, 10, 10)) for image in marked[:5]]) == 1
     assert (taught.lessons[0].fine.flagged_before, taught.lessons[0].fine.flagged_after) == (5, 0)
+    counted = taught.lessons[0].fine  # the web page counts these again, at the rate on its screen
+    assert [p_value <= taught.alpha for p_value in counted.p_values_before] == [True] * 5
+    assert [p_value <= taught.alpha for p_value in counted.p_values_after] == [False] * 5
     before, after = (each.record.reference.calibration_scores for each in (inspector, taught))
     assert np.array_equal(before, after)
 
