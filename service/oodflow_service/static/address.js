@@ -6,14 +6,24 @@ export function address() {
   return { view, id, options: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-/** Options without a value are left out. */
+/** Adds options to a path, which may have some already. An empty one is left out, and a list is repeated. */
 export function withQuery(path, options = {}) {
-  const query = String(new URLSearchParams(Object.entries(options).filter(([, value]) => value != null && value !== "")));
-  return query ? `${path}?${query}` : path;
+  const [bare, existing] = path.split("?");
+  const query = new URLSearchParams(existing);
+  for (const [name, values] of Object.entries(options)) {
+    query.delete(name);
+    for (const value of [values].flat()) {
+      if (value != null && value !== "") query.append(name, value);
+    }
+  }
+  return String(query) ? `${bare}?${query}` : bare;
 }
 
-export const go = (path, options) => (location.hash = withQuery(path, options));
+export function go(path, options) {
+  location.hash = withQuery(path, options);
+}
 
 /** Changes the options without leaving the view. */
-export const remember = (options) =>
-  history.replaceState(null, "", withQuery(location.hash.split("?")[0] || "#score", { ...address().options, ...options }));
+export function remember(options) {
+  history.replaceState(null, "", withQuery(location.hash || "#score", options));
+}

@@ -2,25 +2,43 @@
 
 import { address, go } from "./address.js";
 import { changeKey } from "./api.js";
-import { showBatch } from "./batch.js";
-import { byId, guarded } from "./dom.js";
-import { showFit } from "./fit.js";
-import { showJob } from "./job.js";
+import { putOnScreen } from "./context.js";
+import { byId, guarded, showError } from "./dom.js";
+import { showFit } from "./fit/view.js";
 import { showMonitor } from "./history/monitor.js";
 import { showHistory } from "./history/search.js";
-import { showScore } from "./score.js";
-import { showVersions } from "./versions.js";
+import { showBatch } from "./jobs/batch.js";
+import { showJob } from "./jobs/job.js";
+import { restoreAnswers } from "./review/answers.js";
+import { resumeLessons } from "./review/lessons.js";
+import { showScore } from "./score/view.js";
+import { showReport } from "./versions/report.js";
+import { showVersions } from "./versions/view.js";
 
-const VIEWS = { score: showScore, batch: showBatch, monitor: showMonitor, history: showHistory, fit: showFit, versions: showVersions, jobs: showJob };
+/** Each is called with a signal that aborts when the view is left, and with the id in the address. */
+const VIEWS = {
+  score: showScore,
+  batch: showBatch,
+  monitor: showMonitor,
+  history: showHistory,
+  fit: showFit,
+  versions: showVersions,
+  report: showReport,
+  jobs: showJob,
+};
+const WITHOUT_CHOOSER = ["fit", "jobs", "monitor", "history"];
+
 let leaving = new AbortController();
 
 const route = guarded(() => {
-  const { view: named, id } = address(), view = Object.hasOwn(VIEWS, named) ? named : "score";
+  const { view: named, id } = address();
+  const view = Object.hasOwn(VIEWS, named) ? named : "score";
   leaving.abort();
   leaving = new AbortController();
-  for (const name in VIEWS) byId(`${name}-view`).hidden = name !== view;
+  putOnScreen(null);
+  for (const name of Object.keys(VIEWS)) byId(`${name}-view`).hidden = name !== view;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
-  byId("chooser").hidden = ["fit", "jobs", "monitor", "history"].includes(view);
+  byId("chooser").hidden = WITHOUT_CHOOSER.includes(view);
   document.title = `oodflow: ${view}`;
   return VIEWS[view](leaving.signal, id);
 });
@@ -31,7 +49,11 @@ window.onhashchange = () => {
   route();
 };
 byId("detector").onchange = ({ target }) => go(address().view || "score", { detector: target.value });
-byId("change-key").onclick = async () => (await changeKey()) && route();
-// A file dropped beside a zone would replace the page.
-window.ondragover = window.ondrop = (event) => event.preventDefault();
+byId("change-key").onclick = async () => {
+  if (await changeKey()) route();
+};
+// A file that is dropped beside a zone would replace the page.
+for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
+
 route();
+restoreAnswers().then(resumeLessons, showError);

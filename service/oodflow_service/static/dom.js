@@ -3,71 +3,110 @@
 export const byId = (id) => document.getElementById(id);
 
 const present = (children) => children.flat(Infinity).filter(Boolean);
-const fill = (node, attributes, children) => {
+
+function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node[name] = guarded(value);
     else if (value != null && value !== false) node.setAttribute(name, value);
   }
   node.append(...present(children));
   return node;
-};
-export const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-export const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+export function el(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+export function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
 
 /** Replaces what `place` holds. The focus stays with whatever has the same `data-key`. */
 export function show(place, ...children) {
-  const key = place.contains(document.activeElement) && document.activeElement.dataset.key;
+  const focusedKey = place.contains(document.activeElement) && document.activeElement.dataset.key;
   place.replaceChildren(...present(children));
-  if (key) [...place.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus({ preventScroll: true });
+  if (!focusedKey) return;
+  const successor = [...place.querySelectorAll("[data-key]")].find((each) => each.dataset.key === focusedKey);
+  successor?.focus({ preventScroll: true });
 }
 
-/** The same, but only if `facts` have changed, so that polling disturbs nobody. */
+const drawnFacts = new WeakMap();
+
+/** Calls `show` only if `facts` have changed since the last call, so that polling disturbs nobody. */
 export function update(place, facts, build) {
-  const drawn = JSON.stringify(facts);
-  if (place.drawn !== drawn) show(place, build());
-  place.drawn = drawn;
+  const serialised = JSON.stringify(facts);
+  if (drawnFacts.get(place) !== serialised) show(place, build());
+  drawnFacts.set(place, serialised);
+}
+
+/** Sets text only if it differs, so that a screen reader does not repeat it. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
 }
 
 export const muted = (...text) => el("p", { class: "muted" }, text);
+export const notice = (...text) => el("p", { class: "notice" }, text);
 export const badge = (text, tone = "muted") => el("span", { class: `badge ${tone}` }, text);
-export const button = (text, onclick, attributes = {}) =>
-  el("button", { type: "button", class: "quiet", "data-key": text, onclick, ...attributes }, text);
-export const figures = (pairs) =>
-  el("div", { class: "figures" }, pairs.map(([value, label]) => el("div", {}, el("b", {}, value), label)));
+export const bullets = (items) => el("ul", {}, items.filter(Boolean).map((item) => el("li", {}, item)));
 
+export function button(text, onclick, attributes = {}) {
+  return el("button", { type: "button", class: "quiet", "data-key": text, onclick, ...attributes }, text);
+}
+
+/** A row of large figures, from [value, label] pairs. */
+export function figures(pairs) {
+  return el("div", { class: "figures" }, pairs.map(([value, label]) => el("div", {}, el("b", {}, value), label)));
+}
+
+/** A table, from its headings and its rows of cells. */
+export function table(headings, rows) {
+  return el("table", {},
+    el("thead", {}, el("tr", {}, headings.map((heading) => el("th", {}, heading)))),
+    el("tbody", {}, rows.map((cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell))))));
+}
+
+/** A labelled drop-down list. `options` maps each value to its text. */
 export function choice(label, options, chosen, onchange) {
-  const select = el("select", { "data-key": label, onchange: () => onchange(select.value) },
-    Object.entries(options).map(([value, text]) => el("option", { value, selected: value === String(chosen) }, text)));
+  const items = Object.entries(options).map(([value, text]) =>
+    el("option", { value, selected: value === String(chosen) }, text));
+  const select = el("select", { "data-key": label, onchange: () => onchange(select.value) }, items);
   return el("label", {}, label, select);
 }
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 1 });
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const percent = (share) => `${Number((100 * share).toPrecision(2))}%`;
-export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+export const percent = (share) => `${Number((100 * share).toPrecision(share > 0.99 ? 4 : 2))}%`;
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
+export function sentence(text) {
+  if (!text) return text;
+  const fullStop = /[.?]$/.test(text) ? "" : ".";
+  return text[0].toUpperCase() + text.slice(1) + fullStop;
+}
+
+/** Shows an error at the edge of the window, or clears it if given null. */
 export function showError(error) {
   if (error?.name === "AbortError") return;
-  byId("error").textContent = sentence(error?.message ?? "");
+  setText(byId("error"), sentence(error?.message ?? ""));
   byId("error").hidden = !error;
 }
 
 /** Wraps what a user starts: the last error is cleared, and a new one is shown. */
-export const guarded = (action) => async (...parameters) => {
-  showError(null);
-  try {
-    await action(...parameters);
-  } catch (error) {
-    showError(error);
-  }
-};
+export function guarded(action) {
+  return async (...parameters) => {
+    showError(null);
+    try {
+      await action(...parameters);
+    } catch (error) {
+      showError(error);
+    }
+  };
+}
 
 /** Repeats `work` until it gives true or the view is left. An error is shown until a later round succeeds. */
 export async function poll(signal, milliseconds, work) {
-  for (let failed = false, first = true; !signal?.aborted; first = false, await pause(milliseconds)) {
-    if (document.hidden && !first) continue;
+  let failed = false;
+  while (!signal?.aborted) {
     try {
       const done = await work();
       if (failed) showError(null);
@@ -77,5 +116,8 @@ export async function poll(signal, milliseconds, work) {
       failed = true;
       showError(error);
     }
+    do {
+      await pause(milliseconds);
+    } while (document.hidden && !signal?.aborted);
   }
 }

@@ -1,164 +1,276 @@
-// The one viewer, for single images, batches and cameras.
+// The one viewer, for tries, batches, cameras and the history. Other views call `reviewImages`.
 //
-// It shows a feed: { count, alpha(look), look(index), original(index) }. A look is the server's: a result with its
-// pictures. It also has a `key` that names the image, and a `lack` in words if the image itself is no longer there.
+// It has one entry on screen, and every key and button acts on that entry. A move never waits for a picture: the next
+// image's name is on screen at once, so the last image can neither linger under it nor take its answer.
 
-import { withQuery } from "./address.js";
-import { json } from "./api.js";
-import { framed, heatCanvas, over, placeOnHistogram, rectangle } from "./charts.js";
-import { badge, button, byId, el, guarded, muted, number, percent, sentence, show } from "./dom.js";
-import { answer, answerTo } from "./review.js";
-import { isFlagged, pValue, place, verdict } from "./verdicts.js";
+import { openDialog, topDialog } from "./dialogs.js";
+import { badge, button, byId, el, guarded, muted, number, setText, show } from "./dom.js";
+import { amend, answer, answerTo, cleanKind, takeBack } from "./review/answers.js";
+import { facts } from "./review/facts.js";
+import { answersFor } from "./review/lessons.js";
+import { LookCache } from "./review/looks.js";
+import { framed, heatOutline, overlay, rectangle } from "./review/marks.js";
+import { showAnswers, tally } from "./review/panel.js";
+import { Stage } from "./review/stage.js";
+import { isFlagged, verdict } from "./verdicts.js";
 
-const NOTABLE_SURPRISE = Math.log(20);
-let marked = true;
+/**
+ * One image in one scoring context. It has the fields of a `Context` (see context.js), and these.
+ *
+ * @typedef {object} Entry
+ * @property {string} key Names the image, and is the same after a reload.
+ * @property {?object} result As far as it is known, with `filename` and `verdict`. It is null until it is scored.
+ * @property {string} [name] The image's name, while it has no result.
+ * @property {string} [url] A route that gives the image's look, and takes `?alpha=` and `?original=`.
+ * @property {string} [thumbnail] A picture to show until the look has come, or in its place.
+ * @property {string} [unavailable] A sentence that says why there is no `url`.
+ * @property {object} [look] In place of `url`: the look itself.
+ * @property {function} [original] In place of `url`: gives the image's file.
+ */
 
-export const fileOf = ({ original }) => new Blob([Uint8Array.from(atob(original), (letter) => letter.charCodeAt(0))]);
+/** The images around the one on screen whose looks are fetched, the most urgent first. */
+const NEIGHBOURS = [1, 2, 3, -1];
+const ZOOM_STEP = 2;
+const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→" };
+/** A held key would answer images faster than anyone can see them. */
+const NOT_REPEATED = ["f", "d", "u"];
 
-function picture({ picture: url, size, result, roi, fitted_size: fitted }, flagged) {
-  if (!url) return null;
-  if (!size) return el("img", { class: "small", src: url, alt: "A small picture of the image" });
-  const marks = marked && flagged && [
-    result.heatmap && heatCanvas(result.heatmap.values),
-    over(size, result.regions.map(({ box }, rank) => rectangle(box, rank ? "box other" : "box"))),
+let marksShown = true;
+
+function picture(entry, look, result) {
+  if (!look?.picture) {
+    if (entry.thumbnail) return el("img", { class: "preview", src: entry.thumbnail, alt: "A preview of the image" });
+    const coming = !result || (entry.url && !look);
+    return muted(coming ? "The picture is on its way…" : "There is no picture.");
+  }
+  const boxes = result?.regions?.map(({ box }, rank) => rectangle(box, rank ? "other" : "box"));
+  const marks = marksShown && [
+    look.roi && overlay(look.fitted_size, rectangle(look.roi, "region")),
+    isFlagged(result) && [result.heatmap && heatOutline(result.heatmap.values), overlay(look.size, boxes)],
   ];
-  return framed(url, size, "The image as it was scored", marked && roi && over(fitted, rectangle(roi, "region")), marks);
-}
-
-function words({ result, smallest_alpha: least }, alpha) {
-  if (result.error) return el("p", {}, sentence(result.error));
-  const flagged = isFlagged(result, alpha), share = `${result.p_value <= least ? "at most " : ""}${percent(result.p_value)}`;
-  const reasons = result.reasons?.filter(({ surprise }, rank) => !rank || surprise > NOTABLE_SURPRISE).map(({ text }) => text) ?? [result.reason];
-  return [
-    flagged && el("ul", { class: "reasons" }, [...new Set(reasons)].filter(Boolean).slice(0, 3).map((text) => el("li", {}, sentence(text)))),
-    flagged && result.regions?.[0] && muted(`Strongest in ${place(result.regions[0].box)}.`),
-    muted(`The p-value is ${pValue(result)}: ${share} of normal images are this strange. An image is flagged at ${percent(alpha)} or less.`),
-  ];
-}
-
-function similar({ similar: found, size }) {
-  if (!found) return size && muted("This detector keeps no pictures of normal images to compare with.");
-  return el("figure", { class: "similar" }, el("img", { src: found[1], alt: "" }), el("figcaption", {}, `The most similar normal image: ${found[0]}`));
+  return framed(look.picture, look.size, "The image as it was scored", marks);
 }
 
 export class Viewer {
+  #place;
+  #onMove;
+  #entries = [];
+  #index = 0;
+  #entry = null;
+  #latestMove = null;
+  #actions = new Map();
+  #looks = new LookCache(() => this.#draw());
+  #stage = new Stage();
+  #heading = el("div", { class: "heading", role: "status" });
+  #facts = el("div", { class: "facts", tabindex: 0, role: "group", "aria-label": "About this image" });
+  #kind = el("input", { list: "kinds", maxlength: 64, placeholder: "optional", "aria-keyshortcuts": "K" });
+  #buttons;
+  #drawnHeading = null;
+  #drawnPicture = [];
+
+  /** `onMove` is given each entry that comes on screen. */
   constructor(place, onMove = () => {}) {
-    Object.assign(this, { place, onMove, feed: null, index: 0, look: null, said: el("p", { class: "unseen", role: "status" }) });
-    place.after(this.said);
-    addEventListener("answers", () => this.look && this.draw());
-    addEventListener("keydown", (event) => this.press(event));
+    this.#place = place;
+    this.#onMove = onMove;
+    this.#build();
+    addEventListener("answers", () => this.#draw());
+    addEventListener("keydown", (event) => this.#press(event));
   }
 
-  /** An answer that comes after the operator has moved on is dropped. */
-  async open(feed, index) {
-    const turn = (this.turn = {});
-    Object.assign(this, { feed, index, busy: true });
-    this.onMove(index);
-    this.draw();
-    const look = await feed.look(index).catch((error) => ({ result: { filename: "", error: error.message } }));
-    if (turn !== this.turn) return;
-    Object.assign(this, { look, busy: false });
-    this.draw();
-    this.said.textContent = `${verdict(look.result, feed.alpha(look)).textContent}: ${look.result.filename}`;
+  /** `entries` is an array, or anything else with a `length` and an `at(index)`, which may give a promise. */
+  open(entries, index) {
+    this.#looks.clear();
+    this.#entries = entries;
+    return this.#moveTo(index);
   }
 
-  move(step) {
-    if (this.index + step >= 0 && this.index + step < this.feed.count) return this.open(this.feed, this.index + step);
+  /** Takes an array in place of the last one, and stays on the same image if that is still there. */
+  replace(entries) {
+    this.#entries = entries;
+    const index = entries.findIndex(({ key }) => key === this.#entry?.key);
+    return this.#moveTo(index >= 0 ? index : Math.min(this.#index, entries.length - 1));
   }
 
-  /** Why it takes no answer, if it takes none. */
-  get obstacle() {
-    const { detector, lack, result } = this.look;
-    return lack ?? (result.error ? "" : detector === "demo" ? "The demo cannot learn from answers. Fit a detector of your own." : null);
+  close() {
+    this.#looks.clear();
+    this.#latestMove = null;
+    this.#entry = null;
   }
 
-  async judge(kind) {
-    if (this.busy || this.obstacle !== null) return;
-    const { feed, index, look } = this, again = answerTo(look.key) === kind;
-    await Promise.all([answer(look.key, kind, look.detector, look.result.filename, () => feed.original(index)), again || this.move(1)]);
-  }
-
-  toggleMarks() {
-    marked = !marked;
-    this.draw();
-  }
-
-  press(event) {
-    const covered = [...document.querySelectorAll("dialog[open]")].some((dialog) => !dialog.contains(this.place));
-    if (!this.look || covered || !this.place.checkVisibility() || event.target.matches("select, input:not([type=file])")) return;
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const actions = { arrowleft: () => this.move(-1), arrowright: () => this.move(1), h: () => this.toggleMarks() };
-    if (!event.repeat) Object.assign(actions, { f: () => this.judge("fine"), d: () => this.judge("defect") });
-    const action = actions[event.key.toLowerCase()];
-    if (!action) return;
-    event.preventDefault();
-    guarded(action)();
-  }
-
-  draw() {
-    const { feed, index, look, busy } = this;
-    this.place.ariaBusy = busy;
-    if (!look) return show(this.place, muted("Loading…"));
-    const { result } = look, alpha = feed.alpha(look), flagged = isFlagged(result, alpha), given = answerTo(look.key);
+  /** The elements are made once, so that no button ever moves or loses the focus. */
+  #build() {
     const keyed = (text, key, action, attributes) => {
+      this.#actions.set(key.toLowerCase(), action);
       const made = button(text, action, { "aria-keyshortcuts": key, ...attributes });
-      made.append(el("kbd", { "aria-hidden": "true" }, { ArrowLeft: "←", ArrowRight: "→" }[key] ?? key));
+      if (key !== text) made.append(el("kbd", { "aria-hidden": "true" }, KEY_CAPS[key] ?? key));
       return made;
     };
-    const judging = (text, key, kind) => keyed(text, key, () => this.judge(kind), { "aria-pressed": String(given === kind), disabled: this.obstacle !== null });
-    show(this.place,
-      el("div", { class: "row heading" },
-        verdict(result, alpha), el("h3", {}, result.filename), given && badge(given === "fine" ? "You: fine" : "You: defect"),
-        el("span", { class: "muted push" }, `${number(index + 1)} of ${number(feed.count)}`)),
-      el("div", { class: "stage" }, picture(look, flagged)),
-      el("div", { class: "row keys" },
-        judging("This is fine", "F", "fine"), judging("This is a defect", "D", "defect"),
-        keyed("Previous", "ArrowLeft", () => this.move(-1), { class: "quiet push", "aria-disabled": String(index === 0) }),
-        keyed("Next", "ArrowRight", () => this.move(1), { "aria-disabled": String(index + 1 >= feed.count) }),
-        keyed("Marks", "H", () => this.toggleMarks(), { "aria-pressed": String(marked) })),
-      el("div", { class: "facts" },
-        words(look, alpha), this.obstacle && muted(this.obstacle), similar(look),
-        look.histogram && !result.error && placeOnHistogram(look, result.score)));
+    const zoom = (sign, label, factor) =>
+      keyed(sign, sign, () => this.#stage.zoomBy(factor), { "aria-label": label, class: "quiet narrow" });
+    this.#buttons = {
+      fine: keyed("This is fine", "F", () => this.#judge("fine"), { class: "quiet wide" }),
+      defect: keyed("This is a defect", "D", () => this.#judge("defect"), { class: "quiet wide" }),
+      previous: keyed("Previous", "ArrowLeft", () => this.#step(-1), { class: "quiet half" }),
+      next: keyed("Next", "ArrowRight", () => this.#step(1), { class: "quiet half" }),
+      undo: keyed("Undo", "U", () => this.#undo()),
+      marks: keyed("Marks", "H", () => this.#toggleMarks()),
+      zoomOut: zoom("-", "Zoom out", 1 / ZOOM_STEP),
+      zoomIn: zoom("+", "Zoom in", ZOOM_STEP),
+      answers: button("", showAnswers, { class: "quiet tally" }),
+    };
+    this.#actions.set("=", this.#actions.get("+"));
+    this.#actions.set("k", () => this.#kind.select());
+    this.#kind.onchange = () => this.#renameKind();
+    this.#kind.onkeydown = (event) => {
+      if (event.key === "Enter" && !event.isComposing) guarded(() => this.#judge("defect"))();
+    };
+    const kind = el("label", { class: "kind-field" }, "Kind of defect", el("kbd", { "aria-hidden": "true" }, "K"), this.#kind);
+    const { fine, defect, ...others } = this.#buttons;
+    const keys = el("div", { class: "keys" }, fine, defect, kind, Object.values(others));
+    show(this.#place, this.#heading, this.#stage.element, keys, this.#facts);
+  }
+
+  async #moveTo(index) {
+    const entries = this.#entries;
+    if (index < 0 || index >= entries.length) return;
+    const move = Symbol("move");
+    this.#latestMove = move;
+    const entry = await entries.at(index);
+    if (move !== this.#latestMove) return;
+    const sameImage = entry.key === this.#entry?.key && entry.detector === this.#entry.detector;
+    if (!sameImage) {
+      this.#kind.value = answerTo(entry)?.kind ?? "";
+      this.#facts.scrollTop = 0;
+    }
+    this.#index = index;
+    this.#entry = entry;
+    this.#draw();
+    this.#onMove(entry);
+    const near = NEIGHBOURS.map((step) => index + step).filter((each) => each >= 0 && each < entries.length);
+    const neighbours = await Promise.all(near.map((each) => entries.at(each)));
+    if (move === this.#latestMove) this.#looks.want([entry, ...neighbours]);
+  }
+
+  #step(step) {
+    return this.#moveTo(this.#index + step);
+  }
+
+  get #look() {
+    return this.#entry.look ?? this.#looks.get(this.#entry);
+  }
+
+  get #result() {
+    return this.#look?.result ?? this.#entry.result;
+  }
+
+  /** Why the image on screen takes no answer: a sentence, "" if its result says why, or null if it takes one. */
+  get #obstacle() {
+    const { url, original, unavailable, detector } = this.#entry;
+    if (this.#result?.error) return "";
+    if (!detector) return "It takes an answer once a detector is chosen.";
+    if (!url && !original) return unavailable ?? "This image was not kept.";
+    if (this.#look?.failure) return this.#look.failure;
+    return detector === "demo" ? "The demo cannot learn from answers. Fit a detector of your own." : null;
+  }
+
+  /** An image that takes no answer is passed, so that the keys after this one still meet their images. */
+  #judge(label) {
+    if (this.#obstacle === null) {
+      if (label === "fine") this.#kind.value = "";
+      answer({ ...this.#entry, result: this.#result }, label, cleanKind(this.#kind.value));
+    }
+    if (document.activeElement === this.#kind) this.#stage.element.focus({ preventScroll: true });
+    return this.#step(1);
+  }
+
+  #renameKind() {
+    const given = answerTo(this.#entry);
+    if (given?.label === "defect") amend(given.id, { kind: cleanKind(this.#kind.value) });
+  }
+
+  /** Takes back the answer on screen. If there is none, it goes back one image and takes back that one's. */
+  async #undo() {
+    if (!answerTo(this.#entry)) await this.#step(-1);
+    takeBack(this.#entry);
+  }
+
+  #toggleMarks() {
+    marksShown = !marksShown;
+    this.#draw();
+  }
+
+  #press(event) {
+    const covered = topDialog() && !topDialog().contains(this.#place);
+    if (!this.#entry || covered || !this.#place.checkVisibility()) return;
+    const typing = event.target.matches("input:not([type=file], [type=checkbox]), textarea");
+    const key = event.key.toLowerCase();
+    if (typing || event.ctrlKey || event.metaKey || event.altKey || !this.#actions.has(key)) return;
+    // This also keeps the key from a drop-down list that has the focus. Up and Down still work there.
+    event.preventDefault();
+    if (!(event.repeat && NOT_REPEATED.includes(key))) guarded(this.#actions.get(key))();
+  }
+
+  #draw() {
+    if (!this.#entry) return;
+    const given = answerTo(this.#entry);
+    this.#place.ariaBusy = !this.#result || Boolean(this.#entry.url && !this.#look);
+    this.#drawHeading(given);
+    this.#drawPicture();
+    this.#drawButtons(given);
+    show(this.#facts, this.#obstacle && muted(this.#obstacle), facts(this.#result, this.#entry, this.#look));
+  }
+
+  #drawHeading(given) {
+    const name = this.#result?.filename ?? this.#entry.name;
+    const parts = [
+      verdict(this.#result),
+      given && badge(`You: ${given.kind || given.label}`),
+      el("span", { class: "muted push" }, `${number(this.#index + 1)} of ${number(this.#entries.length)}`),
+      el("h3", { title: name }, el("bdi", {}, name)),
+    ];
+    // A screen reader reads the heading at each change.
+    const text = parts.map((part) => part?.textContent).join();
+    if (text !== this.#drawnHeading) show(this.#heading, parts);
+    this.#drawnHeading = text;
+  }
+
+  #drawPicture() {
+    const { key, thumbnail } = this.#entry;
+    const sources = [key, thumbnail, this.#look?.picture, this.#look?.result, this.#result?.verdict, this.#obstacle, marksShown];
+    if (sources.every((source, rank) => source === this.#drawnPicture[rank])) return;
+    this.#drawnPicture = sources;
+    this.#stage.show(key, picture(this.#entry, this.#look, this.#result));
+  }
+
+  #drawButtons(given) {
+    const { fine, defect, previous, next, marks, answers } = this.#buttons;
+    const unanswerable = this.#obstacle !== null;
+    fine.ariaPressed = given?.label === "fine";
+    fine.ariaDisabled = unanswerable;
+    defect.ariaPressed = given?.label === "defect";
+    defect.ariaDisabled = unanswerable;
+    this.#kind.disabled = unanswerable;
+    previous.ariaDisabled = this.#index === 0;
+    next.ariaDisabled = this.#index + 1 >= this.#entries.length;
+    marks.ariaPressed = marksShown;
+    const waiting = answersFor(this.#entry.detector);
+    answers.ariaDisabled = !waiting.length;
+    answers.classList.toggle("quiet", !waiting.length);
+    setText(answers, waiting.length ? `Teach ${tally(waiting)}…` : "No answers yet");
   }
 }
 
-const dialog = byId("viewer-dialog"), inDialog = new Viewer(byId("dialog-viewer"));
+const dialog = byId("viewer-dialog");
+const viewerInDialog = new Viewer(byId("dialog-viewer"));
+dialog.addEventListener("close", () => {
+  if (!dialog.open) viewerInDialog.close();
+});
 addEventListener("hashchange", () => dialog.close());
-// The dialog hides the rest of the page, so it borrows the messages and the answers.
-dialog.onclose = () => {
-  document.querySelector("main").prepend(byId("messages"));
-  document.querySelector("main").append(byId("answers"));
-};
 
-export function openViewer(feed, index) {
-  inDialog.look = null;
-  dialog.prepend(byId("messages"));
-  dialog.append(byId("answers"));
-  dialog.showModal();
-  return inDialog.open(feed, index);
-}
-
-/**
- * Opens the viewer on a list of images that the server keeps. Each entry has:
- *
- * - `key`: a string that names the image, and is the same after a reload.
- * - `detector`, `version` and `alpha`: what it was scored with.
- * - `result`: the result that is already known, with at least `filename`.
- * - `url`: a route that gives the image's look, and takes `?alpha=` and `?original=`. It is absent if no image is kept.
- * - `thumbnail` (optional): a small picture, shown until the look has come, or in its place.
- * - `unavailable` (optional): a sentence that says why there is no `url`.
- */
+/** Opens the viewer over the page, on a list of `Entry`. See `Viewer.open`. */
 export function reviewImages(entries, index = 0) {
-  const ask = (entry, original) => {
-    const [path, query] = entry.url.split("?");
-    return json(withQuery(path, { ...Object.fromEntries(new URLSearchParams(query)), alpha: entry.alpha, original }));
-  };
-  async function look(position) {
-    const entry = entries[position];
-    const without = (lack) => ({ ...entry, picture: entry.thumbnail, lack });
-    if (!entry.url) return without(entry.unavailable ?? "This image was not kept.");
-    return ask(entry).then((found) => ({ ...found, key: entry.key }), (error) => without(sentence(error.message)));
-  }
-  const original = async (position) => fileOf(await ask(entries[position], true));
-  return openViewer({ count: entries.length, alpha: ({ alpha }) => alpha, look, original }, index);
+  viewerInDialog.close();
+  openDialog(dialog);
+  dialog.querySelector(".stage").focus();
+  return viewerInDialog.open(entries, index);
 }

@@ -1,0 +1,114 @@
+// The reviewer's answers. They wait in this browser, each with a copy of its image, until they are taught.
+//
+// An answer is { id, detector, key, name, label, kind, time }, with the context and the `result` of its image.
+// Its `label` is "fine" or "defect". It gains `file` once its image has been copied, or `lost` with the cause if that
+// failed, and `job` while a lesson is using it. The window gets an "answers" event at each change.
+
+import { showError } from "../dom.js";
+import { fetchOriginal } from "./looks.js";
+import * as storage from "./storage.js";
+
+const MOST_WITH_ONE_LABEL = 200;
+
+const answers = new Map();
+const otherTabs = new BroadcastChannel(`oodflow answers ${location.pathname}`);
+let copying = Promise.resolve();
+let unsavedChanges = 0;
+
+const idOf = ({ detector, key }) => `${detector} ${key}`;
+const announce = () => dispatchEvent(new Event("answers"));
+
+export const answerTo = (entry) => answers.get(idOf(entry));
+export const allAnswers = () => [...answers.values()].sort((first, second) => first.time - second.time);
+/** The answers that no lesson is using. */
+export const openAnswers = () => allAnswers().filter(({ job }) => !job);
+export const withLabel = (list, label) => list.filter((each) => each.label === label);
+
+function apply(id, answer) {
+  if (answer) answers.set(id, answer);
+  else answers.delete(id);
+  announce();
+}
+
+/** Sets an answer, or removes it if given null: on screen at once, and then in the database and in other tabs. */
+async function commit(id, answer) {
+  apply(id, answer);
+  unsavedChanges += 1;
+  try {
+    await (answer ? storage.write(answer) : storage.erase(id));
+    unsavedChanges -= 1;
+    otherTabs.postMessage({ id, answer });
+  } catch (error) {
+    showError(new Error(`This browser cannot store your answers, so teach them before you leave: ${error?.message}`));
+  }
+}
+
+export function amend(id, changes) {
+  if (answers.has(id)) commit(id, { ...answers.get(id), ...changes });
+}
+
+export function takeBack(entry) {
+  if (answerTo(entry)) commit(idOf(entry), null);
+}
+
+/** Copies one image at a time, so that the pictures that the reviewer is waiting for come first. */
+function copyImage(id, original) {
+  copying = copying.then(async () => {
+    if (!answers.has(id) || answers.get(id).file) return;
+    try {
+      amend(id, { file: await original(), lost: null });
+    } catch (error) {
+      amend(id, { lost: error.message });
+    }
+  });
+}
+
+/** Resolves when every answer so far has its image, or is known to have lost it. */
+export const imagesCopied = () => copying;
+
+/** The part of an entry that says how its image was scored. */
+function scoring({ version, alpha, rateAlone, ownThreshold, result }) {
+  const { p_value, score, verdict, kind } = result ?? {};
+  return { version, alpha, rateAlone, ownThreshold, result: verdict ? { p_value, score, verdict, kind } : null };
+}
+
+/** A kind becomes the name of a folder, so it can neither hold a slash nor be hidden. */
+export const cleanKind = (text) => text.replace(/[/\\"]/g, " ").replace(/^[.\s]+/, "").trim();
+
+/** Records the answer for one of the viewer's entries, in place of any earlier one. */
+export function answer(entry, label, kind = "") {
+  const id = idOf(entry);
+  const { detector, key, url } = entry;
+  const alike = withLabel(openAnswers(), label).filter((each) => each.detector === detector && each.id !== id);
+  if (alike.length >= MOST_WITH_ONE_LABEL) {
+    throw new Error(`One version takes ${MOST_WITH_ONE_LABEL} answers of each sort: make it first`);
+  }
+  const name = entry.result?.filename ?? entry.name;
+  const file = answers.get(id)?.file;
+  commit(id, { id, detector, key, url, name, label, kind, file, time: Date.now(), ...scoring(entry) });
+  copyImage(id, entry.original ?? (() => fetchOriginal(url)));
+}
+
+/** Keeps an answer's result in step when its image has been scored again. */
+export function noteResult(entry) {
+  if (entry.result.error) takeBack(entry);
+  else amend(idOf(entry), scoring(entry));
+}
+
+/** Reads the stored answers, and copies the images that a reload cut short. */
+export async function restoreAnswers() {
+  for (const stored of await storage.readAll()) {
+    if (!answers.has(stored.id)) answers.set(stored.id, stored);
+  }
+  for (const { id, url, file, lost } of answers.values()) {
+    if (file || lost) continue;
+    if (url) copyImage(id, () => fetchOriginal(url));
+    else amend(id, { lost: "the page was closed before its image had been copied" });
+  }
+  announce();
+}
+
+otherTabs.onmessage = ({ data }) => apply(data.id, data.answer);
+addEventListener("beforeunload", (event) => {
+  if (unsavedChanges) event.preventDefault();
+});
