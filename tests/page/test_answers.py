@@ -18,6 +18,7 @@ from support.browser import (
     visit,
 )
 from support.pictures import encoded, plates
+from support.processes import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -161,3 +162,21 @@ def test_the_acceptance_table_holds_the_answers_against_the_targets(page):
     page.keyboard.press("Enter")
     expect(rows).to_contain_text(["False alarms", "Met", "Caught: faint0 of 1", "Caught: (no kind)2 of 2"])
     check_access(page)
+
+
+def test_the_answer_to_a_live_result_is_told_to_the_history_and_taken_back(page, site):
+    def recorded():
+        rows = site.http.get("/v1/results", params={"source": "gate"}).json()["results"]
+        return [(row.get("answer"), row.get("answer_kind")) for row in rows]
+
+    site.score(encoded(BAD), detector="plates", source="gate")
+    eventually(recorded)
+    visit(page, "history?source=gate")
+    press(page, "0.png")
+    expect(page.locator("#dialog-viewer rect.box")).to_be_visible()
+    with page.expect_response("**/answer"):
+        type_keys(page, "k", "x", "Enter")
+    assert recorded() == [("defect", "x")]
+    with page.expect_response("**/answer"):
+        type_keys(page, "u")
+    assert recorded() == [(None, None)]

@@ -24,6 +24,7 @@ import { isFlagged, verdict } from "./verdicts.js";
  * @property {string} [url] A route that gives the image's look, and takes `?alpha=` and `?original=`.
  * @property {string} [thumbnail] A picture to show until the look has come, or in its place.
  * @property {string} [unavailable] A sentence that says why there is no `url`.
+ * @property {string} [answerUrl] A route that is told the answer by PUT, and by DELETE when it is taught or taken back.
  * @property {object} [look] In place of `url`: the look itself.
  * @property {function} [original] In place of `url`: gives the image's file.
  */

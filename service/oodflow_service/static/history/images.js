@@ -17,7 +17,7 @@ export function pictured(id) {
 
 function entryOf(row) {
   const { id, scored_at: time, detector, version, alpha, picture, thumbnail } = row;
-  const entry = { key: `history/${id}/${time}`, detector, version, alpha, result: row, thumbnail };
+  const entry = { key: `history/${id}/${time}`, detector, version, alpha, result: row, thumbnail, answerUrl: `v1/results/${id}/answer` };
   return picture ? { ...entry, url: `page/results/${id}/look` } : { ...entry, unavailable: NOT_KEPT };
 }
 

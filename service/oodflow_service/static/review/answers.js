@@ -4,6 +4,7 @@
 // Its `label` is "fine" or "defect". It gains `file` once its image has been copied, or `lost` with the cause if that
 // failed, and `job` while a lesson is using it. The window gets an "answers" event at each change.
 
+import { call, ifDeleted } from "../api.js";
 import { showError } from "../dom.js";
 import { fetchOriginal } from "./looks.js";
 import * as storage from "./storage.js";
@@ -13,6 +14,7 @@ const MOST_WITH_ONE_LABEL = 200;
 const answers = new Map();
 const otherTabs = new BroadcastChannel(`oodflow answers ${location.pathname}`);
 let copying = Promise.resolve();
+let reporting = Promise.resolve();
 let unsavedChanges = 0;
 
 const idOf = ({ detector, key }) => `${detector} ${key}`;
@@ -30,8 +32,18 @@ function apply(id, answer) {
   announce();
 }
 
+/** The answer to a live result is also kept in the history, where other reviewers see it. */
+function reportToHistory(before, after) {
+  const { answerUrl } = after ?? before ?? {};
+  if (!answerUrl || (before?.label === after?.label && before?.kind === after?.kind)) return;
+  const body = after && JSON.stringify({ answer: after.label, kind: after.kind || null });
+  const request = { method: after ? "PUT" : "DELETE", body, headers: { "Content-Type": "application/json" } };
+  reporting = reporting.then(() => call(answerUrl, request)).catch(ifDeleted(null)).catch(showError);
+}
+
 /** Sets an answer, or removes it if given null: on screen at once, and then in the database and in other tabs. */
 async function commit(id, answer) {
+  reportToHistory(answers.get(id), answer);
   apply(id, answer);
   unsavedChanges += 1;
   try {
@@ -78,14 +90,14 @@ export const cleanKind = (text) => text.replace(/[/\\"]/g, " ").replace(/^[.\s]+
 /** Records the answer for one of the viewer's entries, in place of any earlier one. */
 export function answer(entry, label, kind = "") {
   const id = idOf(entry);
-  const { detector, key, url } = entry;
+  const { detector, key, url, answerUrl } = entry;
   const alike = withLabel(openAnswers(), label).filter((each) => each.detector === detector && each.id !== id);
   if (alike.length >= MOST_WITH_ONE_LABEL) {
     throw new Error(`One version takes ${MOST_WITH_ONE_LABEL} answers of each sort: make it first`);
   }
   const name = entry.result?.filename ?? entry.name;
   const file = answers.get(id)?.file;
-  commit(id, { id, detector, key, url, name, label, kind, file, time: Date.now(), ...scoring(entry) });
+  commit(id, { id, detector, key, url, answerUrl, name, label, kind, file, time: Date.now(), ...scoring(entry) });
   copyImage(id, entry.original ?? (() => fetchOriginal(url)));
 }
 
