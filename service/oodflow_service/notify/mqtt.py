@@ -32,6 +32,8 @@ class MqttTransport:
     def __init__(self, url: str) -> None:
         self._limited_log = RateLimitedLog(log)
         self._client = Client(CallbackAPIVersion.VERSION2, f"oodflow{uuid.uuid4().hex[:16]}")
+        self._client.reconnect_delay_set(1, 10)
+        self._client.max_queued_messages_set(_MOST_QUEUED)
         try:
             address = urlsplit(url)
             self._prefix = unquote(address.path).strip("/") or _USUAL_PREFIX
@@ -48,8 +50,6 @@ class MqttTransport:
             self._client.username_pw_set(unquote(address.username), unquote(address.password or ""))
         if address.scheme == "mqtts":
             self._client.tls_set()
-        self._client.reconnect_delay_set(1, 10)
-        self._client.max_queued_messages_set(_MOST_QUEUED)
         self._client.on_connect = self._connected
         self._client.on_connect_fail = lambda *_: self._limited_log.warning("the MQTT broker cannot be reached")
 
