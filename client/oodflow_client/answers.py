@@ -1,13 +1,14 @@
 """The server's answers as typed objects. Their fields are those that the HTTP API describes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from types import UnionType
-from typing import Any, Self, get_args, get_origin, get_type_hints
+from typing import Any, Self, TypeVar, get_args, get_origin, get_type_hints
 
 Json = dict[str, Any]
+_Row = TypeVar("_Row")
 _fields_of: Callable[[type], Json] = cache(get_type_hints)
 
 
@@ -97,6 +98,31 @@ class Results(list[Result]):
         self.detector: str = sent["detector"]
         self.version: int = sent["version"]
         self.alpha: float = sent["alpha"]
+
+
+@dataclass
+class PastResult(Result):
+    """A result from the history. It has no heat map. `answer` and `answer_kind` are what a reviewer said of it."""
+
+    id: int
+    scored_at: datetime
+    detector: str
+    version: int
+    alpha: float
+    source: str | None
+    request_id: str
+    answer: str | None
+    answer_kind: str | None
+
+
+class Page(list[_Row]):
+    """Rows of the history, the newest first. `next` is the `cursor` of the following page, or None on the last."""
+
+    def __init__(self, rows: Iterable[_Row], sent: Json) -> None:
+        super().__init__(rows)
+        self.next: str | None = sent["next"]
+        self.gaps: list[Json] = sent.get("gaps", [])
+        """Of a search for results: the times in which some were given, but could not be recorded."""
 
 
 @dataclass

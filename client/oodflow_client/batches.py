@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from oodflow_client import operations
 from oodflow_client.answers import Job
-from oodflow_client.errors import ProblemError
 from oodflow_client.files import File, Images, files_of
 from oodflow_client.session import Session, Steps, log
 
@@ -65,15 +64,12 @@ def _submit(session: Session, detector: str, alpha: float, part: _Part) -> Steps
     attempt = 0
     while True:
         key = f"{digest.hexdigest()}-{attempt}"
-        try:
-            job = yield from _post(session, detector, alpha, key, [])  # a known key is answered without a body
-        except ProblemError as problem:
-            if problem.status != 422:
-                raise
+        known = yield from operations.jobs(session, idempotency_key=key)
+        if not known:
             job = yield from _post(session, detector, alpha, key, part)
             return job, False
-        if job.status not in ("failed", "cancelled"):
-            return job, True
+        if known[0].status not in ("failed", "cancelled"):
+            return known[0], True
         attempt += 1
 
 

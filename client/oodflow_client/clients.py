@@ -9,6 +9,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self
 import httpx
 
 from oodflow_client import batches, operations
+from oodflow_client import history as past
 from oodflow_client.answers import Result
 from oodflow_client.files import Images
 from oodflow_client.privacy import Anonymiser, UploadFilter
@@ -90,6 +91,12 @@ class Client:
     delete = _blocking(operations.delete)
     drift = _blocking(operations.drift)
     flagged = _blocking(operations.flagged)
+    history = _blocking(past.history)
+    answer = _blocking(past.answer)
+    events = _blocking(past.events)
+    changes = _blocking(past.changes)
+    sources = _blocking(past.sources)
+    retire_source = _blocking(past.retire_source)
     metrics = _blocking(operations.metrics)
     alive = _blocking(operations.alive)
     ready = _blocking(operations.ready)
@@ -156,6 +163,12 @@ class AsyncClient:
     delete = _awaited(operations.delete)
     drift = _awaited(operations.drift)
     flagged = _awaited(operations.flagged)
+    history = _awaited(past.history)
+    answer = _awaited(past.answer)
+    events = _awaited(past.events)
+    changes = _awaited(past.changes)
+    sources = _awaited(past.sources)
+    retire_source = _awaited(past.retire_source)
     metrics = _awaited(operations.metrics)
     alive = _awaited(operations.alive)
     ready = _awaited(operations.ready)

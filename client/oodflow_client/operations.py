@@ -147,14 +147,17 @@ def wait(session: Session, job: Job | str, *, progress: Callable[[Job], None] | 
     return current
 
 
-def cancel(session: Session, job: Job | str) -> Steps[Job]:
-    """Cancel a job. One that has ended stays as it is."""
-    return _job(session, "DELETE", _job_route(job))
+def cancel(session: Session, job: Job | str, *, erase: bool = False) -> Steps[Job]:
+    """Cancel a job. One that has ended stays as it is, unless `erase` removes it with its results and images."""
+    return _job(session, "DELETE", _job_route(job), query={"erase": erase or None})
 
 
-def jobs(session: Session, *, limit: int | None = None, before: str | None = None) -> Steps[list[Job]]:
+def jobs(
+    session: Session, *, limit: int | None = None, before: str | None = None, idempotency_key: str | None = None
+) -> Steps[list[Job]]:
     """List jobs, the newest first, without their summaries. `before` is a job's id."""
-    answer = yield from session.json("GET", "/v1/jobs", {"limit": limit, "before": before})
+    query = {"limit": limit, "before": before, "idempotency_key": idempotency_key}
+    answer = yield from session.json("GET", "/v1/jobs", query)
     return [Job.of(each) for each in answer["jobs"]]
 
 

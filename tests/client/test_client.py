@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -63,6 +64,32 @@ def test_a_named_file_that_is_no_image_keeps_its_place(server, tmp_path):
         assert "not an image" in results[1].error
 
 
+def assert_the_history_is_searched_and_answered(client):
+    start = datetime.now() - timedelta(seconds=5)
+    scored = client.score("demo", [("a&b.png", NORMAL), ("c.png", STRANGE), ("d.png", b"?")], source="gate")
+    first = client.history(source="gate", since=start, limit=2)
+    second = client.history(source="gate", since=start, cursor=first.next)
+    assert [(each.filename, each.verdict, each.score) for each in first + second] == [
+        (each.filename, each.verdict, each.score) for each in reversed(scored)
+    ]
+    assert (second.next, first.gaps, first[0].detector) == (None, [], "demo")
+    assert first[0].scored_at > start.astimezone()
+    assert client.history(source="gate", until=start) == []
+    assert [each.verdict for each in client.history(filename="a&*")] == ["normal"]
+
+    (flagged,) = client.history(source="gate", verdict="ood")
+    client.answer(flagged, "defect", kind="digit")
+    assert client.history(filename="c.png")[0].answer_kind == "digit"
+    client.answer(flagged.id, None)
+    assert client.history(filename="c.png")[0].answer is None
+
+    assert "deleted" in [each["change"] for each in client.changes(detector="shop")]
+    assert client.events(source="nobody") == []
+    (gate,) = (each for each in client.sources() if each["name"] == "gate")
+    client.retire_source(gate["id"])
+    assert [each["name"] for each in client.sources()] == ["door"]
+
+
 def test_it_covers_every_route_and_the_commands_use_it(keyed, oodflow, tmp_path, monkeypatch):
     client, url = Client(keyed.url, "admin"), ["--url", keyed.url]
     monkeypatch.setenv("OODFLOW_ADMIN_KEY", "admin")
@@ -82,6 +109,10 @@ def test_it_covers_every_route_and_the_commands_use_it(keyed, oodflow, tmp_path,
     assert client.jobs(limit=1)[0].finished == client.job(job.id).finished == client.cancel(job).finished
     client.score("demo", STRANGE, source="door")
     assert client.drift("demo").sources["door"].count == 1 and client.flagged("demo")[0].source == "door"
+    assert_the_history_is_searched_and_answered(client)
+    client.cancel(job, erase=True)
+    with pytest.raises(ProblemError, match="404"):
+        client.job(job)
     assert client.alive() and client.ready()
     with pytest.raises(JobError, match="takes 10"):
         client.wait(client.fit(NORMAL, name="few", roi=(0, 0, 8, 8), mask=NORMAL))
@@ -122,10 +153,10 @@ def test_it_waits_as_long_as_it_is_told_to_and_sends_the_same_again(tmp_path):
 
 def test_a_batch_outwaits_a_backlog_but_not_a_broken_server():
     described = b'{"name": "demo", "version": 1, "alpha": 0.01, "spaces": []}'
-    answers = iter([(200, {}, described), (429, {}, b"{}"), (429, {}, b"{}")])
+    answers = iter([(200, {}, described), (200, {}, b'{"jobs": []}'), (429, {}, b"{}"), (429, {}, b"{}")])
     with Receiver(lambda _: next(answers, (503, {}, b"{}"))) as receiver, pytest.raises(ProblemError, match="503"):
         list(Client(receiver.url, patience=0).batch("demo", NORMAL))
-    assert [status for *_, status in receiver.requests] == [200, 429, 429, 503]
+    assert [status for *_, status in receiver.requests] == [200, 200, 429, 429, 503]
 
 
 def test_a_batch_that_was_cut_off_resumes(server, monkeypatch):

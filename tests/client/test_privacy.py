@@ -33,13 +33,13 @@ CALLS = {
 
 @pytest.fixture
 def recorder():
-    """Describes a detector of its `spaces`, and refuses every upload."""
+    """A server with no jobs and one detector, of its `spaces`. It refuses every upload."""
     spaces = ["pixel-ae"]
 
     def answer(body):
-        is_description = not body and not receiver.requests
-        described = {"name": "shop", "version": 1, "alpha": 0.01, "spaces": spaces}
-        return (200, {}, json.dumps(described).encode()) if is_description else (422, {}, b'{"detail": "recorded"}')
+        if body:
+            return 422, {}, b'{"detail": "recorded"}'
+        return 200, {}, json.dumps({"name": "shop", "version": 1, "alpha": 0.01, "spaces": spaces, "jobs": []}).encode()
 
     with Receiver(answer) as receiver:
         receiver.spaces = spaces
@@ -125,7 +125,6 @@ def test_a_dicom_file_is_sent_only_when_the_client_is_told_to(recorder, call, pa
     with pytest.raises(ClientError, match="send_dicom_headers=True"):
         CALLS[call](Client(recorder.url), images)
     assert received(recorder) == {}
-    recorder.requests.clear()
     assert scan in send(recorder, call, images, send_dicom_headers=True).values()
 
 

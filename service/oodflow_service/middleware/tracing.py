@@ -13,7 +13,7 @@ from oodflow_worker import logs
 from oodflow_worker.metrics import SECONDS
 
 _USABLE_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-_METHODS = ("GET", "POST", "DELETE")
+_METHODS = ("GET", "POST", "PUT", "DELETE")
 _QUIET = ("/healthz", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready")
 _LATENCY = Histogram(
     "oodflow_request_duration_seconds", "Time to answer a request.", ["method", "route", "status"], buckets=SECONDS

@@ -28,9 +28,15 @@ def list_jobs(
     state: State,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     before: Annotated[str | None, Query(description="A job's id: list only older ones.")] = None,
+    idempotency_key: Annotated[str | None, Query(max_length=255, description="List only this key's job.")] = None,
 ) -> JobList:
+    if idempotency_key is None:
+        ids = state.jobs.ids()
+    else:
+        keyed = state.jobs.for_key(idempotency_key)
+        ids = [keyed] if keyed else []
     found: list[Job] = []
-    for job in reversed(state.jobs.ids()):
+    for job in reversed(ids):
         if len(found) < limit and (not before or job < before):
             with suppress(NotFoundError):  # still uploading
                 found.append(state.job(job).model_copy(update={"summary": None, "skipped_files": None}))
