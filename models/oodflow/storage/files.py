@@ -39,7 +39,8 @@ class Files:
             # Other machines write here too, so a remembered listing would be wrong.
             self._system, root = fsspec.url_to_fs(url, use_listings_cache=False)
         except ImportError as error:
-            raise InputError(f"the store {url} needs another package; for s3://, pip install s3fs ({error})") from error
+            remedy = "for s3://, run pip install '.[s3]' in oodflow's source folder"
+            raise InputError(f"the store {url} needs another package ({error}): {remedy}") from error
         except ValueError as error:
             raise InputError(f"the store {url} is neither a folder nor an s3:// URL") from error
         self._root = root.rstrip("/")
