@@ -81,7 +81,7 @@ class Result(_Fields):
 def with_verdict(row: dict[str, Any]) -> dict[str, Any]:
     """A result in its JSON form, with `verdict` worked out afresh. Results stored by 0.2.0 lack that field."""
     verdict = _verdict(row.get("ood"), row.get("error"))
-    leading = {field: row[field] for field in ("filename", "time") if field in row}
+    leading: dict[str, Any] = {field: row[field] for field in ("filename", "time") if field in row}
     leading["verdict"] = verdict
     return leading | row | leading
 

@@ -60,6 +60,16 @@ def test_a_video_gives_events_and_their_pictures(oodflow, detector, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_frame_is_named_and_a_video_is_cut(oodflow, server, remote):
+    Path("clip.mp4").write_bytes(video(camera(20)))
+    where = ["--url", server.url] if remote else []
+    _, printed, _ = oodflow(
+        "score", "demo", "clip.mp4", "clip.mp4#2", "--start", 1.7, "--end", 1.9, "--format", "jsonl", *where
+    )
+    assert [json.loads(line)["filename"] for line in printed.splitlines()] == [f"clip.mp4#{n}" for n in (17, 18, 2)]
+
+
 def test_a_stream_that_is_cut_and_restarted(cluster, detector):
     Store(cluster.store).save(detector, "scenes")
     first = Camera(port := free_port(), camera(50))

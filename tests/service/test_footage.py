@@ -1,7 +1,9 @@
+import struct
+
 import numpy as np
 
 from support.footage import PATIENT, camera, dicom, tiff, video
-from support.pictures import assert_same_results, npy, scenes, zipped
+from support.pictures import assert_same_results, encoded, npy, scenes, zipped
 
 PAGES = scenes(3, seed=1)[..., 0].astype(np.uint16) * 250
 FILES = {"clip.mp4": video(camera(25)), "stack.tif": tiff(*PAGES), "IM1": dicom(PAGES), "IM2": dicom(PAGES[0])}
@@ -20,6 +22,20 @@ def test_videos_and_stacks_score_as_in_python(server, detector, tmp_path):
         assert labels == [(each["filename"], each.get("time")) for each in expected]
     assert expected[1]["time"] == 0.4
     assert server.score(video(camera(257))).status_code == 413
+
+
+def test_recorders_files_are_cut_and_an_overstated_index_is_refused(server):
+    route = "/v1/detectors/scenes/score?start=0.2&end=0.4"
+    motion_jpeg = b"".join(encoded(frame, "JPEG") for frame in camera(12))
+    for file, times in (
+        (motion_jpeg, [0.2, 0.24, 0.28, 0.32, 0.36]),
+        (b"IMKH" * 10 + video(camera(9), "vob"), [0.2, 0.3]),
+    ):
+        assert [each["time"] for each in server.http.post(route, content=file).json()["results"]] == times
+    clip = FILES["clip.mp4"]
+    sizes = clip.index(b"stsz") + 8
+    overstated = clip[:sizes] + struct.pack(">II", 1, 40_000_000) + clip[sizes + 8 :]
+    assert server.http.post(route, content=overstated).status_code == 413
 
 
 def test_a_waiting_job_holds_no_header_and_a_fit_takes_a_window(cluster):

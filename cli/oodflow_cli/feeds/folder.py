@@ -122,7 +122,7 @@ class Folder:
         version = _version_of(path)
         if version is None:
             self._done.pop(path, None)
-        if version == self._done.get(path):
+        if version is None or version == self._done.get(path):
             self._waiting.pop(path, None)
         elif path not in self._waiting or self._waiting[path][0] != version:
             self._waiting[path] = version, time.monotonic()

@@ -67,7 +67,7 @@ class Address:
 
     def cause(self, error: av.FFmpegError | None) -> str:
         """Why the stream gives no frames. FFmpeg's own text has the whole address."""
-        cause = self._download_fault or (error.strerror if error else "it ended")
+        cause = self._download_fault or (str(error.strerror) if error else "it ended")
         if error and error.errno == errno.EIO and self._scheme in ("https", "rtsps") and self._verify_tls:
             return f"{cause}, as when its TLS certificate is not trusted or names another host: see --ca-file"
         return f"{cause}. {ENCODING_ADVICE}" if error and urls.is_ambiguous(self._url) else cause

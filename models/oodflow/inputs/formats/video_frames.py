@@ -41,14 +41,14 @@ def raster_of(frame: av.VideoFrame, pixel_aspect: Fraction | None, limits: Image
     is_yuv = len(components) >= 3 and not frame.format.is_rgb
     if bits <= (_CONSUMER_BITS if is_yuv else 8):
         return Raster(frame.to_ndarray(format="rgb24", **resizing), 255, _orientation(frame))
-    widened = frame.to_ndarray(format="gray16le" if len(components) < 3 else "rgb48le", **resizing)
+    widened: np.ndarray = frame.to_ndarray(format="gray16le" if len(components) < 3 else "rgb48le", **resizing)
     return Raster(np.atleast_3d(widened >> (16 - bits)), 2**bits - 1, _orientation(frame))
 
 
 def _orientation(frame: av.VideoFrame) -> int:
     # Not `frame.side_data`, which ties the frame into a reference cycle. PyAV raises for types that it does not know.
     with suppress(KeyError, ValueError):
-        matrix = np.frombuffer(bytes(SideDataContainer(frame)["DISPLAYMATRIX"]), np.int32)
+        matrix = np.frombuffer(bytes(SideDataContainer(frame)["DISPLAYMATRIX"]), np.int32)  # type: ignore[call-arg]
         signs = tuple(np.sign(matrix[[0, 1, 3, 4]]).tolist())
         if signs in _MIRRORINGS:
             return _MIRRORINGS[signs]
