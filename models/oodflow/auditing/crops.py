@@ -10,17 +10,26 @@ from torch.nn import functional
 from oodflow.fitting.duplicates import grey
 from oodflow.inputs.frames import Frame
 
-_PROPOSED, _CROWD = 2, 6
-_MOST_DISTANCE, _GAP = 0.45, 0.7
-"""A pair is this near in features, and as a share of the distance to the crowd of other pictures."""
-_SEARCH_SIDE, _CLOSE_SIDE = 24, 96
-_SCALES, _SHIFTS = (1, 0.93, 0.86, 0.79, 0.72), (-0.24, -0.16, -0.08, 0, 0.08, 0.16, 0.24)
-_LEAST_ROUGH_LIKENESS, _LEAST_LIKENESS, _RIVAL_GAP = 0.75, 0.9, 0.4
+_PROPOSED = 2
+_CROWD = 6
+_MOST_DISTANCE = 0.45
+_GAP = 0.7
+"""A pair's distance in features is at most this share of the distance to the crowd of other pictures."""
+_SEARCH_SIDE = 24
+_CLOSE_SIDE = 96
+_SCALES = (1, 0.93, 0.86, 0.79, 0.72)
+_SHIFTS = (-0.24, -0.16, -0.08, 0, 0.08, 0.16, 0.24)
+_LEAST_ROUGH_LIKENESS = 0.75
+_LEAST_LIKENESS = 0.9
+_RIVAL_GAP = 0.4
 _REFINEMENTS = 10
 
 
 def pairs(frames: list[Frame], features: Tensor, scene_of: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Of different scenes. Under a fixed camera all parts look alike, so a copy must also beat the next picture."""
+    """The pairs of rows that are copies, and that are not yet in one scene.
+
+    Under a fixed camera all parts look alike, so a copy must also beat the next picture.
+    """
     if len(frames) <= _CROWD:
         return
     scenes = torch.from_numpy(scene_of)
@@ -30,9 +39,8 @@ def pairs(frames: list[Frame], features: Tensor, scene_of: np.ndarray) -> Iterat
         proposed = (near[:, :_PROPOSED] < _MOST_DISTANCE) & (near[:, :_PROPOSED] < _GAP * near[:, -1:])
         for index, rank in proposed.nonzero().tolist():
             own, other, rival = (frames[int(each)] for each in (rows[index], others[index, rank], others[index, -1]))
-            if (found := _likeness(own, other)) > _LEAST_LIKENESS and 1 - found < _RIVAL_GAP * (
-                1 - _likeness(own, rival)
-            ):
+            likeness = _likeness(own, other)
+            if likeness > _LEAST_LIKENESS and 1 - likeness < _RIVAL_GAP * (1 - _likeness(own, rival)):
                 yield int(rows[index]), int(others[index, rank])
 
 
@@ -48,17 +56,20 @@ def _likeness(first: Frame, second: Frame) -> float:
     if rough < _LEAST_ROUGH_LIKENESS:
         return 0
     side = min(_CLOSE_SIDE, *whole.overview.shape[:2], *part.overview.shape[:2])
-    greys, moves = (grey(whole, side), grey(part, side)), torch.cat([torch.zeros(1, 4), torch.eye(4), -torch.eye(4)])
+    greys = (grey(whole, side), grey(part, side))
+    moves = torch.cat([torch.zeros(1, 4), torch.eye(4), -torch.eye(4)])
     for step in 0.04 * 0.75 ** torch.arange(_REFINEMENTS):
         for _ in range(3):
-            placing = (near := placing + step * moves)[best := _correlations(*greys, near, fine=False).argmax()]
+            near = placing + step * moves
+            best = _correlations(*greys, near, fine=False).argmax()
+            placing = near[best]
             if not best:
                 break
     return float(_correlations(*greys, placing[None], fine=True))
 
 
 def _correlations(whole: Tensor, part: Tensor, placings: Tensor, fine: bool) -> Tensor:
-    """A placing is the part's width and height, and its centre, in halves of the whole."""
+    """The part's correlation with the whole at each placing: its width, height and centre, in halves of the whole."""
     steps = (2 * torch.arange(len(part)) + 1) / len(part) - 1
     across, down = (placings[:, axis, None] * steps + placings[:, axis + 2, None] for axis in (0, 1))
     places = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), -1)
