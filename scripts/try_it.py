@@ -29,11 +29,13 @@ def main(port: str) -> int:
             return server.returncode
         time.sleep(0.2)
     for sample, what in (("normal-sneaker", "A sneaker, which is normal"), ("strange-digit", "A digit, which is not")):
-        path, route = PACKAGED / "samples" / f"{sample}.png", f"{url}/v1/detectors/demo/score"
+        path = PACKAGED / "samples" / f"{sample}.png"
+        route = f"{url}/v1/detectors/demo/score"
         answer = client.post(route, content=path.read_bytes()).json()
         header = ' -H "Authorization: Bearer $OODFLOW_API_KEY"' if key else ""
         print(f"\n{what}:\n$ curl{header} --data-binary @{os.path.relpath(path)} {route}\n{json.dumps(answer)}")
-    print(f"\nThe page is at {url}, and the API at {url}/docs. Ctrl-C stops the service.", flush=True)
+    print(f"\nThe page is at {url}, and the API at {url}/docs. Ctrl-C stops the service.")
+    print("To see it find a defect on a part, run: make example", flush=True)
     return server.wait()
 
 

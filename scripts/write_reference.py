@@ -38,7 +38,8 @@ def pages() -> dict[str, str]:
 
 def _commands(command: Any, path: str) -> Iterator[str]:
     yield from (f"## {path}", inspect.cleandoc(command.help))
-    if shown := [option for option in command.params if not option.hidden]:
+    shown = [option for option in command.params if not option.hidden]
+    if shown:
         yield "\n".join(["| Argument or option | What it is | Default |", "| --- | --- | --- |", *map(_row, shown)])
     for name, child in getattr(command, "commands", {}).items():
         yield from _commands(child, f"{path} {name}")
@@ -62,7 +63,8 @@ def _choices(kind: Any) -> str:
 
 def _class(owner: type) -> Iterator[str]:
     yield from (f"## {owner.__module__.partition('.')[0]}.{owner.__name__}", inspect.cleandoc(owner.__doc__ or ""))
-    if fields := getattr(owner, "model_fields", None):
+    fields = getattr(owner, "model_fields", None)
+    if fields:
         yield (
             "Its fields are "
             + ", ".join(f"`{name}`" for name in fields | owner.model_computed_fields)
@@ -85,10 +87,11 @@ def _class(owner: type) -> Iterator[str]:
 
 
 def _signature(function: Any, is_property: bool = False) -> str:
-    """As the source has it, since at run time the names of type aliases are lost."""
+    """A function's signature as the source has it, since at run time the names of type aliases are lost."""
     node: Any = ast.parse(textwrap.dedent(inspect.getsource(inspect.unwrap(function)))).body[0]
     del node.args.args[0]  # self, or the client's session
-    returns, arguments = ast.unparse(node.returns), ast.unparse(node.args)
+    returns = ast.unparse(node.returns)
+    arguments = ast.unparse(node.args)
     returns = returns.removeprefix("Steps[")[:-1] if returns.startswith("Steps[") else returns
     line = f"{node.name}: {returns}" if is_property else f"{node.name}({arguments}) -> {returns}"
     return f"```text\n{textwrap.fill(line, 100, subsequent_indent='    ')}\n```"

@@ -44,7 +44,8 @@ def _stamped(image: Image.Image) -> Image.Image:
 
 def _with_rag(scene: Image.Image) -> Image.Image:
     corners = np.array([(0.62, 0.55), (0.8, 0.5), (0.87, 0.68), (0.76, 0.82), (0.64, 0.74)]) * scene.size
-    ImageDraw.Draw(scene := scene.copy()).polygon(list(corners.flat), (150, 60, 45))
+    scene = scene.copy()
+    ImageDraw.Draw(scene).polygon(list(corners.flat), (150, 60, 45))
     return scene
 
 

@@ -10,8 +10,11 @@ WIDTH, HEIGHT = 960, 720
 def flange(seed: int, scratched: bool = False) -> Image.Image:
     random = np.random.default_rng(seed)
     y, x = np.indices((HEIGHT, WIDTH), np.float32)
-    x, y = x - WIDTH / 2 - random.normal(0, 6), y - HEIGHT / 2 - random.normal(0, 6)
-    radius, angle, turn = np.hypot(x, y), np.arctan2(y, x), random.normal(0.3, 0.04)
+    x = x - WIDTH / 2 - random.normal(0, 6)
+    y = y - HEIGHT / 2 - random.normal(0, 6)
+    radius = np.hypot(x, y)
+    angle = np.arctan2(y, x)
+    turn = random.normal(0.3, 0.04)
     to_holes = [np.hypot(x - 232 * np.cos(at), y - 232 * np.sin(at)) - 27 for at in turn + np.arange(6) * np.pi / 3]
     depth = np.minimum.reduce([305 - radius, radius - 78, *to_holes])  # how far inside the metal
 
@@ -23,7 +26,8 @@ def flange(seed: int, scratched: bool = False) -> Image.Image:
     steel = 112 + 74 * sheen**3 + 30 * sheen + (3 + 5 * sheen) * grooves + 48 * slope + 12 * (radius < 155)
     steel += 60 * ndimage.gaussian_filter(random.normal(size=radius.shape), 9)
     if scratched:
-        pen = ImageDraw.Draw(line := Image.new("L", (WIDTH, HEIGHT)))
+        line = Image.new("L", (WIDTH, HEIGHT))
+        pen = ImageDraw.Draw(line)
         pen.line([(590, 196), (612, 222), (628, 250), (637, 272)], 255, 3, "curve")
         groove = np.asarray(line.filter(ImageFilter.GaussianBlur(0.8))) / 255 * random.uniform(0.7, 1, radius.shape)
         steel += 70 * np.roll(groove, (1, -3), (0, 1)) - 85 * groove

@@ -67,7 +67,8 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
 
 
 def npy(array):
-    np.save(buffer := io.BytesIO(), array)
+    buffer = io.BytesIO()
+    np.save(buffer, array)
     return buffer.getvalue()
 
 
@@ -84,7 +85,9 @@ def huge_png(side, height=None, colour=False):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    packer, row, height = zlib.compressobj(1), bytes(1 + (4 * side if colour else -(-side // 8))), height or side
+    packer = zlib.compressobj(1)
+    row = bytes(1 + (4 * side if colour else -(-side // 8)))
+    height = height or side
     pixels = b"".join(packer.compress(row) for _ in range(height)) + packer.flush()
     header = struct.pack(">IIBBBBB", side, height, *((8, 6) if colour else (1, 0)), 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")

@@ -39,7 +39,8 @@ def eventually(check, seconds=90):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError, redis.ConnectionError):
-            if found := check():
+            found = check()
+            if found:
                 return found
         time.sleep(0.05)
     raise AssertionError(f"not true within {seconds} s: {check.__code__}")
@@ -47,14 +48,16 @@ def eventually(check, seconds=90):
 
 class Process:
     def __init__(self, command, log, env, **options):
-        self._start = lambda: subprocess.Popen(
-            list(map(str, command)), stdout=(file := log.open("a")), stderr=file, env=os.environ | env, **options
-        )
+        self._command = list(map(str, command))
+        self._env = env
+        self._options = options
         self.log = log
         self.start()
 
     def start(self):
-        self.popen = self._start()
+        with self.log.open("a") as log:
+            env = os.environ | self._env
+            self.popen = subprocess.Popen(self._command, stdout=log, stderr=log, env=env, **self._options)
 
     def children(self):
         return psutil.Process(self.popen.pid).children(recursive=True)
@@ -77,7 +80,8 @@ class Process:
 class Server(Process):
     def __init__(self, command, log, env, port, **options):
         super().__init__(command, log, env, **options)
-        self.port, self.url = port, f"http://127.0.0.1:{port}"
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
 
     def wait(self, route="/readyz"):
@@ -102,18 +106,22 @@ class Server(Process):
         return self.http.get(f"/v1/jobs/{job}").json()
 
     def ended(self, job):
-        return eventually(lambda: (found := self.job(job)).get("finished") and found, 180)
+        eventually(lambda: self.job(job).get("finished"), 180)
+        return self.job(job)
 
     def results(self, job):
-        assert (found := self.ended(job))["status"] == "succeeded", found
+        found = self.ended(job)
+        assert found["status"] == "succeeded", found
         return [json.loads(line) for line in self.http.get(f"/v1/jobs/{job}/results").content.splitlines()]
 
 
 class Cluster:
     def __init__(self, folder, show_logs=True):
-        self.folder, self.store = folder, folder / "store"
+        self.folder = folder
+        self.store = folder / "store"
         self.env = {"OODFLOW_STORE": str(self.store), "XDG_STATE_HOME": str(folder / "state")}
-        self._processes, self._show_logs = [], show_logs
+        self._processes = []
+        self._show_logs = show_logs
 
     def __enter__(self):
         return self
@@ -128,7 +136,8 @@ class Cluster:
                 print(process.log.name, process.log.read_text()[-3000:])
 
     def run(self, *command, port=None, env=None, **options):
-        log, env = self.folder / f"{len(self._processes)}.log", self.env | (env or {})
+        log = self.folder / f"{len(self._processes)}.log"
+        env = self.env | (env or {})
         process = Server(command, log, env, port, **options) if port else Process(command, log, env, **options)
         self._processes.append(process)
         return process

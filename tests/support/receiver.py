@@ -10,7 +10,9 @@ from support.processes import free_port
 class Receiver:
     def __init__(self, answer=lambda body: (204, {}, b"")):
         """`answer` gives a status, headers and a body."""
-        self.port, self.answer, self.requests = free_port(), answer, []
+        self.port = free_port()
+        self.answer = answer
+        self.requests = []
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
