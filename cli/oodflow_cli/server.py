@@ -61,5 +61,7 @@ def follow(client: Client, job: Job, name: str, notes: saving.Telling) -> None:
         job = client.wait(
             job, progress=lambda now: show(now.progress.stage or now.status, now.progress.done, now.progress.total)
         )
+    if job.summary and job.summary.get("note"):
+        note(job.summary["note"])
     made = client.detector(f"{name}@{job.version}")
     saving.tell(name, made.version, made.current_version, notes(saving.Facts.described(made.to_dict())))

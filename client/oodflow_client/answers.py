@@ -172,6 +172,8 @@ class Job(_Answer):
     skipped_files: list[str] | None
     error: str | None
     summary: Json | None
+    uploaded: Json | None
+    keep_images: bool | None
 
 
 @dataclass

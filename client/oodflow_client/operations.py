@@ -161,15 +161,15 @@ def jobs(
     return [Job.of(each) for each in answer["jobs"]]
 
 
-def results(session: Session, job: Job | str) -> Steps[list[Result]]:
-    """Get the results of a batch that has ended, in input order."""
-    response = yield from session.call("GET", _job_route(job, "/results"))
+def results(session: Session, job: Job | str, *, alpha: float | None = None) -> Steps[list[Result]]:
+    """Get the results of a batch that has ended, in input order. `alpha` judges them at another rate."""
+    response = yield from session.call("GET", _job_route(job, "/results"), {"alpha": alpha})
     return [Result.of(json.loads(line)) for line in response.content.splitlines()]
 
 
-def results_csv(session: Session, job: Job | str) -> Steps[bytes]:
+def results_csv(session: Session, job: Job | str, *, alpha: float | None = None) -> Steps[bytes]:
     """Get the results of a batch that has ended, as a CSV file."""
-    response = yield from session.call("GET", _job_route(job, "/results"), {"format": "csv"})
+    response = yield from session.call("GET", _job_route(job, "/results"), {"format": "csv", "alpha": alpha})
     return response.content
 
 

@@ -107,6 +107,8 @@ def test_it_covers_every_route_and_the_commands_use_it(keyed, oodflow, tmp_path,
     assert [each.ood for each in client.results(job)] == [False, True]
     assert client.results_csv(job).count(b"\n") == 3
     assert client.jobs(limit=1)[0].finished == client.job(job.id).finished == client.cancel(job).finished
+    assert job.uploaded == {"names": ["a.png", "b.png"], "files": 2}
+    assert [each.verdict for each in client.results(job, alpha=0.9999)] == ["ood", "ood"]
     client.score("demo", STRANGE, source="door")
     assert client.drift("demo").sources["door"].count == 1 and client.flagged("demo")[0].source == "door"
     assert_the_history_is_searched_and_answered(client)

@@ -92,7 +92,7 @@ def test_answers_given_during_scoring_survive_a_reload_and_a_move_and_are_taught
     expect(page.locator("#jobs-view")).to_contain_text("This made version 2 from version 1 of press. It is in use.")
     expect(page.locator("#answers")).to_be_hidden()
     (lesson,) = site.http.get("/v1/detectors/press").json()["lessons"]
-    assert (lesson["fine"]["files"], lesson["defect"]["files"]) == (["a.png", "b.png"], ["scratch/c.png"])
+    assert (lesson["fine"]["files"], lesson["defect"]["files"]) == (["a.png", "b.png"], ["defects/scratch/c.png"])
 
     press(page, "Score")
     expect(page.locator("#tries li")).to_contain_text(re.compile("Normal.*version 2"))

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import shutil
 import unicodedata
 
 from oodflow import Store
@@ -78,3 +79,17 @@ def test_a_deleted_versions_batch_keeps_its_pictures_and_boxes(server, inspector
     for field in ("picture", "size", "detector", "version", "alpha", "smallest_alpha", "fitted_size"):
         assert after[field] == before[field]
     assert base64.b64decode(after["original"]) == file
+
+
+def test_a_running_server_follows_a_restored_store(server, detector, demo, tmp_path):
+    store = Store(server.cluster.store)
+    for model in (detector, demo):
+        for folder in ("detectors", "claims"):
+            shutil.rmtree(server.cluster.store / folder / "restored", ignore_errors=True)
+        assert store.add("restored", model.record, model.weights(), promote=True) == 1
+        expected = model.score(NORMAL)[0].score
+        live = server.score(NORMAL, detector="restored").json()["results"]
+        for (result,) in (live, server.results(ended(server, {"a.png": NORMAL}, "restored")["id"])):
+            assert abs(result["score"] - expected) < 0.01 + 1e-4 * abs(expected)
+        eventually(lambda: server.http.get("/v1/detectors/restored/drift").json()["count"] == 1)
+    store.delete("restored")

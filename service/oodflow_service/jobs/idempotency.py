@@ -19,7 +19,7 @@ class RequestDigest:
         self._hash = hashlib.sha256(json.dumps([request.scope["path"], options]).encode())
 
     def add(self, sent: Sent, stream: IO[bytes]) -> None:
-        content = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        content = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
         stream.seek(0)
         self._hash.update(json.dumps([sent.field, sent.name, content]).encode())
 

@@ -39,8 +39,9 @@ _Key = Annotated[
 ]
 _Files = AsyncGenerator[tuple[uploads.Sent, IO[bytes]], None]
 _FIELDS = {"score": (uploads.FILES,), "fit": (uploads.FILES, uploads.MASK), "teach": (uploads.FINE, uploads.DEFECT)}
+_BuiltInSpace = Literal[*BUILT_IN]  # type: ignore[valid-type]
 _STRICTER: dict[str, Any] = {
-    "spaces": Annotated[list[Literal[*BUILT_IN]] | None, Query(alias="space", description="May be repeated.")],
+    "spaces": Annotated[list[_BuiltInSpace] | None, Query(alias="space", description="May be repeated.")],
     "width": Annotated[int | None, Query(ge=1, le=_MOST_WIDTH, description="Of the paper recipe's network.")],
 }
 """A request must not make a worker read a path, download a network, or build one of any size."""

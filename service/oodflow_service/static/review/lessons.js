@@ -8,10 +8,10 @@ const POLL_MILLISECONDS = 500;
 
 export const answersFor = (detector) => openAnswers().filter((each) => each.detector === detector);
 
-/** The server reads a defect's kind from the folder in its name, and skips a name that starts with a dot. */
+/** The server reads a defect's kind from the subfolder in its name, and skips a name that starts with a dot. */
 function upload({ name, kind, file }) {
   const baseName = name.split(/[/\\]/).pop().replace(/^\.+/, "");
-  return { name: kind ? `${kind}/${baseName}` : baseName, file };
+  return { name: kind ? `defects/${kind}/${baseName}` : baseName, file };
 }
 
 async function markIfUnreadable({ id, file }) {
