@@ -27,7 +27,14 @@ services:
   frontend:
     <<: *oodflow
     command: [serve]
+    depends_on:
+      redis: {condition: service_healthy}
+      postgres: {condition: service_started}  # scoring does not wait for it
     environment:
+      OODFLOW_DATABASE_URL: postgresql://oodflow@postgres:5432/oodflow
+      PGPASSWORD: ${POSTGRES_PASSWORD:-oodflow}
+      OODFLOW_HISTORY_DAYS: ${OODFLOW_HISTORY_DAYS:-}
+      OODFLOW_HISTORY_GB: ${OODFLOW_HISTORY_GB:-}
       OODFLOW_REDIS_URL: redis://redis:6379/0
       OODFLOW_API_KEY: ${OODFLOW_API_KEY:?set it to a long random string}
       OODFLOW_ADMIN_KEY: ${OODFLOW_ADMIN_KEY:-}
@@ -36,6 +43,8 @@ services:
       OODFLOW_WEBHOOK_URL: ${OODFLOW_WEBHOOK_URL:-}
       OODFLOW_WEBHOOK_SECRET: ${OODFLOW_WEBHOOK_SECRET:-}
       OODFLOW_WEBHOOK_EVENTS: ${OODFLOW_WEBHOOK_EVENTS:-}
+      OODFLOW_MQTT_URL: ${OODFLOW_MQTT_URL:-}
+      OODFLOW_MQTT_VERDICTS: ${OODFLOW_MQTT_VERDICTS:-}
     ports: ["127.0.0.1:8000:8000"]
 
   worker:
@@ -58,10 +67,21 @@ services:
 
   redis:
     image: redis:7.2-alpine
-    # Live images pass through Redis, and must not reach a disk. The store has all that lasts.
+    # Live images pass through Redis, and must not reach a disk. It holds nothing that lasts.
     command: [redis-server, --save, "", --appendonly, "no"]
     healthcheck:
       test: [CMD, redis-cli, ping]
+      interval: 5s
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_USER: oodflow
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-oodflow}
+    volumes: [postgres:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, oodflow]
       interval: 5s
     restart: unless-stopped
 
@@ -104,6 +124,7 @@ secrets:
 
 volumes:
   data:
+  postgres:
   prometheus:
   alertmanager:
   grafana:

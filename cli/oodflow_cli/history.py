@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import asdict
 from datetime import datetime
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from oodflow_service.history.results import Search
 
 _TABLE_ROWS = 100
+_PAGE_ROWS = 1000
 
 
 class Format(StrEnum):
@@ -46,6 +48,8 @@ def history(
         Format | None, Option(help="How to write the results. [default: by the suffix of --output, else table]")
     ] = None,
     output: Annotated[Path | None, Option(help="Write the results to this file.")] = None,
+    url: Annotated[str | None, Option(help="Ask this server, and not the database.")] = None,
+    api_key: options.ApiKeyOption = None,
     store: options.StoreOption = None,
     database_url: Annotated[
         str | None, Option(envvar="OODFLOW_DATABASE_URL", help="As given to serve. [default: the store's history]")
@@ -60,7 +64,7 @@ def history(
     )
     if format == Format.table:
         limit = limit or _TABLE_ROWS
-    found = _from_database(search, database_url, store)
+    found = _from_server(search, url, api_key) if url else _from_database(search, database_url, store)
     with writing(output) as file:
         rows = islice(found, limit)
         if format == Format.table:
@@ -80,6 +84,22 @@ def _from_database(search: "Search", database_url: str | None, store: str | None
         with database.reading() as connection:
             _warn_of(results.gaps_between(connection, search.since, search.until))
         yield from results.every(database, search)
+
+
+def _from_server(search: "Search", url: str, api_key: str | None) -> Iterator[Row]:
+    from oodflow_cli.server import connected
+    from oodflow_service.history import times
+
+    filters: dict[str, Any] = asdict(search)
+    filters |= {name: times.iso(filters[name]) for name in ("since", "until") if filters[name] is not None}
+    with connected(url, api_key, patience=0) as client:
+        page = client.history(**filters, limit=_PAGE_ROWS)
+        _warn_of(page.gaps)
+        while True:
+            yield from (result.to_dict() for result in page)
+            if page.next is None:
+                return
+            page = client.history(**filters, limit=_PAGE_ROWS, cursor=page.next)
 
 
 def _warn_of(gaps: Iterable[Row]) -> None:

@@ -10,6 +10,7 @@ import pytest
 import yaml
 from redis import Redis
 
+from support.databases import Postgres
 from support.pictures import NORMAL, encoded, noisy, scenes
 from support.processes import OODFLOW, ROOT, Cluster, eventually, free_port, program
 
@@ -31,12 +32,13 @@ def services():
 @pytest.fixture(scope="module")
 def stack(services, tmp_path_factory):
     """The compose file's Redis, front end, worker and Prometheus. Only addresses, paths and intervals differ."""
-    with Cluster(tmp_path_factory.mktemp("compose")) as cluster:
+    with Postgres() as postgres, Cluster(tmp_path_factory.mktemp("compose")) as cluster:
         redis_port, port, metrics_port, prometheus_port = (free_port() for _ in range(4))
         redis, *flags = services["redis"]["command"]
         cluster.run(program(redis), *flags, "--port", redis_port, "--bind", "127.0.0.1", cwd=cluster.folder)
         cluster.local = {
             "OODFLOW_REDIS_URL": f"redis://127.0.0.1:{redis_port}/0",
+            "OODFLOW_DATABASE_URL": postgres.new_database(),
             "OODFLOW_PORT": str(port),
             "OODFLOW_METRICS_HOST": "127.0.0.1",
             "OODFLOW_METRICS_PORT": str(metrics_port),
@@ -88,6 +90,16 @@ def test_ports_are_published_on_loopback_only(services):
 
 def test_the_gpu_profile_replaces_the_cpu_worker(services):
     assert set(configured("--profile", "gpu")) ^ set(services) == {"worker", "worker-gpu"}
+
+
+def test_the_front_end_keeps_its_history_in_the_postgres_service(stack, services):
+    frontend, postgres = (services[name]["environment"] for name in ("frontend", "postgres"))
+    user = postgres["POSTGRES_USER"]  # the image names its database after it
+    assert frontend["OODFLOW_DATABASE_URL"] == f"postgresql://{user}@postgres:5432/{user}"
+    assert frontend["PGPASSWORD"] == postgres["POSTGRES_PASSWORD"]
+    assert stack.frontend.score(NORMAL, source="compose").is_success
+    assert len(stack.frontend.http.get("/v1/results?source=compose").json()["results"]) == 1
+    assert not list(stack.folder.rglob("*.sqlite"))
 
 
 def test_redis_writes_nothing_to_disk(stack):

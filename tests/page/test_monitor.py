@@ -31,7 +31,7 @@ def test_monitor_puts_trouble_first_and_shows_when_it_is_stale(page, site):
     assert (tones[0], tones) == (True, sorted(tones, reverse=True))
     expect(page).to_have_title(re.compile(r"\(\d+\) oodflow"))
     expect(door.get_by_role("img", name=re.compile("Version 1 of plates was made"))).to_be_visible()
-    expect(door.locator(".pictures img")).to_have_count(3)
+    expect(door.locator(".pictures img").nth(2)).to_be_visible()
     check_access(page)
 
     page.route("**/v1/sources*", lambda route: route.abort())

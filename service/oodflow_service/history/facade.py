@@ -19,7 +19,8 @@ from oodflow_worker import logs
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Entry, Upload
 
-_LOOK_SECONDS = 1
+_ALARM_SECONDS = 1
+_STORE_SECONDS = 3
 _EXPIRE_SECONDS = 60
 _CLOSE_SECONDS = 3
 
@@ -46,8 +47,8 @@ class History:
         self.gallery.start()
         self.notifier.start(self._stopping)
         threading.Thread(target=self._say_where, daemon=True).start()
-        periodic.repeat("the log of versions", self.log_changes, _LOOK_SECONDS, self._stopping)
-        periodic.repeat("alarms", self.alarms.check, _LOOK_SECONDS, self._stopping)
+        periodic.repeat("the log of versions", self.log_changes, _STORE_SECONDS, self._stopping)
+        periodic.repeat("alarms", self.alarms.check, _ALARM_SECONDS, self._stopping)
         periodic.repeat("the history's clean-up", self.expire, _EXPIRE_SECONDS, self._stopping)
 
     def close(self) -> None:

@@ -30,7 +30,7 @@ def parse(text: str | None, zone: tzinfo | None = UTC) -> float | None:
         return None
     ago = _AGO.fullmatch(text)
     if ago:
-        return now() - float(ago[1]) * _UNIT_SECONDS[ago[2]]
+        return max(0, now() - float(ago[1]) * _UNIT_SECONDS[ago[2]])
     try:
         # A plus that was not escaped in a URL arrives as a space.
         moment = datetime.fromisoformat(_OFFSET_WITHOUT_PLUS.sub(r"\1+\2", text))

@@ -1,4 +1,4 @@
-"""Who may ask. It is middleware so that a stranger's upload is refused before any of it is read."""
+"""The check of API keys and origins. It is middleware, so that a stranger's upload is refused before it is read."""
 
 import hmac
 from urllib.parse import urlsplit
@@ -26,13 +26,14 @@ class AccessMiddleware:
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, request: Request) -> Response | None:
-        settings, path = self._settings, request.scope["path"]
+        settings = self._settings
+        path = request.scope["path"]
         if request.method not in ("GET", "HEAD") and _from_another_origin(request):
             return problem(request, 403, "a page of another origin may not submit work")
         if path in _OPEN or path.startswith(_OPEN_FOLDERS):
             return None
         if settings.api_key:
-            if not _bears(request, settings.api_key) and not _bears(request, settings.admin_key):
+            if not _has_key(request, settings.api_key) and not _has_key(request, settings.admin_key):
                 return problem(
                     request, 401, "send the API key as 'Authorization: Bearer KEY'", {"WWW-Authenticate": "Bearer"}
                 )
@@ -47,13 +48,13 @@ class AccessMiddleware:
 def require_admin(request: Request, settings: ServiceSettings) -> None:
     """With no key set at all, everyone who may connect is an administrator."""
     if settings.admin_key:
-        if not _bears(request, settings.admin_key):
+        if not _has_key(request, settings.admin_key):
             raise HTTPException(403, "this needs the admin key (OODFLOW_ADMIN_KEY) as 'Authorization: Bearer KEY'")
     elif settings.api_key:
         raise HTTPException(403, "this needs an admin key, and the server has none: set OODFLOW_ADMIN_KEY")
 
 
-def _bears(request: Request, key: str | None) -> bool:
+def _has_key(request: Request, key: str | None) -> bool:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if not key:
         return False
@@ -61,7 +62,8 @@ def _bears(request: Request, key: str | None) -> bool:
 
 
 def _from_another_origin(request: Request) -> bool:
-    if site := request.headers.get("sec-fetch-site"):
+    site = request.headers.get("sec-fetch-site")
+    if site:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and _part(origin, "netloc") != request.headers.get("host")

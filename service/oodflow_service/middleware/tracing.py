@@ -32,7 +32,8 @@ class TracingMiddleware:
         given = Headers(scope=scope).get("x-request-id", "")
         request_id = given if _USABLE_ID.fullmatch(given) else uuid.uuid4().hex[:16]
         logs.request_id.set(request_id)
-        started, status = time.perf_counter(), 500
+        started = time.perf_counter()
+        status = 500
 
         async def send_with_id(message: Message) -> None:
             nonlocal status

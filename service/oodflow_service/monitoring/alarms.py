@@ -38,7 +38,7 @@ class Alarms:
         self._listening_since = None
         if self._recorder.delay_seconds > _BEHIND_SECONDS:
             return
-        query = select(sources.c[_WATCHED]).where(~sources.c.retired, ~sources.c.silent)
+        query = select(*sources.c[_WATCHED]).where(~sources.c.retired, ~sources.c.silent)
         with self._database.reading() as connection:
             watched = connection.execute(query).all()
         self._listening_since = listening_since

@@ -91,7 +91,7 @@ def page(
     if until is not None:
         query = query.where(events.c.started_at < until)
     found, following = paging.newest_first(connection, query, events.c.started_at, events.c.id, limit, cursor)
-    rows = {each.id: as_dict(each) | {"pictures": []} for each in found}
+    rows: dict[str, Row] = {each.id: as_dict(each) | {"pictures": []} for each in found}
     shown = select(pictures.c.event_id, pictures.c.result_id).where(pictures.c.event_id.in_(rows))
     for event_id, result_id in connection.execute(shown.order_by(pictures.c.result_id)):
         rows[event_id]["pictures"].append(result_id)

@@ -78,7 +78,8 @@ class ServiceGauges:
 
     def _jobs(self) -> Iterator[Metric]:
         jobs = self._state.jobs
-        statuses, states = jobs.census(), GaugeMetricFamily("oodflow_jobs", "Stored jobs.", labels=["status"])
+        statuses = jobs.census()
+        states = GaugeMetricFamily("oodflow_jobs", "Stored jobs.", labels=["status"])
         for status in (*get_args(JobStatus), "damaged"):
             states.add_metric([status], statuses[status])
         yield states

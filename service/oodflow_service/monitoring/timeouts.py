@@ -1,4 +1,4 @@
-"""Questions that must be answered soon, even while Redis or the store is frozen."""
+"""A timeout with a fallback, for questions that must be answered soon, even while Redis or the store is frozen."""
 
 import asyncio
 import math
@@ -18,7 +18,9 @@ class TimeoutWithFallback(Generic[_Answer]):
 
     def __init__(self, work: Callable[[], _Answer], otherwise: _Answer, stale_seconds: float = 0) -> None:
         """If the work is late, its last answer stands in while it is younger than `stale_seconds`."""
-        self._work, self._otherwise, self._stale_seconds = work, otherwise, stale_seconds
+        self._work = work
+        self._otherwise = otherwise
+        self._stale_seconds = stale_seconds
         self._last = (-math.inf, otherwise)
         self._running: Future[_Answer] | None = None
 
@@ -28,7 +30,8 @@ class TimeoutWithFallback(Generic[_Answer]):
             threading.Thread(target=self._run, args=[self._running], daemon=True).start()
         with suppress(TimeoutError):
             return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(self._running)), _PATIENCE_SECONDS)
-        return self._last[1] if time.monotonic() - self._last[0] < self._stale_seconds else self._otherwise
+        answered_at, last_answer = self._last
+        return last_answer if time.monotonic() - answered_at < self._stale_seconds else self._otherwise
 
     def _run(self, answer: Future[_Answer]) -> None:
         try:

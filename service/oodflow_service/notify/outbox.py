@@ -47,7 +47,7 @@ class Outbox:
         wanted = [each for each in messages if self.wants(each.type)]
         for channel in self.channels if wanted else ():
             waiting = _count(connection, channel)
-            rows = []
+            rows: list[dict[str, Any]] = []
             for message in wanted:
                 share = _SHARE_FOR_IMAGES if message.type == "image.flagged" else 1
                 if waiting + len(rows) < share * self._size:

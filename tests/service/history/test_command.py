@@ -30,3 +30,12 @@ def test_the_rows_of_score_name_their_detector_and_version(oodflow):
     row = json.loads(oodflow("score", "demo", "a.png", "--format", "jsonl")[1])
     (cells,) = csv.DictReader(oodflow("score", "demo", "a.png", "--format", "csv")[1].splitlines())
     assert (row["detector"], row["version"], cells["detector"], cells["version"]) == ("demo", 1, "demo", "1")
+
+
+def test_the_command_asks_a_server_page_by_page(server, oodflow, monkeypatch):
+    monkeypatch.setattr("oodflow_cli.history._PAGE_ROWS", 2)
+    server.score(*[NORMAL] * 5, source="paged")
+    options = ["--source", "paged", "--since", "1h", "--format", "jsonl"]
+    status, printed, _ = oodflow("history", "--url", server.url, *options)
+    rows = list(map(json.loads, printed.splitlines()))
+    assert (status, len(rows), rows) == (0, 5, server.http.get("/v1/results?source=paged").json()["results"])

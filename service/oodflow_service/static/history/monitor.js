@@ -41,9 +41,8 @@ function summary(source, overview, stale) {
   const drifting = source.events.some(({ kind, open }) => kind === "drift" && open) && drift.moved.length;
   const seen = stale ? moment(lastSeen) : ago((new Date(overview.now) - new Date(lastSeen)) / 1000);
   return [
-    el("div", { class: "row" }, el("h3", {}, name), stale ? badge(`Stale, was: ${text}`) : badge(text, tone),
-      el("span", { class: "muted push" }, `Last seen ${seen}`)),
-    muted(`Version ${version} of ${detector}`),
+    el("div", { class: "row" }, el("h3", {}, name), stale ? badge(`Stale, was: ${text}`) : badge(text, tone)),
+    muted(`Version ${version} of ${detector}. Last seen ${seen}.`),
     figures([
       [number(images), "images"],
       [images > errors ? percent(total(source, "flagged") / (images - errors)) : "–", "flagged"],
