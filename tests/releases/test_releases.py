@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,9 @@ from support.surface import public_surface
 
 pytestmark = pytest.mark.slow
 
-FINISHED = {"0.1.0": ["default", "pcf", "paper"], "0.2.0": ["default", "pcf", "paper", "int8"]}
-QUEUED = {"0.1.0": ["pcf"], "0.2.0": ["pcf", "pcf"]}
+FINISHED = defaultdict(lambda: ["default", "pcf", "paper", "int8"], {"0.1.0": ["default", "pcf", "paper"]})
+QUEUED = defaultdict(lambda: ["pcf", "pcf"], {"0.1.0": ["pcf"]})
+WITHOUT_HISTORY = ("0.1.0", "0.2.0")
 REDUCED_TOLERANCE = 0.3
 NEVER_IN_THE_MANUAL = (
     *("assumed_tail", "doubled_from", "low_is_strange", "parametric", "tail_scale", "tail_shape"),
@@ -28,17 +30,18 @@ WITHDRAWN = {"field warnings"}
 @pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
 def test_what_a_release_stored_opens_and_scores_the_same_and_its_names_remain(cluster, release):
     shutil.copytree(release / "store", cluster.store)
-    server, stored = cluster.serve("--retention-hours", 10**6).wait(), {}
-    jobs, finished = server.http.get("/v1/jobs").json()["jobs"][::-1], FINISHED[release.name]
+    server = cluster.serve("--retention-hours", 10**6, env={"OODFLOW_HISTORY_DAYS": "10000"}).wait()
+    jobs = server.http.get("/v1/jobs").json()["jobs"][::-1]
+    finished = FINISHED[release.name]
+    stored = {}
     assert [job["detector"] for job in jobs] == finished + QUEUED[release.name]
 
     for job in jobs[: len(finished)]:
         chunks = sorted((release / "store/jobs" / job["id"] / "results").iterdir())
         results = [entry["result"] for chunk in chunks for entry in json.loads(chunk.read_bytes())["entries"]]
         verdicts = [{False: "normal", True: "ood", None: "error"}[result.get("ood")] for result in results]
-        served = server.results(job["id"])
-        assert [result.pop("verdict") for result in served] == verdicts
-        assert served == results
+        expected = [{"verdict": verdict} | result for verdict, result in zip(verdicts, results, strict=True)]
+        assert server.results(job["id"]) == expected
         assert server.job(job["id"])["summary"]["errors"] == 1
         assert_scores_as_before(Store(cluster.store).load(job["detector"]), release, results)
         stored[job["detector"]] = results
@@ -49,8 +52,17 @@ def test_what_a_release_stored_opens_and_scores_the_same_and_its_names_remain(cl
     assert_same_results(server.results(files["id"])[:-1], stored["pcf"][:-1])
     for job in stacks:
         assert_same_results(server.results(job["id"]), stored["pcf"][:1] * 2)
+    if release.name not in WITHOUT_HISTORY:
+        assert_history_as_before(server, release)
     offered = public_surface(server.http.get("/openapi.json").json())
     assert promised_names(release) - set(offered) == set()
+
+
+def assert_history_as_before(server, release):
+    """A later release may add fields, and this start of a server adds a change."""
+    for table, rows in json.loads((release / "history.json").read_text()).items():
+        served = server.http.get(f"/v1/{table}").json()[table][-len(rows) :]
+        assert [{field: now[field] for field in row} for row, now in zip(rows, served, strict=True)] == rows
 
 
 def promised_names(release):
@@ -66,6 +78,7 @@ def assert_scores_as_before(detector, release, results):
     *scored, broken = detector.score(release / "images" / result["filename"] for result in results)
     assert broken.error
     if detector.precision == "float32":
+        assert [result.kind for result in scored] == [result.get("kind") for result in results[:-1]]
         assert_same_results([result.to_dict() for result in scored], results[:-1])
         assert [result.p_value for result in scored] == [result["p_value"] for result in results[:-1]]
     else:
