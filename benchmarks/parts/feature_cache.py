@@ -5,9 +5,9 @@ import uuid
 from pathlib import Path
 
 import safetensors.torch
+from oodflow.encoders.features import Features
 
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.encoders.features import Features
 from oodflow.encoders.resnet import ResNetEncoder
 from oodflow.inputs.frames import Frame
 

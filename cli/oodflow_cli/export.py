@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from oodflow.errors import InputError
+from oodflow.extras import import_extra
 from oodflow.storage.names import check_new_name
 from oodflow_cli import options, saving
 from oodflow_cli.terminal import note, writing_bytes
@@ -21,16 +22,21 @@ def export(
     check: Annotated[
         list[str] | None, Option(metavar="DATA", help="Compare an ONNX graph with the detector on these images too.")
     ] = None,
+    pictures: Annotated[
+        bool, Option("--pictures", help="Put the pictures that the detector keeps into a .oodflow file too.")
+    ] = False,
     store: options.StoreOption = None,
 ) -> None:
     """Write a detector with all its weights: as one file for `import`, or as one ONNX graph."""
     as_graph = output.suffix.lower() == ".onnx"
     if check and not as_graph:
         raise InputError("--check is for an ONNX graph. A .oodflow file holds the detector itself")
+    if pictures and as_graph:
+        raise InputError("--pictures is for a .oodflow file. An ONNX graph holds none")
     data = options.open_data(check) if check else None
     with writing_bytes(output, ".oodflow", ".onnx") as file:
         model = options.load(detector, store, "cpu")
-        content, remarks = _graph(model, data) if as_graph else (model.packed(), [])
+        content, remarks = _graph(model, data) if as_graph else (model.packed(pictures), [])
         file.write(content)
     for line in (f"Wrote {model.name}@{model.version} to {output} ({len(content) / 2**20:.1f} MB).", *remarks):
         note(line)
@@ -53,15 +59,12 @@ def import_(
 
 
 def _graph(model: "Detector", data: "Data | None") -> tuple[bytes, list[str]]:
-    import numpy as np
-
-    from oodflow.exporting import checking
-    from oodflow.inputs.decode import upright_image
-
-    images = (np.asarray(upright_image(item.read(), data.limits).convert("RGB")) for item in data) if data else ()
-    done = checking.export(model, images)
+    checking = import_extra("oodflow.exporting.checking", "onnx")
+    done = checking.export(model, (item.read() for item in data) if data else ())
+    threshold = model.manifest.threshold
+    rule = f"p_value is at most {model.alpha:g}" if threshold is None else f"score is above {threshold:g}"
     return done.file, [
-        f"Flag an image if its p_value is at most {model.manifest.alpha():g}.",
+        f"Flag an image if its {rule}.",
         f"In ONNX Runtime, the scores of {done.images} test images differ from the detector's by at most "
         f"{done.largest_difference:.2g}. The tolerance is {done.tolerance}.",
     ]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from oodflow.inputs.frames import Frame
     from oodflow.inputs.view import View
-    from oodflow.spaces.space import Space
+    from oodflow.scoring.spaces import Space
 
 app = Typer(help="The flow-matching paper's measurements.", rich_markup_mode=None)
 
@@ -60,7 +60,7 @@ def likelihoods(
     device: options.DeviceOption = "auto",
 ) -> None:
     """Histograms of raw log-likelihoods, and their signed Bhattacharyya distances."""
-    loaded = options.load(detector, store, device).ensemble
+    loaded = options.load(detector, store, device)
     sets = _sets(normal, strange, loaded.view, _Draw(count, seed, start, end))
     _compare(loaded.space(space), sets, plot)
 
@@ -81,7 +81,7 @@ def shuffle(
     """The same for normal images against copies with their patches shuffled."""
     from oodflow.research.likelihoods import shuffled_sets
 
-    loaded = options.load(detector, store, device).ensemble
+    loaded = options.load(detector, store, device)
     frames = _frames(data, loaded.view, _Draw(count, seed, start, end))
     _compare(loaded.space(space), {"whole": frames} | shuffled_sets(frames, seed), plot)
 
@@ -104,15 +104,14 @@ def lda(
     from oodflow.evaluation.charts import scatter
     from oodflow.research.lda import SetClassifier
     from oodflow.runtimes.training import Stage
-    from oodflow.spaces.sampling import sample_features
 
-    loaded = options.load(detector, store, device).ensemble
+    loaded = options.load(detector, store, device)
     sets = _sets(normal, strange, loaded.view, _Draw(count, seed, start, end))
     chosen = loaded.space(space)
     with _plotting(plot) as axes, showing_progress() as progress:
-        features = {name: chosen.encode_all(each, Stage(name, progress)).cpu().numpy() for name, each in sets.items()}
+        features = {name: chosen.embeddings(each, Stage(name, progress)).cpu().numpy() for name, each in sets.items()}
         classifier = SetClassifier(features)
-        sampled = sample_features(chosen, count, seed, Stage("sampling", progress)).cpu().numpy()
+        sampled = chosen.sample_embeddings(count, seed, Stage("sampling", progress)).cpu().numpy()
         scatter(axes, classifier.projections(samples=sampled), "discriminant")
     share = classifier.share(next(iter(sets)), sampled)
     print(json.dumps({"space": chosen.name, "accuracy": classifier.accuracy, "sample_accuracy": share}))
@@ -133,13 +132,14 @@ def frechet(
     from oodflow.inputs.frames import Frame
     from oodflow.research.frechet import Embedder, frechet_distance
     from oodflow.runtimes.training import Stage
-    from oodflow.spaces.sampling import sample_images
+    from oodflow.scoring.spaces import sample_images
 
-    loaded = options.load(detector, store, device).ensemble
+    loaded = options.load(detector, store, device)
     frames = _frames(data, loaded.view, _Draw(count, seed, start, end))
     with showing_progress() as progress:
-        samples = list(map(Frame.of, sample_images(loaded.spaces, len(frames), seed, Stage("sampling", progress))))
-        embed = Embedder(loaded.space().device)
+        spaces = [loaded.space(name) for name in loaded.spaces]
+        samples = list(map(Frame.of, sample_images(spaces, len(frames), seed, Stage("sampling", progress))))
+        embed = Embedder(loaded.executor.device)
         distance = frechet_distance(*(embed(each, Stage(embed.name, progress)) for each in (frames, samples)))
     print(json.dumps({"features": embed.name, "count": len(frames), "frechet_distance": distance}))
 
@@ -147,12 +147,11 @@ def frechet(
 def _compare(space: "Space", sets: dict[str, list["Frame"]], plot: Path | None) -> None:
     """The first set is the normal one."""
     from oodflow.evaluation.charts import histograms
-    from oodflow.research.likelihoods import log_likelihoods
     from oodflow.runtimes.training import Stage
     from oodflow.scoring.separation import signed_bhattacharyya
 
     with _plotting(plot) as axes, showing_progress() as progress:
-        found = [(name, log_likelihoods(space, frames, Stage(name, progress))) for name, frames in sets.items()]
+        found = [(name, space.log_likelihoods(frames, Stage(name, progress))) for name, frames in sets.items()]
         histograms(axes, found, "log-likelihood, nats")
     figures = {
         name: {"count": len(each), "mean": each.mean(), "signed_bhattacharyya": signed_bhattacharyya(found[0][1], each)}
@@ -167,7 +166,8 @@ def _sets(normal: list[str], strange: list[str], view: "View", wanted: _Draw) ->
 
 
 def _frames(paths: list[str], view: "View", wanted: _Draw) -> list["Frame"]:
-    from oodflow.fitting.sample import draw, read_again
+    from oodflow.fitting.sample import draw
+    from oodflow.fitting.variants import read_again
     from oodflow.inputs.spool import Spool
 
     with Spool() as spool, showing_progress() as progress:

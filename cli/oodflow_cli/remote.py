@@ -4,7 +4,6 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
-from oodflow.encoders.names import VECTORS
 from oodflow.errors import InputError
 from oodflow.inputs.data import Data
 from oodflow.inputs.decode import decode
@@ -14,6 +13,7 @@ from oodflow.inputs.view import View
 from oodflow.result_files import Row
 from oodflow.results import with_verdict
 from oodflow.scoring.conformal import check_alpha
+from oodflow.space_names import VECTORS
 from oodflow_cli.terminal import note
 from oodflow_client import Client, ClientError, ProblemError, UnreachableError, retries
 

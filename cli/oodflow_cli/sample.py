@@ -24,10 +24,11 @@ def sample(
     """Draw new images from a detector's flow, as one picture."""
     from oodflow.explain.image_grid import contact_sheet
     from oodflow.runtimes.training import Stage
-    from oodflow.spaces.sampling import contour_images, sample_images
+    from oodflow.scoring.spaces import contour_images, sample_images
 
     with writing_bytes(output, ".png") as file, showing_progress() as progress:
-        spaces = options.load(detector, store, device).ensemble.spaces
+        loaded = options.load(detector, store, device)
+        spaces = [loaded.space(name) for name in loaded.spaces]
         if contours:
             walks = contour_images(spaces, contours, Stage("decoding", progress))
             sheet = contact_sheet(walks.reshape(-1, *walks.shape[2:]), columns=walks.shape[1])

@@ -51,7 +51,8 @@ def writable(url: str | None) -> "Store":
 
 
 def save(store: "Store", model: "Detector", name: str, promote: bool, notes: Telling) -> None:
-    version, own = store.save(model, name, promote=promote), model.manifest
+    version = store.save(model, name, promote=promote)
+    own = model.manifest
     facts = Facts(own.images, own.view, own.strangest, own.lessons, own.alpha(), own.false_alarm_interval)
     tell(name, version, store.current(name), notes(facts))
 
@@ -79,16 +80,27 @@ def calibration_notes(facts: Facts) -> Notes:
 
 def lesson_notes(facts: Facts) -> Notes:
     lesson = facts.lessons[-1]
+    check = lesson.held_out
+    if check:
+        yield (
+            f"Of {check.defects} known defects, each tried without having been learned, at alpha {check.alpha:g}: "
+            f"{check.caught_before} caught before, {check.caught_after} now "
+            f"(AUROC {check.auroc_before:.3f} before, {check.auroc_after:.3f} now)."
+        )
     for what, count, verb in (("fine images", lesson.fine, "flagged"), ("defects", lesson.defect, "caught")):
         if count.files:
             yield f"Of {len(count.files)} {what}: {count.flagged_before} {verb} before, {count.flagged_after} now."
-    if lesson.expected_catch is not None:
-        yield f"Expect about {lesson.expected_catch:.0%} of such defects to be caught: each was tried without itself."
+    if lesson.kinds:
+        yield f"Kinds of defect: {', '.join(f'{kind} ({count})' for kind, count in lesson.kinds.items())}."
     if lesson.alpha != lesson.alpha_before:
         yield f"The default alpha, the rate of false alarms, goes from {lesson.alpha_before:g} to {lesson.alpha:g}."
+    if lesson.min_size:
+        yield f"An image passes if all its boxes are smaller than {lesson.min_size} pixels."
     yield _promise(facts)
     if lesson.based_on:
         yield f"This version was made from {lesson.based_on}, which is unchanged."
+    if lesson.objection:
+        yield f"This version is saved, but is not made current. {lesson.objection}"
 
 
 def import_notes(facts: Facts) -> Notes:
@@ -105,18 +117,28 @@ def _image_notes(facts: Facts, uses: dict[str, int]) -> Notes:
     yield from (f"  {copy}: a copy of {kept}" for copy, kept in images.copies)
     if images.skipped:
         yield f"It also passed over {images.skipped} files that are not images; --list-skipped names them."
-    if window := facts.view.window:
+    if images.products:
+        yield f"It found {len(images.products)} products or views, and judges each against its own kind:"
+        yield from (f"  {each.count} images, such as {', '.join(each.examples)}" for each in images.products)
+    window = facts.view.window
+    if window:
         yield f"It sees the levels from {window.low:.6g} to {window.high:.6g} as black to white; --window changes that."
     if images.independent:
         yield f"Neighbouring frames are alike, so these are worth about {images.independent} different images."
-    if (view := facts.view).resolution:
+    view = facts.view
+    if view.resolution:
         width, height = view.region_size
         yield (
             f"It searches {width} x {height} pixels at a resolution of {view.resolution}, "
             f"and can hope to see flaws from about {view.smallest_flaw} pixels across."
         )
+    if images.planted:
+        caught = (f"{each.caught} of {each.planted} that are {each.width} pixels wide" for each in images.planted)
+        yield f"Of spots that it planted on held-out images, it caught {', '.join(caught)}."
     yield _promise(facts)
-    if (least := smallest_alpha(images.calibration)) > USUAL_ALPHA:
+    yield from _threshold_notes(images, facts.alpha)
+    least = smallest_alpha(images.calibration)
+    if least > USUAL_ALPHA:
         yield (
             f"The smallest alpha that these images allow is {least:g}; "
             f"{calibration_needed(USUAL_ALPHA)} for calibration reach {USUAL_ALPHA}."
@@ -129,6 +151,22 @@ def _image_notes(facts: Facts, uses: dict[str, int]) -> Notes:
     yield from (f"Warning: {warning}" for warning in images.warnings)
 
 
+def _threshold_notes(images: DatasetSummary, alpha: float) -> Notes:
+    from oodflow.scoring.conformal import flagged_ranks
+
+    if images.capped:
+        yield "These lie far beyond all the others, so they do not set the threshold, and their like will be flagged:"
+        yield from (f"  {name}" for name in images.capped)
+    rank = flagged_ranks(alpha, images.calibration)
+    if rank <= len(images.highest):
+        setter = images.highest[rank - 1]
+        cause = "the spread of the others" if setter.filename in images.capped else setter.filename
+        yield f"The threshold is {setter.score:.1f}. It is set by {cause}."
+
+
 def _promise(facts: Facts) -> str:
+    threshold = facts.lessons[-1].threshold if facts.lessons and facts.false_alarm_interval[1] == 1 else None
+    if threshold is not None:
+        return f"Scores above {threshold:g} are flagged. With your own threshold, no false-alarm rate is promised."
     low, high = facts.false_alarm_interval
     return f"At alpha {facts.alpha:g}, expect {low:.2%} to {high:.2%} of normal images to be flagged."

@@ -79,6 +79,7 @@ class Result(_Answer):
     ood: bool | None
     p_value: float | None
     score: float | None
+    margin: float | None
     spaces: dict[str, SpaceResult] | None
     regions: list[Region] | None
     reason: str | None

@@ -9,14 +9,16 @@ from typing import Literal, NamedTuple
 
 from pydantic import FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
-from oodflow.encoders.names import CHOICES
 from oodflow.errors import InputError
 from oodflow.options import check_options, option
+from oodflow.recipes import RECIPES, Recipe
+from oodflow.space_names import CHOICES
 
-Recipe = Literal["fast", "paper"]
+RecipeName = Literal["fast", "paper"]
 DensityName = Literal["cfm", "pcf"]
-Precision = Literal["float32", "bfloat16", "int8"]
+Precision = Literal["float32", "float16", "bfloat16", "int8"]
 PresetName = Literal["fast", "balanced", "thorough"]
+ToleranceName = Literal["none", "normal", "wide"]
 _WIDTH_UNIT = 8
 _WINDOW = TypeAdapter(tuple[FiniteFloat, FiniteFloat])
 _ROI = TypeAdapter(tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt])
@@ -32,16 +34,14 @@ class BankSize(NamedTuple):
 class Preset(NamedTuple):
     side: int
     """An image is searched in as many pixels as a square of this side has."""
-    backbone_side: int
-    """The same, for DINOv2."""
     bank: BankSize
     """For each encoder."""
 
 
 PRESETS: dict[PresetName, Preset] = {
-    "fast": Preset(384, 224, BankSize(8000, components=64, nearest=5)),
-    "balanced": Preset(384, 224, BankSize(16_000)),
-    "thorough": Preset(448, 448, BankSize(24_000)),
+    "fast": Preset(288, BankSize(6000, components=48, nearest=5)),
+    "balanced": Preset(336, BankSize(16_000)),
+    "thorough": Preset(448, BankSize(24_000)),
 }
 
 
@@ -102,6 +102,9 @@ class FitConfig:
         text_type=str | None,
         parse=read_window,
     )
+    tolerance: ToleranceName = option(
+        "normal", "How much change of light, colour, position and compression still counts as normal."
+    )
     spaces: tuple[str, ...] = option(
         (),
         f"In place of the preset's spaces: {CHOICES}. May be repeated.",
@@ -109,10 +112,10 @@ class FitConfig:
         text_type=list[str] | None,
         parse=_read_spaces,
     )
-    recipe: Recipe = option("fast", "`paper` is for research, and needs a GPU at full size.")
+    recipe: RecipeName = option("fast", "`paper` is for research, and needs a GPU at full size.")
     density: DensityName = option("cfm", "`pcf` needs no ODE, and shows how the images vary.")
     precision: Precision = option(
-        "float32", "Of the pretrained networks. int8 is the fastest on a CPU; float32 is repeatable."
+        "float32", "Of the pretrained networks. int8 is the fastest on a CPU, and float16 on a GPU."
     )
     epochs: int | None = option(
         None, "The most that the autoencoder may train, and the paper recipe's flow.", ge=1, le=100_000
@@ -135,6 +138,11 @@ class FitConfig:
     def paper(self) -> bool:
         return self.recipe == "paper"
 
+    @property
+    def settings(self) -> Recipe:
+        """Of its recipe."""
+        return RECIPES[self.recipe]
+
 
 @dataclass(frozen=True)
 class ThresholdTarget:
@@ -144,8 +152,27 @@ class ThresholdTarget:
     catch: float | None = option(
         None, "Store the least alpha that catches this share of known defects.", metavar="SHARE", gt=0, le=1
     )
+    threshold: float | None = option(
+        None, "Flag the scores above this, whatever the rate of false alarms.", metavar="SCORE", ge=-1e6, le=1e6
+    )
+    min_size: int | None = option(
+        None, "Pass an image whose boxes are all smaller than this. 0 undoes it.", metavar="PIXELS", ge=0, le=10**6
+    )
+    max_false_alarms: float | None = option(
+        None,
+        "The most that a share to catch may cost before the version is held back. [default: 0.1]",
+        metavar="RATE",
+        gt=0,
+        lt=1,
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
         if self.alpha is not None and self.catch is not None:
             raise InputError("give an alpha or a share to catch, not both: each decides the other")
+        if self.threshold is not None and (self.alpha is not None or self.catch is not None):
+            raise InputError("give a threshold, or an alpha or a share to catch, not both: each decides the other")
+
+    @property
+    def changes_the_decision(self) -> bool:
+        return any(each is not None for each in (self.alpha, self.catch, self.threshold, self.min_size))

@@ -3,44 +3,50 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import nn
 
+from oodflow import versioning
 from oodflow.config import FitConfig, Precision, ThresholdTarget, check_seed
+from oodflow.encoders.pixel_ae import PixelAeEncoder
 from oodflow.errors import InputError
+from oodflow.explain.moves import is_fixed_scene
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
-from oodflow.fitting import pipeline, teaching
+from oodflow.extras import import_extra
+from oodflow.fitting import lesson, pipeline, teaching
 from oodflow.fitting.checkpoints import Checkpoints
 from oodflow.fitting.summary import Lesson
 from oodflow.inputs.data import Data, Images, one_file
 from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.inputs.view import View
 from oodflow.options import taking
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.runtimes.training import Stage
 from oodflow.scorer import Scorer
-from oodflow.scoring.lessons import Lessons
-from oodflow.scoring.reference import Reference
-from oodflow.scoring.statistics import Histogram
+from oodflow.scoring.executor import Executor
+from oodflow.scoring.feedback import Feedback
+from oodflow.scoring.network import ScoringNetwork
+from oodflow.scoring.spaces import Space, sample_images
 from oodflow.set_drift import SetDrift, assess
-from oodflow.spaces.ensemble import Ensemble
-from oodflow.spaces.sampling import sample_images
-from oodflow.spaces.space import Space
+from oodflow.signals.kinds import LIKELIHOOD, key_of
+from oodflow.signals.likelihood import Likelihood
 from oodflow.storage import bundle, probes
 from oodflow.storage.damage import reporting_damage
 from oodflow.storage.files import Files
-from oodflow.storage.manifest import FORMAT_VERSION, Manifest, SpaceRecord
+from oodflow.storage.legacy import conversion
+from oodflow.storage.manifest import Manifest
 from oodflow.storage.outputs import replacing
 from oodflow.storage.record import ALBUM, Record, Weights
+from oodflow.storage.weights import arrays_of, network_of, take
 
-_LESSONS, _FILES = "lessons.", "files."
+_FEEDBACK = "feedback."
 
 
 class Detector:
@@ -54,14 +60,16 @@ class Detector:
 
     def __init__(
         self,
-        ensemble: Ensemble,
+        network: ScoringNetwork,
+        executor: Executor,
         record: Record,
-        feedback: Lessons,
+        feedback: Feedback,
         album: ReferenceThumbnails,
         name: str | None = None,
         version: int | None = None,
     ) -> None:
-        self.ensemble = ensemble
+        self.network = network
+        self.executor = executor
         self.record = record
         self.feedback = feedback
         self.album = album
@@ -69,6 +77,8 @@ class Detector:
         self.version = version
         self.base: str | None = None
         """The stored `name@version` that it was taught or calibrated from, until it is saved itself."""
+        self.objection: str | None = None
+        """Of the lesson that made it: why saving it does not make it current."""
         self.checkpoints: Checkpoints | None = None
         """Of the fit that made it. They are needed until it is saved."""
 
@@ -94,29 +104,34 @@ class Detector:
         ignored. `resolution` is the long side at which that region is searched for defects. `spaces` replace the
         preset's. `alpha` is stored as the default. `window` is the lowest and highest level that it sees; for images of
         more than 8 bits it is chosen from them. With `pictures`, it keeps small ones of some images, for the web page.
+        `tolerance` says how much change of light, colour, position and compression still counts as normal.
 
         `epochs` caps the autoencoder's training. Under the paper recipe it is the flow's length too, and `width` that
         of the flow's network. A reduced `precision` speeds up the pretrained networks whenever they run. Given a folder
         for `checkpoints`, the same call resumes a fit that was interrupted.
         """
-        plan = FitConfig(mask=None if mask is None else one_file(mask, "the mask"), **options)
+        config = FitConfig(mask=None if mask is None else one_file(mask, "the mask"), **options)
         data = Data.of(images, FrameSampling(every, fps, for_fit=True, start=start, end=end))
-        detector = cls.from_config(data, plan, device, progress, os.fspath(checkpoints) if checkpoints else None)
+        detector = cls.from_config(data, config, device, progress, os.fspath(checkpoints) if checkpoints else None)
         detector.forget_checkpoints()
         return detector
 
     @classmethod
     @naming_memory()
     def from_config(
-        cls, data: Data, plan: FitConfig, device: str, progress: Progress = silent, checkpoints: str | None = None
+        cls, data: Data, config: FitConfig, device: str, progress: Progress = silent, checkpoints: str | None = None
     ) -> Self:
         folder = Files(checkpoints) if checkpoints else None
-        ensemble, calibration, kept = pipeline.fit(data, plan, choose_device(device), progress, folder)
-        preset = None if plan.spaces or plan.paper else plan.preset
-        record = _record(ensemble, calibration, preset=preset, seed=plan.seed, chosen_alpha=plan.alpha)
-        probes.verify(record.manifest, ensemble.read(probes.frames(ensemble.view)).values, probes.UNREPEATABLE)
-        detector = cls(ensemble, record, Lessons(calibration.traits), calibration.album)
-        detector.checkpoints = kept
+        chosen = choose_device(device)
+        fitted = pipeline.fit(data, config, chosen, progress, folder)
+        network = fitted.network
+        feedback = Feedback(fitted.calibration.normal)
+        network.fusion.adopt(feedback, fitted.calibration.scores)
+        executor = Executor(network.spaces.values(), network.scorers.values(), fitted.view, chosen)
+        record = versioning.first_record(fitted, executor, config)
+        probes.verify(record.manifest, versioning.probe_values(network, executor, fitted.view), probes.UNREPEATABLE)
+        detector = cls(network, executor, record, feedback, fitted.calibration.thumbnails)
+        detector.checkpoints = fitted.checkpoints
         return detector
 
     @classmethod
@@ -126,15 +141,17 @@ class Detector:
         with reporting_damage(os.fspath(file)):
             return cls.restore(record, weights, device, name, version)
 
-    def export(self, file: str | os.PathLike[str]) -> None:
-        """Write it with all its weights, as a `.oodflow` file for `load`, or as one `.onnx` graph."""
-        with replacing(path := Path(file), bundle.SUFFIX, ".onnx") as partial:
-            if path.suffix.lower() == bundle.SUFFIX:
-                partial.write_bytes(self.packed())
-            else:
-                from oodflow.exporting import checking
+    def export(self, file: str | os.PathLike[str], *, pictures: bool = False) -> None:
+        """Write it with all its weights, as a `.oodflow` file for `load`, or as one `.onnx` graph.
 
-                partial.write_bytes(checking.export(self).file)
+        The pictures that it keeps of its images go into a `.oodflow` file only with `pictures`.
+        """
+        path = Path(file)
+        with replacing(path, bundle.SUFFIX, ".onnx") as partial:
+            if path.suffix.lower() == bundle.SUFFIX:
+                partial.write_bytes(self.packed(pictures))
+            else:
+                partial.write_bytes(import_extra("oodflow.exporting.checking", "onnx").export(self).file)
 
     @naming_memory()
     def calibrate(
@@ -151,15 +168,27 @@ class Detector:
         """A detector with the same models, and reference statistics from these normal images."""
         data = Data.of(images, FrameSampling(every, fps, for_fit=True, start=start, end=end))
         old = self.manifest
-        found = pipeline.calibrate(
-            self.ensemble, data, self.record.known_hashes, old.weights, bool(self.album), check_seed(seed), progress
+        network = teaching.unshared(self.network, self.executor.device)
+        found = pipeline.recalibrate(
+            network,
+            self.executor,
+            self.view,
+            old.tolerance,
+            {key: statistics.low_is_strange for key, statistics in old.signals.items()},
+            data,
+            self.record.known_hashes,
+            bool(self.album),
+            check_seed(seed),
+            progress,
         )
-        lessons = replace(self.feedback, normal=found.traits)
-        found.reference, found.intake.training = lessons.applied_to(found.reference), old.images.training
-        kept = {"preset": old.preset, "chosen_alpha": old.chosen_alpha, "lessons": old.lessons}
-        return self._derive(
-            type(self)(self.ensemble, _record(self.ensemble, found, seed=seed, **kept), lessons, found.album)
-        )
+        found.summary.training = old.images.training
+        found.summary.products = old.images.products
+        feedback = replace(self.feedback, normal=found.normal)
+        state = teaching.relearned(teaching.DetectorState(network, feedback, found.scores, old.kinds))
+        changes = versioning.calibration_fields(found) | {"seed": seed, "threshold": None}
+        scores = state.calibration_scores
+        record = versioning.next_record(self.record, network, self.executor, found.values, scores, **changes)
+        return self._derive(type(self)(network, self.executor, record, feedback, found.thumbnails))
 
     @naming_memory()
     @taking(ThresholdTarget)
@@ -168,23 +197,33 @@ class Detector:
     ) -> Self:
         """A detector that passes images like the `fine` ones, and scores those like the `defect` ones higher.
 
-        `alpha` becomes its default, or else the least one that catches the share `catch` of the known defects.
+        The subfolders of a `defect` folder name kinds of defect. `alpha` becomes its default, or else the least one
+        that catches the share `catch` of the known defects; a `threshold` decides in place of either. The last of its
+        `lessons` says how it does on defects that it was not trained on, and has an `objection` if it got worse.
         """
-        aim = ThresholdTarget(**options)
-        fine = None if fine is None else Data.of(fine)
-        defects = None if defect is None else Data.of(defect)
+        target = ThresholdTarget(**options)
+        good = teaching.corrections(None if fine is None else Data.of(fine), "fine", self.view, progress)
+        bad = teaching.corrections(None if defect is None else Data.of(defect), "defect", self.view, progress)
         old = self.manifest
-        before = teaching.DetectorState(self.ensemble, self.record.reference, self.feedback, old.alpha())
-        after, lesson = teaching.teach(before, fine, defects, aim, progress)
-        lesson.based_on = f"{self.name}@{self.version}" if self.name else None
-        spaces = zip(old.spaces, after.ensemble.spaces, strict=True)
-        changes = _measured(after.ensemble, after.reference) | {
-            "spaces": [stored.model_copy(update={"settings": space.settings}) for stored, space in spaces],
-            "chosen_alpha": after.alpha if aim.alpha or aim.catch else old.chosen_alpha,
-            "lessons": [*old.lessons, lesson],
-        }
-        record = Record(old.model_copy(update=changes), after.reference.calibration, self.record.known_hashes)
-        return self._derive(type(self)(after.ensemble, record, after.lessons, self.album))
+        before = teaching.DetectorState(self.network, self.feedback, self.record.calibration_scores, old.kinds)
+        decision = lesson.Decision(old.alpha(), old.threshold, old.min_size)
+        after, report = lesson.give(before, decision, self.executor, good, bad, target, progress)
+        report.based_on = f"{self.name}@{self.version}" if self.name else None
+        record = versioning.next_record(
+            self.record,
+            after.network,
+            self.executor,
+            self.record.calibration,
+            after.calibration_scores,
+            chosen_alpha=report.alpha if target.alpha or target.catch else old.chosen_alpha,
+            threshold=report.threshold,
+            min_size=report.min_size,
+            kinds=after.kinds,
+            lessons=[*old.lessons, report],
+        )
+        taught = self._derive(type(self)(after.network, self.executor, record, after.feedback, self.album))
+        taught.objection = report.objection
+        return taught
 
     def _derive(self, new: Self) -> Self:
         """Note the base of a detector that was made from this one. It becomes current only if its base still is."""
@@ -241,7 +280,9 @@ class Detector:
         """New images from the flow of the first space that has a decoder: uint8, count x H x W x 3."""
         if count < 1:
             raise InputError(f"the count must be at least 1, not {count}")
-        return sample_images(self.ensemble.spaces, count, check_seed(seed), Stage("sampling", progress))
+        return sample_images(
+            [self.space(name) for name in self.spaces], count, check_seed(seed), Stage("sampling", progress)
+        )
 
     @property
     def spaces(self) -> list[str]:
@@ -278,86 +319,60 @@ class Detector:
         return self.record.manifest
 
     @property
-    def heat_scale(self) -> float:
-        """What maps are divided by, so that few normal images pass 1 anywhere."""
-        mapping = self.ensemble.mapping_spaces
-        return next((space.heat_scale for space in self.manifest.spaces if space.name in mapping), 1)
+    def view(self) -> View:
+        return self.manifest.view
+
+    @cached_property
+    def mean_picture(self) -> np.ndarray | None:
+        """The mean of its normal images as a small grey square, if it has an autoencoder and they show one scene."""
+        for encoder in self.network.spaces.values():
+            if isinstance(encoder, PixelAeEncoder):
+                mean = encoder.autoencoder.mean.mean(0).cpu().numpy()
+                return mean if is_fixed_scene(mean, self.record.reference) else None
+        return None
+
+    def space(self, name: str | None = None) -> Space:
+        """One of its spaces by itself: the first, unless one is named."""
+        name = name or self.spaces[0]
+        if name not in self.spaces:
+            raise InputError(f"this detector has no space {name!r}; it has {', '.join(self.spaces)}")
+        likelihood = self.network.scorers[key_of(name, LIKELIHOOD)]
+        assert isinstance(likelihood, Likelihood)
+        return Space(name, self.network.spaces[name], likelihood.density, self.executor)
 
     @classmethod
     @naming_memory()
     def restore(cls, record: Record, weights: Weights, device: str, name: str | None, version: int | None) -> Self:
-        """Checks that this machine reproduces the stored test scores."""
-        manifest, chosen = record.manifest, choose_device(device)
-        taught, pictures, spaces = _taken(weights, _LESSONS), _taken(weights, ALBUM), []
-        for number, space in enumerate(manifest.spaces):
-            files = {file: data.tobytes() for file, data in _taken(weights, f"{_FILES}{number}.").items()}
-            spaces.append(Space(space.name, chosen, space.settings, files))
-        nn.ModuleList(spaces).load_state_dict({key: torch.tensor(each) for key, each in weights.items()})
-        ensemble = Ensemble(manifest.view, spaces, manifest.searches)
-        probes.verify(manifest, ensemble.read(probes.frames(manifest.view)).values)
-        return cls(
-            ensemble, record, Lessons.from_arrays(taught), ReferenceThumbnails.from_arrays(pictures), name, version
-        )
+        """Rebuild a stored detector, and check that this machine reproduces its test scores."""
+        manifest = record.manifest
+        chosen = choose_device(device)
+        weights = dict(conversion.weights(manifest, weights))
+        feedback = Feedback.from_arrays(take(weights, _FEEDBACK))
+        album = ReferenceThumbnails.from_arrays(take(weights, ALBUM))
+        network = network_of(manifest, weights, chosen)
+        network.fusion.adopt(feedback, record.calibration_scores)
+        executor = Executor(network.spaces.values(), network.scorers.values(), manifest.view, chosen)
+        probes.verify(manifest, versioning.probe_values(network, executor, manifest.view))
+        return cls(network, executor, record, feedback, album, name, version)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As what a store would keep. Networks hold handles that no other process can use, and it may have no GPU."""
-        device = "cpu" if self.ensemble.space().device.type == "cpu" else "auto"
+        device = "cpu" if self.executor.device == torch.device("cpu") else "auto"
         return type(self).restore, (self.record, self.weights(), device, self.name, self.version)
 
-    def packed(self) -> bytes:
+    def packed(self, pictures: bool = False) -> bytes:
         """As one file that needs no hub."""
-        return bundle.Bundle(self.record, self.weights(standalone=True), self.name, self.version).packed()
+        weights = self.weights(standalone=True)
+        if not pictures:
+            take(weights, ALBUM)
+        return bundle.Bundle(self.record, weights, self.name, self.version).packed()
 
     def weights(self, standalone: bool = False) -> Weights:
-        state = nn.ModuleList(self.ensemble.spaces).state_dict()
-        weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
-        for number, space in enumerate(self.ensemble.spaces):
-            files = (space.encoder.standalone_files() if standalone else space.encoder.files).items()
-            weights |= {f"{_FILES}{number}.{file}": np.frombuffer(data, np.uint8) for file, data in files}
+        weights = arrays_of(self.network, standalone)
         weights |= {ALBUM + key: each for key, each in self.album.arrays().items()}
-        return weights | {_LESSONS + key: np.ascontiguousarray(each) for key, each in self.feedback.arrays().items()}
+        return weights | {_FEEDBACK + key: each for key, each in self.feedback.arrays().items()}
 
     def forget_checkpoints(self) -> None:
         if self.checkpoints:
             self.checkpoints.forget()
         self.checkpoints = None
-
-
-def _taken(weights: Weights, prefix: str) -> Weights:
-    return {key.removeprefix(prefix): weights.pop(key) for key in list(weights) if key.startswith(prefix)}
-
-
-def _record(ensemble: Ensemble, calibration: pipeline.Calibration, **chosen: Any) -> Record:
-    spaces = [
-        SpaceRecord(
-            name=space.name,
-            settings=space.settings,
-            evaluations=space.density.evaluations,
-            flow_gain=calibration.flow_gains[space.name],
-            heat_scale=calibration.heat_scale if space.name in ensemble.mapping_spaces else 1,
-        )
-        for space in ensemble.spaces
-    ]
-    manifest = Manifest(
-        images=calibration.intake,
-        view=ensemble.view,
-        spaces=spaces,
-        searches=ensemble.searches,
-        strangest=calibration.strangest,
-        **_measured(ensemble, calibration.reference),
-        **chosen,
-    )
-    return Record(manifest, calibration.reference.calibration, calibration.known_hashes)
-
-
-def _measured(ensemble: Ensemble, reference: Reference) -> dict[str, Any]:
-    """The fields of a manifest that every new version has afresh."""
-    probed = ensemble.read(probes.frames(ensemble.view)).values
-    return {
-        "format_version": FORMAT_VERSION,
-        "created": datetime.now(UTC),
-        "signals": reference.statistics,
-        "weights": reference.weights,
-        "score_histogram": Histogram.of(reference.calibration_scores),
-        "probes": {key: probed[key].tolist() for key in reference.statistics if key in probed},
-    }

@@ -24,7 +24,7 @@ def csv_lines(rows: Iterable[Row], spaces: list[str], more_columns: Iterable[str
     columns = ["filename", "ood", "p_value", "score"]
     columns += [f"{space}.{field}" for space in spaces for field in SpaceResult.model_fields]
     # New columns go last, since some readers count them.
-    columns += ["error", *BOX_COLUMNS, "reason", "time", "verdict", "kind", *more_columns]
+    columns += ["error", *BOX_COLUMNS, "reason", "time", "verdict", "kind", "margin", *more_columns]
     return csv_table(rows, columns)
 
 

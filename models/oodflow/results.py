@@ -50,9 +50,10 @@ class Result(_Fields):
 
     filename: str
     time: float | None = Field(None, description="Of a video's frame, in seconds from the first.")
-    ood: bool | None = Field(None, description="Whether `p_value` is at most alpha.")
+    ood: bool | None = Field(None, description="Whether it is flagged: by default, if `p_value` is at most alpha.")
     p_value: float | None = Field(None, description="The share of normal images that are at least as strange.")
     score: float | None = Field(None, description="Rises with strangeness, also after `p_value` has hit its floor.")
+    margin: float | None = Field(None, description="The score less the threshold. It is negative for a pass.")
     spaces: dict[str, SpaceResult] | None = None
     regions: list[Region] | None = Field(
         None, description="The strongest first. Empty unless the image is flagged for something local."

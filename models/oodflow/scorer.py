@@ -1,6 +1,7 @@
-"""One pass of images through a fitted detector: from frames, through signals, to results."""
+"""One pass of images through a fitted detector: from frames, through the network, to results."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -8,21 +9,19 @@ import torch
 
 from oodflow.errors import InputError
 from oodflow.explain import boxes, reasons
-from oodflow.flows.pcf.density import PcfDensity
+from oodflow.explain.moves import move_of
+from oodflow.explain.places import Place, place_of
 from oodflow.inputs.batches import Batch, Label, decoded
 from oodflow.inputs.data import Data
 from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress, Stopwatch, silent
 from oodflow.results import Heatmap, Result, SpaceResult
-from oodflow.scoring.lessons import LIKENESS, Shown
-from oodflow.signals.kinds import LIKELIHOOD, SIGNALS, Values, key_of, kind_of
-from oodflow.spaces.ensemble import VERDICT, Reading
+from oodflow.scoring.executor import Reading
+from oodflow.scoring.feedback import NO_KIND
+from oodflow.signals.kinds import LIKELIHOOD, TAUGHT, key_of
 
 if TYPE_CHECKING:
     from oodflow.detector import Detector
-
-_TELLING_HEAT = 0.6
-"""From here on, an image that is like a known defect is taken to be so at its hottest place."""
 
 
 class Scored(NamedTuple):
@@ -37,120 +36,140 @@ class Scored(NamedTuple):
     """With `compare`: the name and picture of the most similar normal image, if the detector keeps any."""
 
 
-class _Place(NamedTuple):
-    signal: str
-    heat: np.ndarray
-    local: bool
-    """Whether the image is flagged for what this shows."""
-
-
 class Scorer:
+    """The network gives scores and maps. Only verdicts, boxes and words are made here."""
+
     def __init__(
         self,
-        model: "Detector",
+        detector: "Detector",
         alpha: float | None = None,
         explain: bool = False,
         progress: Progress = silent,
         stopwatch: Stopwatch | None = None,
         compare: bool = False,
     ) -> None:
-        self.alpha = model.manifest.alpha(alpha)
-        self._ensemble, self._manifest, self._reference = model.ensemble, model.manifest, model.record.reference
-        self._lessons, self._explain, self._progress = model.feedback, explain, progress
+        self.alpha = detector.manifest.alpha(alpha)
+        self._detector = detector
+        self._manifest = detector.manifest
+        self._reference = detector.record.reference
+        self._threshold = self._reference.threshold(self.alpha)
+        self._explain = explain
+        self._progress = progress
         self._stopwatch = stopwatch or Stopwatch()
-        self._heat_scale, self._album = model.heat_scale, model.album if compare else None
+        self._compare = compare and bool(detector.album)
+        self._gives_ranks = explain and detector.space().density.has_local_rank
 
     def stream(self, data: Data, most_rows: int | None = None) -> Iterator[Scored]:
         """Holds one batch of frames at a time. On a GPU it reads one more ahead, unless `most_rows` is given."""
-        size = min(self._ensemble.rows_a_batch, most_rows or self._ensemble.rows_a_batch)
+        executor = self._detector.executor
+        size = min(executor.batch_size, most_rows or executor.batch_size)
         # On a CPU the model already takes every core, and decoding beside it would stall its threads.
-        read_ahead = self._ensemble.space().device.type == "cuda" and not most_rows
-        batches = decoded(data, self._ensemble.view, size, torch.get_num_threads(), read_ahead, self._progress)
-        while batch := self._next(batches):
-            named = [(label, each) for label, each in batch if not isinstance(each, InputError)]
-            scored = iter(self._score_frames(named) if named else ())
-            for (name, time), frame in batch:
-                failed = isinstance(frame, InputError)
-                yield Scored(Result(filename=name, time=time, error=str(frame)), frame, {}) if failed else next(scored)
+        read_ahead = executor.device.type == "cuda" and not most_rows
+        batches = decoded(data, self._manifest.view, size, torch.get_num_threads(), read_ahead, self._progress)
+        while True:
+            with self._stopwatch.timing("decode"):
+                batch = next(batches, [])
+            if not batch:
+                return
+            yield from self._score_batch(batch)
 
-    def _next(self, batches: Iterator[Batch]) -> Batch:
-        with self._stopwatch.timing("decode"):
-            return next(batches, [])
+    def _score_batch(self, batch: Batch) -> list[Scored]:
+        frames = [frame for _, frame in batch if isinstance(frame, Frame)]
+        with self._stopwatch.timing("network"):
+            describe = self._compare or self._gives_ranks
+            readings = self._detector.executor.read(self._detector.network, frames, describe, self._progress)
+        with self._stopwatch.timing("verdict"):
+            rows = zip(readings, self._spaces(readings), self._ranks(readings), strict=True)
+            scored = []
+            for label, frame in batch:
+                if isinstance(frame, InputError):
+                    scored.append(Scored(Result(filename=label.name, time=label.time, error=str(frame)), frame, {}))
+                else:
+                    scored.append(self._verdict(label, frame, *next(rows)))
+            return scored
 
-    def _score_frames(self, named: list[tuple[Label, Frame]]) -> list[Scored]:
-        reading = self._ensemble.read([frame for _, frame in named], self._progress, self._stopwatch)
-        with self._stopwatch.timing(VERDICT):
-            return list(self._verdicts(named, reading))
+    def _verdict(
+        self, label: Label, frame: Frame, reading: Reading, spaces: dict[str, SpaceResult], rank: int | None
+    ) -> Scored:
+        by_alpha = self._manifest.threshold is None
+        result = Result(
+            filename=label.name,
+            time=label.time,
+            ood=reading.p_value <= self.alpha if by_alpha else not reading.score <= self._threshold,
+            p_value=reading.p_value,
+            score=reading.score,
+            margin=reading.score - self._threshold,
+            spaces=spaces,
+            regions=[],
+            local_rank=rank,
+        )
+        if not np.isfinite(reading.score):
+            error = InputError("the detector's networks give no number for this image")
+            return Scored(Result(filename=label.name, time=label.time, error=str(error)), error, {})
+        heat = self._explained(result, frame, reading) if result.ood or self._explain else None
+        similar = None
+        if self._compare:
+            descriptors = {key: each[None] for key, each in reading.descriptors.items()}
+            (similar,) = self._detector.album.most_similar([frame], descriptors)
+        return Scored(result, frame, reading.values, heat, similar)
 
-    def _verdicts(self, named: list[tuple[Label, Frame]], reading: Reading) -> Iterator[Scored]:
-        traits = self._ensemble.traits(reading) if self._lessons.fine or self._lessons.defects or self._album else {}
-        similar = self._album.most_similar([frame for _, frame in named], traits) if self._album else None
-        values, surprises = self._lessons.judge(Shown(traits, reading.values), self._reference)
-        scores = self._reference.fused(surprises)
-        p_values, spaces = self._reference.p_values(scores).tolist(), self._space_results(reading.values)
-        ranks = self._local_ranks(reading) if self._explain else None
-        for row, ((name, time), frame) in enumerate(named):
-            own = {key: float(column[row]) for key, column in values.items()}
-            result = Result(
-                filename=name,
-                time=time,
-                ood=p_values[row] <= self.alpha,
-                p_value=p_values[row],
-                score=scores[row],
-                spaces={space: results[row] for space, results in spaces.items()},
-                regions=[],
-                local_rank=ranks[row] if ranks else None,
-            )
-            heat = None
-            if result.ood or self._explain:
-                surprised = {key: float(column[row]) for key, column in surprises.items()}
-                throughout = reasons.changed_throughout(self._reference, own)
-                place = self._place(reading, row, surprised, bool(result.ood), throughout)
-                found = reasons.explain(self._reference, own, surprised, throughout and not (place and place.local))
-                result.reason, result.reasons = found[0].text if result.ood else None, found if self._explain else None
-                heat = self._draw(result, frame, place) if place else None
-            yield Scored(result, frame, own, heat, similar[row] if similar else None)
-
-    def _place(
-        self, reading: Reading, row: int, surprises: dict[str, float], flagged: bool, throughout: bool
-    ) -> _Place | None:
-        """By the patches, unless the image is flagged for another signal that can say where."""
-        if not reading.maps:
-            return None
-        signal, heat = self._ensemble.map_signal, reading.maps[row].double().cpu().numpy() / self._heat_scale
-        leader, threshold = max(surprises, key=surprises.__getitem__), self._reference.threshold(self.alpha)
-        if leader == LIKENESS and signal in surprises and heat.max() > _TELLING_HEAT:
-            surprises = surprises | {signal: surprises[leader]}
-        local = flagged and boxes.is_local(heat, signal, surprises, threshold, throughout)
-        if flagged and not (local or throughout) and (own := self._ensemble.locate(reading, leader, row)) is not None:
-            usual, high = np.quantile(self._reference.calibration[leader], [0.5, 0.95])
-            return _Place(leader, (own - usual) / max(high - usual, SIGNALS[kind_of(leader).name].least_reach), True)
-        return _Place(signal, heat, local)
-
-    def _draw(self, result: Result, frame: Frame, place: _Place) -> np.ndarray | None:
-        shown = boxes.agreeing(place.heat.clip(min=0), bool(result.ood), place.local)
-        if place.local:
-            result.regions = boxes.regions(shown, frame)
+    def _explained(self, result: Result, frame: Frame, reading: Reading) -> np.ndarray | None:
+        """Add the boxes and the words. Gives the heat map if it was asked for."""
+        evidence = self._evidence(reading)
+        place = None
+        if reading.map_key and reading.anomaly_map is not None:
+            heat = reading.anomaly_map.astype(float)
+            place = place_of(reading.map_key, heat, reading.maps, evidence, self._reference, bool(result.ood))
+            place = self._boxed(result, frame, place)
+        mean = self._detector.mean_picture
+        move = partial(move_of, frame, mean) if result.ood and mean is not None else lambda: None
+        found = reasons.explain(self._reference, evidence, bool(place and place.local), move)
+        if result.ood:
+            result.reason = found[0].text
+            result.kind = None if reading.kind == NO_KIND else self._manifest.kinds[reading.kind]
         if not self._explain:
             return None
+        result.reasons = found
+        if place is None:
+            return None
+        shown = boxes.agreeing(place.heat.clip(min=0), bool(result.ood), place.local)
         result.heatmap = Heatmap(signal=place.signal, values=boxes.over_the_whole(shown, frame).round(2).tolist())
         return boxes.over_the_whole(place.heat, frame)
 
-    def _space_results(self, values: Values) -> dict[str, list[SpaceResult]]:
-        results = {}
+    def _boxed(self, result: Result, frame: Frame, place: Place) -> Place:
+        """An image passes if all its boxes are below the least size. One that has no box is never dropped."""
+        if not place.local:
+            return place
+        regions = boxes.regions(boxes.agreeing(place.heat.clip(min=0), True, True), frame)
+        result.regions = [region for region in regions if max(region.box[2:]) >= (self._manifest.min_size or 0)]
+        if regions and not result.regions:
+            result.ood = False
+            return place._replace(local=False)
+        return place
+
+    def _evidence(self, reading: Reading) -> reasons.Evidence:
+        fusion = self._detector.network.fusion
+        strengths = dict(zip(fusion.keys, fusion.strengths(reading.terms).tolist(), strict=True))
+        surprises = dict(zip(fusion.keys, fusion.surprises(reading.terms).tolist(), strict=True))
+        if reading.boost > 0:
+            strengths[TAUGHT] = reading.boost
+            surprises[TAUGHT] = reading.boost
+        return reasons.Evidence.of(self._reference, reading.values, strengths, surprises)
+
+    def _spaces(self, readings: list[Reading]) -> list[dict[str, SpaceResult]]:
+        results: list[dict[str, SpaceResult]] = [{} for _ in readings]
         for space in self._manifest.space_names:
             key = key_of(space, LIKELIHOOD)
-            normal, found = self._manifest.signals[key], values[key]
-            results[space] = [
-                SpaceResult(log_likelihood=likelihood, percentile=percentile, z_score=z_score)
-                for likelihood, percentile, z_score in zip(
-                    found, normal.percentile(found), normal.z_score(found), strict=True
-                )
-            ]
+            normal = self._manifest.signals[key]
+            found = np.array([reading.values[key] for reading in readings])
+            columns = (found.tolist(), normal.percentile(found).tolist(), normal.z_score(found).tolist())
+            for own, likelihood, percentile, z_score in zip(results, *columns, strict=True):
+                own[space] = SpaceResult(log_likelihood=likelihood, percentile=percentile, z_score=z_score)
         return results
 
-    def _local_ranks(self, reading: Reading) -> list[int] | None:
-        first = self._ensemble.space()
-        if not isinstance(first.density, PcfDensity):
-            return None
-        return first.density.local_rank(reading.features[first.name].whole).tolist()
+    def _ranks(self, readings: list[Reading]) -> list[int | None]:
+        if not (self._gives_ranks and readings):
+            return [None] * len(readings)
+        first = self._detector.space()
+        embeddings = np.stack([reading.embeddings[first.name] for reading in readings])
+        return list(first.density.local_rank(torch.tensor(embeddings, device=first.executor.device)).tolist())

@@ -13,7 +13,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from oodflow.errors import ConflictError, DamagedError, InputError, NotFoundError
-from oodflow.storage import format_1, job_index, names
+from oodflow.storage import job_index, names
 from oodflow.storage.damage import reporting_damage
 from oodflow.storage.files import Files
 from oodflow.storage.locks import locked, wait_until_free
@@ -65,13 +65,16 @@ class Store:
         """Store a new version and return its number. The first version of a name is current in any case.
 
         One that was taught or calibrated from a version of this name becomes current only if that version still is.
+        One whose lesson has an objection is saved, but does not become current.
         """
+        promote = promote and not detector.objection
         version = self.add(name, detector.record, detector.weights(), promote, detector.base)
         if promote and self.current(name) != version and detector.base:
             log.warning("%s", self.base_replaced(detector.base, version))
         detector.name = name
         detector.version = version
         detector.base = None
+        detector.objection = None
         detector.forget_checkpoints()
         return version
 
@@ -148,9 +151,9 @@ class Store:
             self._discard(name, version)
 
     def weights(self, opened: Opened) -> Weights:
-        name, version, record = opened
+        name, version, _ = opened
         try:
-            own = format_1.weights(record.manifest, safetensors.numpy.load(self._read(name, version, _WEIGHTS)))
+            own = safetensors.numpy.load(self._read(name, version, _WEIGHTS))
         except SafetensorError as error:
             raise damaged(f"{name}@{version}", error) from error
         return own | {ALBUM + key: each for key, each in self.album(opened).items()}

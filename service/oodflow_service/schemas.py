@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from oodflow.config import Precision, PresetName
 from oodflow.fitting.summary import DatasetSummary, Lesson, StrangeFile
+from oodflow.fitting.tolerance import Tolerance
 from oodflow.inputs.frames import Box, Size
 from oodflow.inputs.window import Window
 from oodflow.monitoring.drift import Drift
@@ -85,6 +86,10 @@ class DetectorDetail(DetectorSummary):
     weights: dict[str, float]
     score_histogram: Histogram = Field(description="Of the calibration images.")
     threshold: float = Field(description="Scores above this are flagged at `alpha`.")
+    chosen_threshold: float | None = Field(description="One of the user's own, which decides in place of any alpha.")
+    min_size: int | None = Field(description="An image passes if all its boxes are smaller than this.")
+    kinds: list[str] = Field(description="Of the defects that it was taught.")
+    tolerance: Tolerance | None = Field(description="The changes that it has learned to take as normal.")
     strangest: list[StrangeFile] = Field(description="Of the images that the fit was given.")
     lessons: list[Lesson] = Field(description="What it has been taught, the oldest first.")
 

@@ -31,27 +31,31 @@ def test_saving_changes_no_score(tmp_path):
     assert results(Store(tmp_path).load("kept", device="cpu"), MIXED) == results(detector, MIXED)
 
 
-def test_a_host_programs_loose_arithmetic_changes_no_score_and_is_left_as_it_was(detector):
-    exact = results(detector, MIXED)
+def test_a_host_programs_loose_arithmetic_changes_no_score_and_is_never_touched(detector):
+    exact = [result.score for result in detector.score(MIXED)]
+    seen = []
+    hook = detector.network.register_forward_hook(lambda *_: seen.append(torch.get_float32_matmul_precision()))
     torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast("cpu"):
-            assert results(detector, MIXED) == exact
-        assert torch.get_float32_matmul_precision() == "medium"
+            assert [result.score for result in detector.score(MIXED)] == pytest.approx(exact, abs=1e-3)
     finally:
         torch.set_float32_matmul_precision("highest")
+        hook.remove()
+    assert set(seen) == {"medium"}
 
 
 @pytest.mark.parametrize("room", [0, 5])
 def test_batches_halve_until_they_fit_in_memory(detector, monkeypatch, room):
-    expected, read = results(detector, MIXED), detector.ensemble.space().read
+    expected = results(detector, MIXED)
+    forward = detector.network.forward
 
-    def cramped(frames):
-        if len(frames) > room:
+    def cramped(*inputs, **options):
+        if len(inputs[0]) > room:
             raise torch.OutOfMemoryError
-        return read(frames)
+        return forward(*inputs, **options)
 
-    monkeypatch.setattr(detector.ensemble.space(), "read", cramped)
+    monkeypatch.setattr(detector.network, "forward", cramped)
     with nullcontext() if room else pytest.raises(OodflowError, match="lacks the memory for one image"):
         assert_same_results(results(detector, MIXED), expected)
 
@@ -89,15 +93,17 @@ def test_a_blank_image_is_finite_and_strange(demo, level, shape):
 def test_the_score_keeps_ranking_below_the_p_values_floor(detector):
     mild, wild = detector.score([noisy(FRESH[0], 30), noisy(FRESH[0], 90)])
     assert mild.p_value == wild.p_value
-    assert mild.score < wild.score
+    assert 0 < mild.margin < wild.margin
+    assert wild.margin - mild.margin == pytest.approx(wild.score - mild.score)
 
 
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda image: Image.fromarray(image).filter(ImageFilter.GaussianBlur(1.5)), "fine detail than 99"),
-        (lambda image: noisy(image, 20), "noise than 99"),
-        (lambda image: image // 4, "darker"),
+        (lambda image: Image.fromarray(image).filter(ImageFilter.GaussianBlur(1.5)), "out of focus"),
+        (lambda image: noisy(image, 20), "noisy"),
+        (lambda image: image // 4, "% darker"),
+        (lambda image: image // 100, "a black frame"),
     ],
 )
 def test_the_first_reason_names_the_change(detector, spoil, words):

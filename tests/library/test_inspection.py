@@ -18,12 +18,13 @@ BAD = scratched(GOOD[0], FLAW)
 
 
 def test_the_default_detector_boxes_a_small_defect_and_scores_the_same_however_it_is_asked(tmp_path):
-    Store(tmp_path).save(fitted := Detector.fit(plates(50), epochs=2, resolution=192), "default")
+    Store(tmp_path).save(fitted := Detector.fit(plates(20), epochs=2, resolution=192), "default")
     detector, images = Store(tmp_path).load("default"), [BAD, *GOOD[1:4]]
     together = detector.score(images, explain=True)
 
     assert detector.spaces == ["pixel-ae", "dinov2", "resnet18"]
     assert together[0].heatmap.signal == "dinov2+resnet18/patches"
+    assert together[0].reason == "a flaw here"
     assert together[0].ood and touches(together[0].regions[0].box, FLAW)
     assert_same_results([fitted.score(image)[0].to_dict() for image in images], [r.to_dict() for r in together])
 
@@ -31,7 +32,7 @@ def test_the_default_detector_boxes_a_small_defect_and_scores_the_same_however_i
 def test_small_images_pay_for_no_search():
     detector = Detector.fit([image[:32, :32] for image in plates(50)], preset="fast", epochs=1)
     assert detector.smallest_flaw is None
-    assert not any(space.bank for space in detector.ensemble.spaces)
+    assert not any(encoder.has_patches for encoder in detector.network.spaces.values())
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])
@@ -51,7 +52,7 @@ def test_the_heat_map_keeps_the_shape_and_agrees_with_the_verdict(inspector):
     for alpha in (0.05, 0.5):
         for result in inspector.score([BAD, *GOOD], alpha=alpha, explain=True):
             heat = np.array(result.heatmap.values)
-            assert heat.shape == (8, 12)
+            assert heat.shape == (16, 24)
             assert result.ood or (heat.max() <= 1 and result.regions == [] and result.reason is None)
             assert not result.regions or result.regions[0].score == pytest.approx(heat.max(), abs=0.011)
             assert all(region.score > 1 for region in result.regions)
@@ -60,8 +61,8 @@ def test_the_heat_map_keeps_the_shape_and_agrees_with_the_verdict(inspector):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda image: Image.fromarray(image).filter(ImageFilter.GaussianBlur(3)), "fine detail"),
-        (lambda image: noisy(image, 30), "noise"),
+        (lambda image: Image.fromarray(image).filter(ImageFilter.GaussianBlur(3)), "out of focus"),
+        (lambda image: noisy(image, 30), "noisy"),
         (lambda image: image // 4, "darker"),
     ],
 )
@@ -84,7 +85,7 @@ def test_nothing_outside_the_region_or_under_the_mask_moves_a_signal(tmp_path):
     heat = np.array(quiet.heatmap.values)
     row, column = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) * BAD.shape[:2] / heat.shape
     assert touches((column - 16, row - 16, 32, 32), FLAW)
-    assert not heat[:, :3].any()
+    assert not heat[:, :7].any()
 
     larger, other = detector.score([BAD.repeat(2, 0).repeat(2, 1), BAD[:, :128]])
     assert touches(larger.regions[0].box, [2 * each for each in FLAW])
@@ -101,7 +102,7 @@ def test_nothing_outside_the_region_or_under_the_mask_moves_a_signal(tmp_path):
         ({"mask": np.ones((128, 128), bool)}, "mask is 128 x 128 and the images are 192 x 128"),
         ({"mask": b"text"}, "the mask: not an image"),
         ({"resolution": 10}, "from 64"),
-        ({"resolution": 500, "spaces": ["pixel-ae"]}, "takes the resnet18 space"),
+        ({"resolution": 500, "spaces": ["pixel-ae"]}, "takes the resnet18 or dinov2 space"),
         ({"preset": "best"}, "fast or balanced or thorough"),
     ],
 )
@@ -114,7 +115,7 @@ def test_a_file_that_changes_during_a_fit_is_named(tmp_path):
     folder = folder_of(tmp_path, plates(15).repeat(2, 1).repeat(2, 2))
 
     def meddle(stage, done, total):
-        if stage == "pixel-ae: autoencoder":
+        if stage == "variants":
             (folder / "00007.png").write_bytes(encoded(BAD))
 
     with pytest.raises(OodflowError, match=r"00007\.png: the file has changed"):

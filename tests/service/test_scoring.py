@@ -22,7 +22,7 @@ def test_a_raw_body_is_judged_by_its_bytes(server):
     answer = server.http.post("/v1/detectors/demo/score", content=STRANGE, headers=headers).json()
     (result,) = answer.pop("results")
     assert answer == {"detector": "demo", "version": 1, "alpha": 0.01}
-    assert list(result) == ["filename", "verdict", "ood", "p_value", "score", "spaces", "regions", "reason"]
+    assert list(result) == ["filename", "verdict", "ood", "p_value", "score", "margin", "spaces", "regions", "reason"]
     assert result["ood"] is True
 
 
@@ -91,7 +91,7 @@ def test_explain_adds_reasons_and_a_heat_map(server):
 
 def test_the_stored_statistics_are_served_and_the_threshold_is_true(server):
     detail = server.http.get("/v1/detectors/scenes").json()
-    assert sum(detail["signals"]["pixel-ae/likelihood"]["histogram"]["counts"]) == detail["images"]["validation"]
+    assert sum(detail["signals"]["pixel-ae/likelihood"]["histogram"]["counts"]) == 50 + 100  # held out
     results = server.score(*FILES, detector="scenes").json()["results"]
     assert [result["score"] > detail["threshold"] for result in results] == [result["ood"] for result in results]
 

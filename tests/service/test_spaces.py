@@ -78,7 +78,7 @@ def test_each_space_and_recipe_is_stored_served_and_sampled(service, spaces, kin
         assert service.http.get(f"/v1/detectors/{name}/drift").json()["count"] > 0
         assert [reason["signal"] for reason in together[0]["reasons"]] == [f"{space}/likelihood"]
     if kind in FEATURES:
-        assert detector.ensemble.space().settings["features"] == FEATURES[kind]
+        assert detector.space().encoder.config.width == FEATURES[kind]
     if side := DECODED_SIDE.get(kind):
         assert detector.sample(2).shape == (2, side, side, 3)
     else:
@@ -93,7 +93,7 @@ def test_the_paper_recipe_is_fitted_over_http(service):
 
     job = service.http.post(f"{route}&recipe=paper", files=files).json()["id"]
     assert service.ended(job)["status"] == "succeeded"
-    assert service.store.load("sent").ensemble.space().paper
+    assert service.store.load("sent").manifest.scorers[0].settings["flow"]["kind"] == "paper"
 
 
 def test_a_region_and_mask_are_fitted_over_http_and_whole_frames_get_boxes(service):

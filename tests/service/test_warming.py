@@ -38,8 +38,6 @@ def test_no_request_waits_for_a_current_version_to_load(cluster, detector, queue
     assert scored() == (5, 0)
     assert scored("line@4") == (4, 1)
 
-    stages = [
-        worker.metric(f'{STAGES}_sum{{lane="live",stage="{each}"}}') for each in ("decode", "pixel-ae", "verdict")
-    ]
+    stages = [worker.metric(f'{STAGES}_sum{{lane="live",stage="{each}"}}') for each in ("decode", "network", "verdict")]
     assert min(stages) > 0
     assert "broken@1 could not be loaded" in worker.log.read_text()

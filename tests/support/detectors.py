@@ -15,14 +15,13 @@ _RECIPES = {
 }
 _LIBRARY = Path(oodflow.__file__).parent
 _SOURCES = [
-    *(f"{folder}/**/*.py" for folder in ("encoders", "fitting", "flows", "runtimes", "scoring", "signals", "spaces")),
+    *(f"{folder}/**/*.py" for folder in ("encoders", "fitting", "flows", "runtimes", "scoring", "signals", "storage")),
     "config.py",
     "detector.py",
     "explain/reference_thumbnails.py",
     "inputs/frames.py",
     "inputs/view.py",
-    "storage/manifest.py",
-    "storage/record.py",
+    "recipes.py",
 ]
 """The code that decides what a fit learns and how it is stored."""
 

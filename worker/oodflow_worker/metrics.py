@@ -57,7 +57,9 @@ def observe_images(detector: str, mode: str, manifest: Manifest, entries: list[E
         if "error" in result:
             verdicts["error"] += 1
             continue
-        verdicts["ood" if result["p_value"] <= alpha else "normal"] += 1
+        too_small = result.get("margin", 0) > 0 and not result["ood"]
+        by_alpha = result["p_value"] <= alpha and not too_small
+        verdicts["ood" if (by_alpha if manifest.threshold is None else result["ood"]) else "normal"] += 1
         if "kind" in result:
             DEFECTS.labels(detector, mode, result["kind"]).inc()
         p_values.observe(result["p_value"])

@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
+from oodflow.encoders.overviews import Overviews
 from torch import Tensor, nn
 
 from oodflow.config import FitConfig
 from oodflow.encoders import autoencoder
-from oodflow.encoders.overviews import Overviews
 from oodflow.evaluation import charts
 from oodflow.explain.image_grid import contact_sheet
 from oodflow.flows.cfm import CfmDensity

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from oodflow.spaces.registry import describe
 from torch import Tensor
 
 from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import choose_device
-from oodflow.spaces.registry import describe
 
 _CHUNK = 10
 

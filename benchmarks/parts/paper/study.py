@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from oodflow.spaces.registry import describe
 from torch import Tensor
 
 from oodflow import Detector, Store
@@ -18,7 +19,6 @@ from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import seeded
 from oodflow.runtimes.training import Stage
 from oodflow.scoring.separation import signed_bhattacharyya
-from oodflow.spaces.registry import describe
 from parts import bench, judging
 from parts.paper.remembered import Remembered
 

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 
 import numpy as np
+from oodflow.spaces.sampling import contour_images
 
 from oodflow import Detector, Store
 from oodflow.explain.image_grid import contact_sheet
 from oodflow.runtimes.training import Stage
-from oodflow.spaces.sampling import contour_images
 from parts import bench, judging
 
 _BATCH = 256

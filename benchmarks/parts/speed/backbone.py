@@ -11,11 +11,11 @@ import transformers
 
 from oodflow.config import Precision
 from oodflow.encoders.backbone import DINOV2_SMALL, BackboneEncoder
-from oodflow.encoders.names import DINOV2
 from oodflow.encoders.pretrained import precision_settings
 from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import batch_scale, choose_device
+from oodflow.space_names import DINOV2
 from parts import bench
 from parts.speed.timing import in_turns
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from oodflow.spaces.ensemble import Ensemble
+from oodflow.spaces.registry import describe
 from torch.utils.flop_counter import FlopCounterMode
 
 from oodflow import Store
@@ -16,8 +18,6 @@ from oodflow.runtimes import reduced
 from oodflow.runtimes.arithmetic import exact_arithmetic
 from oodflow.runtimes.devices import choose_device
 from oodflow.signals.bank import Bank
-from oodflow.spaces.ensemble import Ensemble
-from oodflow.spaces.registry import describe
 from parts import bench
 from parts.speed import backbone, photographs
 from parts.speed.timing import in_turns

@@ -54,15 +54,17 @@ def audit(data: Data, against: Data | None, device: str, progress: Progress) -> 
         raise _nothing_in("the data", survey.unreadable)
     if against is not None and not survey.add(against, False, progress):
         raise _nothing_in("the set that it is held against", survey.unreadable)
-    pictures, features = survey.pictures, survey.features
+    pictures = survey.pictures
+    table = survey.table
     progress("comparing", 0, 0)
-    scenes = _scenes([picture.frame for picture in pictures], features.whole)
+    scenes = _scenes([picture.frame for picture in pictures], table["embedding"])
     groups = [[pictures[row] for row in rows] for rows in scenes]
     # One picture stands for its scene, or a copy would vouch for its twin.
     our_rows = ([row for row in rows if pictures[row].ours] for rows in scenes)
     judged = [rows[0] for rows in our_rows if rows]
     listed = max(_LEAST_LISTED, round(_LISTED_SHARE * len(judged)))
-    strangest = outliers.strangest(features[judged], listed) if len(judged) >= outliers.LEAST_PICTURES else []
+    own = {name: column[judged] for name, column in table.items()}
+    strangest = outliers.strangest(own, listed) if len(judged) >= outliers.LEAST_PICTURES else []
     findings = Findings(
         images=count,
         copies=[found for group in groups for found in _copies(group)],

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oodflow.encoders.features import Features
-from oodflow.encoders.pretrained import unit
+from oodflow.encoders.base import unit
 from oodflow.flows.whitening import Whitening
 from oodflow.signals import kinds
 
@@ -21,7 +20,7 @@ LEAST_PICTURES = 10
 _FOLDS, _ROUNDS, _TRUSTED_SHARE = 10, 3, 0.95
 _MOST_TEACHERS = 10_000
 _NEAREST, _CENTRING = 5, 0.75
-_GROUP_SHARE, _LEAST_GROUP, _GROUP_RIDGE, _GROUP_SAY = 0.025, 10, 3, 1.5
+_GROUP_SHARE, _LEAST_GROUP, _GROUP_RIDGE, _GROUP_WEIGHT = 0.025, 10, 3, 1.5
 _LEAST_DEVIATION, _LEAST_REACH = 0.05, 1e-3
 _TELLING_REACHES = 2
 _APART = "one of a few images that are unlike all the rest"
@@ -31,18 +30,19 @@ _Judge = Callable[[Tensor, Tensor], Tensor]
 """From known and new rows to how strange each new one is."""
 
 
-def strangest(features: Features, count: int) -> list[tuple[int, float, str]]:
+def strangest(table: dict[str, Tensor], count: int) -> list[tuple[int, float, str]]:
     """Rows with their scores and reasons, the strangest first."""
     signals = {
-        "far from any other image": _held_out(_distances, features.whole),
-        "an unusual subject": _held_out(_improbability, features.whole),
-        _APART: _held_out(_isolation, features.whole, rounds=1),
-        _LOOKS: _held_out(partial(_improbability, least_deviation=_LEAST_DEVIATION), features.extras["energies"]),
+        "far from any other image": _held_out(_distances, table["embedding"]),
+        "an unusual subject": _held_out(_improbability, table["embedding"]),
+        _APART: _held_out(_isolation, table["embedding"], rounds=1),
+        _LOOKS: _held_out(partial(_improbability, least_deviation=_LEAST_DEVIATION), table["energies"]),
     }
     reaches = np.stack(
-        [_in_reaches(each) * (_GROUP_SAY if why == _APART else 1) for why, each in signals.items()]
+        [_in_reaches(each) * (_GROUP_WEIGHT if why == _APART else 1) for why, each in signals.items()]
     ).clip(min=0)
-    scores, measured = np.linalg.norm(reaches, axis=0), {name: each.numpy() for name, each in features.values.items()}
+    scores = np.linalg.norm(reaches, axis=0)
+    measured = {name: each.numpy() for name, each in table.items() if each.ndim == 1}
     found = []
     for row in np.argsort(-scores, kind="stable")[:count]:
         reason = list(signals)[reaches[:, row].argmax()]

@@ -9,21 +9,21 @@ import torch
 from pydantic import BaseModel
 
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.encoders.base import usual_overview
-from oodflow.encoders.features import Features
-from oodflow.encoders.names import DINOV2
-from oodflow.encoders.overviews import Overviews
+from oodflow.encoders.base import Inputs, usual_overview
 from oodflow.encoders.photometry import Photometer
 from oodflow.errors import InputError, LimitError
 from oodflow.fitting.sample import frame_hash
 from oodflow.inputs.data import Data
 from oodflow.inputs.decode import decode, surveyed
 from oodflow.inputs.frames import Frame, resized
+from oodflow.inputs.specs import Overview
 from oodflow.inputs.view import WHOLE
 from oodflow.inputs.window import Levels
 from oodflow.progress import Progress
-from oodflow.runtimes.arithmetic import exact_arithmetic
-from oodflow.runtimes.devices import batch_scale
+from oodflow.runtimes.training import Tensors
+from oodflow.scoring.executor import Executor
+from oodflow.scoring.spaces import in_order
+from oodflow.space_names import DINOV2
 
 MOST_IMAGES = 100_000
 _KEPT_SIDE, _LEAST_MEASURED_SIDE = 96, 16
@@ -47,32 +47,34 @@ class Survey:
     def __init__(self, device: torch.device) -> None:
         self.pictures: list[Picture] = []
         self.unreadable: list[Unreadable] = []
-        self._device, self._encoder = device, BackboneEncoder(DINOV2, device, None)
-        self._encoder.build({})
+        self._device = device
+        self._encoder = BackboneEncoder.plain(DINOV2, device)
+        self._executor = Executor([self._encoder], [], WHOLE, device)
         self._by_content: dict[tuple[int, tuple[int, int], Levels | None], Picture] = {}
-        self._parts: list[Features] = []
-        self._measured_size: tuple[int, int] | None = None
+        self._parts: list[Tensors] = []
+        self._measured: Overview | None = None
 
     @property
-    def features(self) -> Features:
-        """A row for each picture, with `energies` among the extras."""
-        return Features.joined(self._parts)
+    def table(self) -> Tensors:
+        """A row for each picture: its `embedding`, its `energies`, and each of its measurements."""
+        return {name: torch.cat([part[name] for part in self._parts]) for name in self._parts[0]}
 
     def add(self, data: Data, ours: bool, progress: Progress) -> int:
         """Gives the count of readable images."""
-        rows, count = max(1, int(self._encoder.batch_size * batch_scale(self._device))), 0
+        count = 0
         looks = self._looks(data)
-        while batch := list(islice(looks, rows)):
+        while batch := list(islice(looks, self._executor.batch_size)):
             new = []
             for name, frame, levels in batch:
-                if (content := (frame_hash(frame), frame.size, levels)) not in self._by_content:
+                content = (frame_hash(frame), frame.size, levels)
+                if content not in self._by_content:
                     self.pictures.append(self._by_content.setdefault(content, Picture(_shrunk(frame))))
                     new.append(frame)
                 (self._by_content[content].ours if ours else self._by_content[content].theirs).append(name)
                 count += 1
             if len(self.pictures) > MOST_IMAGES:
                 raise LimitError(f"over the limit of {MOST_IMAGES:,} different images in an audit: take it in parts")
-            self._parts += [self._features(new)] if new else []
+            self._parts += [self._measure(new)] if new else []
             progress("reading", count, 0)
         return count
 
@@ -88,16 +90,18 @@ class Survey:
             else:
                 yield item.name, frame, levels
 
-    @torch.no_grad()
-    @exact_arithmetic()
-    def _features(self, frames: list[Frame]) -> Features:
-        if self._measured_size is None:
-            height, width = (max(_LEAST_MEASURED_SIDE, side) for side in usual_overview(frames))
-            self._measured_size, self._photometer = (height, width), Photometer(height, width).to(self._device)
-        parts = self._encoder.runtime.share(lambda some: self._encoder.encode(some).whole.cpu(), frames)
-        energies, measured = self._photometer(Overviews(frames, self._device).levels(*self._measured_size))
-        values = {name: column.cpu() for name, column in measured.items()}
-        return Features(torch.cat(parts), values=values, extras={"energies": energies.cpu()})
+    def _measure(self, frames: list[Frame]) -> Tensors:
+        if self._measured is None:
+            self._measured = Overview(*(max(_LEAST_MEASURED_SIDE, side) for side in usual_overview(frames)))
+            self._photometer = Photometer(self._measured.height, self._measured.width).to(self._device)
+        measured = self._measured
+
+        def work(inputs: Inputs, _: list[int]) -> Tensors:
+            energies, measurements = self._photometer(inputs[measured])
+            found = {"embedding": self._encoder(inputs).embedding, "energies": energies, **measurements}
+            return {name: column.cpu() for name, column in found.items()}
+
+        return in_order(self._executor.map(work, frames, [*self._encoder.inputs, measured]))
 
 
 def _shrunk(frame: Frame) -> Frame:

@@ -14,14 +14,7 @@ SIDE = 32
 _NARROW, _WIDE = 32, 64
 _BATCH, _BRIEF_BATCH = 64, 16
 _LEARNING_RATE = 1e-3
-_MOST_IMAGES_SHOWN = 300_000
-_MOST_EPOCHS = 200
-_STEPS_A_CHECK = (20, 200)
-_LEAST_GAIN = 0.01
-_PATIENCE = 2
 _RATE_CUTS = 2
-_PAPER_EPOCHS = 500
-_PAPER_PATIENCE = 20
 
 
 class Autoencoder(nn.Module):
@@ -66,22 +59,22 @@ class Autoencoder(nn.Module):
 
 
 def train(
-    model: Autoencoder, training: Tensor, validation: Tensor, plan: FitConfig, stage: Stage, most_steps: int | None
+    model: Autoencoder, training: Tensor, validation: Tensor, config: FitConfig, stage: Stage, most_steps: int | None
 ) -> None:
-    """Cut the learning rate when the validation error stalls, and keep the best weights.
-
-    The fast recipe stops when cuts no longer help. The paper's waits longer for each, and runs all of its epochs.
-    """
+    """Cut the learning rate when the validation error stalls, and keep the best weights."""
+    schedule = config.settings.autoencoder
     model.mean.copy_(training.mean(0))
-    shuffled = Shuffled(len(training), _BRIEF_BATCH if most_steps and not plan.epochs else _BATCH)
-    learner, tally = copy.deepcopy(model), Tally(best=math.inf)
+    shuffled = Shuffled(len(training), _BRIEF_BATCH if most_steps and not config.epochs else _BATCH)
     epoch = shuffled.steps_an_epoch
-    if plan.paper:
-        most, interval, patience, least_gain = epoch * _PAPER_EPOCHS, epoch, _PAPER_PATIENCE, 0.0
-    else:
-        most = min(epoch * _MOST_EPOCHS, _MOST_IMAGES_SHOWN // _BATCH)
-        interval, patience, least_gain = min(max(epoch, _STEPS_A_CHECK[0]), _STEPS_A_CHECK[1]), _PATIENCE, _LEAST_GAIN
-    most = epoch * plan.epochs if plan.epochs else most_steps or most
+    most = epoch * schedule.most_epochs
+    if schedule.most_images_shown:
+        most = min(most, schedule.most_images_shown // _BATCH)
+    most = epoch * config.epochs if config.epochs else most_steps or most
+    interval = epoch
+    if schedule.steps_a_check:
+        interval = min(max(epoch, schedule.steps_a_check[0]), schedule.steps_a_check[1])
+    learner = copy.deepcopy(model)
+    tally = Tally(best=math.inf)
     optimiser = torch.optim.Adam(learner.parameters(), _LEARNING_RATE, fused=True)
     for step in stage.steps(most, tally, optimiser, learner, model, shuffled):
         images = training[shuffled.rows(step)]
@@ -94,13 +87,14 @@ def train(
         if step % interval and step < most:
             continue
         error = _error(learner, validation)
-        tally.stale = 0 if error < tally.best * (1 - least_gain) else tally.stale + 1
+        tally.stale = 0 if error < tally.best * (1 - schedule.least_gain) else tally.stale + 1
         if error < tally.best:
             tally.best = error
             model.load_state_dict(learner.state_dict())
-        if tally.stale > patience:
-            tally.stale, tally.cuts = 0, tally.cuts + 1
-            tally.stopped = tally.cuts > _RATE_CUTS and not plan.paper
+        if tally.stale > schedule.patience:
+            tally.stale = 0
+            tally.cuts += 1
+            tally.stopped = tally.cuts > _RATE_CUTS and schedule.stops_early
 
 
 @torch.no_grad()

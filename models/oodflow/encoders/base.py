@@ -1,85 +1,140 @@
-"""What an encoder must do."""
+"""The interface of an encoder: a batch of pixels in, features out."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from oodflow.config import FitConfig
-from oodflow.encoders.features import Features
 from oodflow.inputs.frames import Frame
+from oodflow.inputs.specs import InputSpec
 from oodflow.inputs.view import View
 from oodflow.runtimes.training import Begin
 
-Settings = dict[str, Any]
-"""All that is needed, besides the weights, to rebuild a fitted space. Stored as JSON."""
+Inputs = Mapping[InputSpec, Tensor]
+"""A batch of N frames of one shape, as a tensor for each input."""
 Files = dict[str, bytes]
 """What an encoder stores whole, such as a quantised graph."""
-Work = Callable[[list[int]], Features]
 
 _GREY_LEVELS = 1.0
+_SURVEYED_FRAMES = 2000
+
+
+@dataclass(frozen=True)
+class Features:
+    """What an encoder finds in a batch of N frames."""
+
+    embedding: Tensor
+    """N x width."""
+    patches: Tensor | None = None
+    """N x rows x columns x depth, as unit vectors."""
+    visible: Tensor | None = None
+    """N x rows x columns: the patches that the view's mask shows. None if the view has no mask."""
+    error_map: Tensor | None = None
+    """N x rows x columns: how badly an autoencoder rebuilds each place."""
+    measurements: Mapping[str, Tensor] = field(default_factory=dict)
+    """N numbers under each name, such as `brightness`. Reasons and drift use them, and the score does not."""
+    descriptors: Mapping[str, Tensor] = field(default_factory=dict)
+    """N x width under each name. They depend on no training, so lessons can compare images by them."""
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """What encoders and signals may choose their configuration by."""
+
+    config: FitConfig
+    view: View
+    frames: list[Frame]
+    """The training images, without their detail."""
+    cross_fitted: bool = False
+    teachers: int = 1
+    """How many images, with their variants, teach the signals that keep a memory."""
+    calibration_images: int = 1
+
+    @property
+    def channels(self) -> int:
+        """Three, unless nearly every frame is grey."""
+        ranges = [np.ptp(frame.overview, axis=2).mean() for frame in self.frames[:_SURVEYED_FRAMES]]
+        return 3 if np.mean(np.array(ranges) > _GREY_LEVELS) > 0.01 else 1
+
+
+class EncoderConfig(BaseModel):
+    shape: list[int]
+    """Of the embedding before it is flattened: channels x side x side, or a plain vector."""
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
 
 
 class Encoder(nn.Module, ABC):
-    """Opened with stored settings or with none, and then built with the stored ones or those that it chooses."""
+    """Maps a batch to `Features`. `create` makes a new one, and the constructor rebuilds a stored one."""
 
-    batch_size = 16
-    """On a CPU."""
+    Config: ClassVar[type[EncoderConfig]] = EncoderConfig
     training_limit = 8000
-    """The most training images that it uses under the fast recipe."""
+    """The most images that the signals of its space train on, unless the recipe uses every image."""
     learns = False
-    has_patches = False
-    """Whether its grids are unit vectors that can be compared with those of normal images."""
-    patch_say = 1.0
+    exportable = False
 
-    def __init__(self, name: str, device: torch.device, stored: Settings | None, files: Files | None = None) -> None:
+    def __init__(self, config: EncoderConfig, device: torch.device, files: Files) -> None:
         super().__init__()
-        self.device, self.files = device, dict(files or {})
-        self.settings: Settings = {}
+        self.config = config
+        self.files = files
+
+    @classmethod
+    @abstractmethod
+    def create(cls, space: str, context: FitContext, device: torch.device) -> Self: ...
+
+    @property
+    @abstractmethod
+    def inputs(self) -> list[InputSpec]: ...
 
     @abstractmethod
-    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
-        """They include `shape`: how the features are laid out, as channels x side x side or as a plain vector."""
+    def forward(self, inputs: Inputs) -> Features: ...
 
-    def build(self, settings: Settings) -> None:
-        self.settings = settings
+    @property
+    def has_patches(self) -> bool:
+        return False
+
+    @property
+    def cpu_batch_size(self) -> int:
+        """So few frames that their activations stay in a processor's cache."""
+        return 4
 
     def standalone_files(self) -> Files:
         """Its `files`, and any weights that it would otherwise fetch."""
         return self.files
 
     def learn(
-        self, training: list[Frame], validation: list[Frame], plan: FitConfig, begin: Begin, most_steps: int | None
+        self, training: list[Frame], validation: list[Frame], config: FitConfig, begin: Begin, most_steps: int | None
     ) -> None:
-        """Most encoders have nothing to learn."""
-
-    @abstractmethod
-    def encode(self, frames: list[Frame]) -> Features:
-        """A few frames, on the calling thread."""
-
-    def share(self, work: Work, rows: list[int]) -> list[Features]:
-        """`work`, which encodes, on slices of `rows`, in the way that suits this encoder and its device."""
-        return [work(rows)]
+        """Train from the start. Only an encoder that `learns` is asked to."""
 
 
 class Decodable(ABC):
-    """An encoder whose features can be turned back into images."""
+    """An encoder whose embeddings can be turned back into images."""
 
     @abstractmethod
-    def decode(self, features: Tensor) -> Tensor:
+    def decode(self, embeddings: Tensor) -> Tensor:
         """N x width to N x C x H x W, about in [0, 1], with one channel or three."""
 
 
-def channels_of(frames: list[Frame]) -> int:
-    """Three, unless nearly every frame is grey."""
-    coloured = [np.ptp(frame.overview, axis=2).mean() > _GREY_LEVELS for frame in frames[:2000]]
-    return 3 if np.mean(coloured) > 0.01 else 1
-
-
 def usual_overview(frames: list[Frame]) -> tuple[int, int]:
-    """Its height and width."""
-    height, width = np.median([frame.overview.shape[:2] for frame in frames[:2000]], axis=0)
+    """The median height and width of the overviews."""
+    height, width = np.median([frame.overview.shape[:2] for frame in frames[:_SURVEYED_FRAMES]], axis=0)
     return int(height), int(width)
+
+
+def as_images(levels: Tensor) -> Tensor:
+    """uint8 N x H x W x 3 to floats in [0, 1], N x 3 x H x W."""
+    return levels.permute(0, 3, 1, 2) / 255
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return nn.functional.normalize(vectors, dim=-1)

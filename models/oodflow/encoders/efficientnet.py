@@ -1,16 +1,13 @@
 """The pooled features of an ImageNet classifier, EfficientNet-B4 unless another is named."""
 
-from collections.abc import Sequence
-
-from torch import Tensor
-
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.encoders.features import Features
+from oodflow.encoders.base import Features, Inputs
 
 
 class ClassifierEncoder(BackboneEncoder):
-    has_patches = False
     usual_source = "timm/efficientnet_b4.ra2_in1k"
+    searchable = False
 
-    def features_of(self, outputs: Sequence[Tensor]) -> Features:
-        return Features(outputs[0])
+    def forward(self, inputs: Inputs) -> Features:
+        """The paper models these features at their own length."""
+        return Features(self.backbone(inputs[self.picture])[0])

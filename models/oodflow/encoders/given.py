@@ -1,20 +1,25 @@
 """Embeddings that the user has made already."""
 
-import numpy as np
+from typing import Self
+
 import torch
 
-from oodflow.config import FitConfig
-from oodflow.encoders.base import Encoder, Settings
-from oodflow.encoders.features import Features
-from oodflow.inputs.frames import Frame
-from oodflow.inputs.view import View
+from oodflow.encoders.base import Encoder, EncoderConfig, Features, FitContext, Inputs
+from oodflow.inputs.specs import InputSpec, Vector
 
 
 class GivenEncoder(Encoder):
-    batch_size = 256
+    @classmethod
+    def create(cls, space: str, context: FitContext, device: torch.device) -> Self:
+        return cls(EncoderConfig(shape=[context.view.usual_size[0]]), device, {})
 
-    def choose(self, training: list[Frame], plan: FitConfig, view: View) -> Settings:
-        return {"shape": [view.usual_size[0]]}
+    @property
+    def inputs(self) -> list[InputSpec]:
+        return [Vector()]
 
-    def encode(self, frames: list[Frame]) -> Features:
-        return Features(torch.from_numpy(np.array([frame.vector for frame in frames])).to(self.device))
+    @property
+    def cpu_batch_size(self) -> int:
+        return 256
+
+    def forward(self, inputs: Inputs) -> Features:
+        return Features(inputs[Vector()])

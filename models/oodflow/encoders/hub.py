@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import huggingface_hub
 from torch import nn
 
-from oodflow.encoders import names
-from oodflow.encoders.base import Files, Settings
+from oodflow import space_names
+from oodflow.encoders.base import Files
 from oodflow.errors import UnavailableError
 
 _MODEL_FILE = re.compile(r"((pre)?processor_)?config\.json|\w[\w.-]*\.safetensors(\.index\.json)?")
+_Found = TypeVar("_Found")
 
 
 class Place(NamedTuple):
@@ -30,39 +31,53 @@ class Place(NamedTuple):
             return Path(self.source, name)
         return Path(huggingface_hub.hf_hub_download(self.source, name, revision=self.revision))
 
+    def optional_file(self, name: str) -> Path | None:
+        """None only if the model is known to have no such file. One that cannot be fetched is an error, at once."""
+        if Path(self.source).is_dir():
+            return self.file(name) if self.file(name).exists() else None
+        cached = huggingface_hub.try_to_load_from_cache(self.source, name, revision=self.revision)
+        if cached is not None:
+            return Path(cached) if isinstance(cached, str) else None
+        try:
+            exists = huggingface_hub.file_exists(self.source, name, revision=self.revision)  # it makes no retries
+        except Exception as error:  # the hub client and its HTTP library share no base class
+            raise OSError(f"its {name} is not in the cache, and the hub cannot be reached") from error
+        return self.file(name) if exists else None
+
 
 @dataclass
 class Origin:
     """A model on the hub, in a folder, or among a detector's own files. Loading fills in the revision and the hash."""
 
     source: str
-    folder_form: str = f"{names.HUB}:FOLDER"
     revision: str | None = None
     weights_sha256: str | None = None
     files: Files = field(default_factory=dict)
     """The encoder's. A folder's model is copied into them, since no other machine has that folder."""
+    folder_form: str = f"{space_names.HUB}:FOLDER"
 
     @classmethod
-    def of(cls, space: str, on_hub: Callable[[str], str], stored: Settings | None, files: Files) -> Self:
+    def named(cls, space: str, on_hub: Callable[[str], str]) -> Self:
         """`on_hub` gives the hub's name for what follows the space's colon, which may be nothing."""
-        kind, source = names.parse(space)
-        folder_form = f"{names.HUB if kind == names.DINOV2 else kind}:FOLDER"
-        if stored is not None:
-            return cls(stored["source"], folder_form, stored["revision"], stored["weights_sha256"], files)
-        if not (source and (folder := Path(source).expanduser()).is_dir()):
-            return cls(on_hub(source), folder_form, files=files)
-        files |= _model_files(folder)
-        return cls(str(folder.resolve()), folder_form, files=files)
+        kind, source = space_names.parse(space)
+        folder_form = f"{space_names.HUB if kind == space_names.DINOV2 else kind}:FOLDER"
+        folder = Path(source).expanduser()
+        if source and folder.is_dir():
+            return cls(str(folder.resolve()), files=_model_files(folder), folder_form=folder_form)
+        return cls(on_hub(source), folder_form=folder_form)
 
-    def load(self, loader: Callable[[Place], nn.Module]) -> Any:
+    def read(self, reader: Callable[[Place], _Found]) -> _Found:
         try:
             with self._place() as place:
-                model = loader(place)
+                return reader(place)
         except Exception as error:  # transformers, diffusers and the hub client share no base class
             raise UnavailableError(
                 f"cannot load the model {self.source} ({first_line(error)}). Without the hub, "
                 f"fit with --space pixel-ae, or copy the model's files here and use --space {self.folder_form}"
             ) from error
+
+    def load(self, loader: Callable[[Place], nn.Module]) -> Any:
+        model = self.read(loader)
         found = _digest(model)
         if self.weights_sha256 not in (None, found):
             raise UnavailableError(
@@ -76,7 +91,7 @@ class Origin:
         """Of a model that has been loaded, so that the hub's cache has them."""
         return self._own_files() or _model_files(Place(self.source, self.revision).file("config.json").parent)
 
-    def settings(self) -> Settings:
+    def identity(self) -> dict[str, Any]:
         return {"source": self.source, "revision": self.revision, "weights_sha256": self.weights_sha256}
 
     def _own_files(self) -> Files:
@@ -84,7 +99,8 @@ class Origin:
 
     @contextmanager
     def _place(self) -> Iterator[Place]:
-        if own := self._own_files():
+        own = self._own_files()
+        if own:
             with TemporaryDirectory(prefix="oodflow-") as folder:
                 for name, data in own.items():
                     Path(folder, name).write_bytes(data)

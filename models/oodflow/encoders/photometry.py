@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodflow.encoders.overviews import as_images
+from oodflow.encoders.base import as_images
 from oodflow.runtimes.linear import linear
 
 BANDS = 6
@@ -17,14 +16,15 @@ ENERGY_FLOOR = (0.5 / 255) ** 2
 
 LUMA_CHROMA = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 _BAND_EDGES = (0.0, 0.1, 0.2, 0.35, 0.55, 0.8, math.sqrt(2))
-_CACHED_VALUES = 2**19
 _LARGE_SIDE = 64
 _INVISIBLE = 2 / 255
 
 
 def luma(images: Tensor) -> Tensor:
     """N x 3 x H x W to N x 1 x H x W."""
-    return (images * images.new_tensor(LUMA_CHROMA[0])[:, None, None]).sum(1, keepdim=True)
+    red, green, blue = images.split(1, 1)
+    weights = LUMA_CHROMA[0]
+    return weights[0] * red + weights[1] * green + weights[2] * blue
 
 
 class _Spectrum(nn.Module):
@@ -60,12 +60,7 @@ class Photometer(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """uint8 N x H x W x 3 to N x PROFILE_WIDTH log energies, and the measurements that reasons quote."""
-        count = min(len(pixels), math.ceil(pixels.numel() / _CACHED_VALUES)) if pixels.is_cpu else 1
-        parts = (self._measure(as_images(part)) for part in pixels.tensor_split(count))
-        energies, named = zip(*parts, strict=True)
-        return torch.cat(energies), {name: torch.cat([part[name] for part in named]) for name in named[0]}
-
-    def _measure(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        images = as_images(pixels)
         red, green, blue = images.contiguous().unbind(1)
         planes = torch.stack([(r * red).add_(green, alpha=g).add_(blue, alpha=b) for r, g, b in LUMA_CHROMA], 1)
         means = planes.mean((2, 3))
@@ -95,10 +90,7 @@ class Photometer(nn.Module):
 def _mean_of_extreme(planes: Tensor, share: float, largest: bool) -> Tensor:
     values = planes.flatten(1)
     count = math.ceil(share * values.shape[1])
-    if not values.is_cpu or torch.compiler.is_exporting():
-        return values.topk(count, largest=largest, sorted=False).values.mean(1)
-    ordered = np.partition(values.numpy(), -count if largest else count - 1, axis=1)  # many times faster than topk
-    return torch.from_numpy((ordered[:, -count:] if largest else ordered[:, :count]).mean(1))
+    return values.topk(count, largest=largest, sorted=False).values.mean(1)
 
 
 def _dct_matrix(size: int) -> Tensor:

@@ -1,42 +1,35 @@
-"""What one of timm's classifiers gives to its own last layer."""
+"""One of timm's classifiers: what it gives to its own last layer, and the map or tokens that this is pooled from."""
 
 import difflib
-from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from oodflow.encoders.backbone import BackboneEncoder, Tokens
-from oodflow.encoders.features import Features
-from oodflow.encoders.pretrained import Normaliser, unit
+from oodflow.encoders.backbone import BackboneEncoder, LastLayer, as_grid
+from oodflow.encoders.pretrained import Normaliser
 from oodflow.errors import InputError
+from oodflow.extras import import_extra
 
 
 class TimmEncoder(BackboneEncoder):
-    has_patches = False
-
-    def on_hub(self, source: str) -> str:
+    @classmethod
+    def on_hub(cls, source: str) -> str:
         """From a name as `timm.create_model` takes it, with or without its tag, or from `ORG/MODEL`."""
-        import timm
-
+        timm = import_extra("timm", "timm")
         if "/" in source:
             return source.removeprefix("hf-hub:").removeprefix("hf_hub:")
         known = timm.list_pretrained()
         if not any(source in (name, name.partition(".")[0]) for name in known):
             nearest = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(source, known, 1))
             raise InputError(f"timm has no pretrained model called {source!r}{nearest}")
-        config: Any = timm.get_pretrained_cfg(source)
-        return str(config.hf_hub_id)
+        return str(timm.get_pretrained_cfg(source).hf_hub_id)
 
-    def wrapped(self, model: Any, normaliser: Normaliser) -> Tokens:
-        return _Pooled(model, normaliser)
-
-    def features_of(self, outputs: Sequence[Tensor]) -> Features:
-        return Features(unit(outputs[0]))
+    def _wrapped(self, model: Any) -> nn.Module:
+        return _Pooled(model, Normaliser(self.config.preprocessing.mean, self.config.preprocessing.deviation))
 
 
-class _Pooled(Tokens):
+class _Pooled(LastLayer):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Each architecture pools in its own way, so timm does it."""
-        pooled = self.model(self.normaliser(pixels), do_pooling=True).pooler_output
-        return pooled, pooled[:, None, None]
+        found = self.model(self.normaliser(pixels), do_pooling=True)
+        return found.pooler_output, as_grid(found.last_hidden_state)

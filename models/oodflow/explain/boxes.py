@@ -9,24 +9,10 @@ from oodflow.inputs.frames import Frame
 from oodflow.results import Region
 
 _MOST_REGIONS = 16
-_EDGE = 0.6
+EDGE = 0.6
 """A region reaches as far as its heat stays above this share of its peak."""
 _LEAST_PEAK = 1.05
-_WIDESPREAD = 0.1
-_CELLS_A_SPECK = 18
-"""Patches overlap, so the smallest flaw heats up to this many."""
 MOST_CELLS_A_SIDE = 1024
-
-
-def is_local(heat: np.ndarray, signal: str, surprises: dict[str, float], threshold: float, throughout: bool) -> bool:
-    """Whether a flagged image is flagged for the place that `signal` found. `surprises` are the weighted ones.
-
-    Blur or noise makes patches strange too, but then the image is changed `throughout`, and the heat is widespread.
-    """
-    widespread = np.sum(heat > max(1, heat.max() / 2)) > max(_WIDESPREAD * heat.size, _CELLS_A_SPECK)
-    if signal not in surprises or (throughout and widespread):
-        return False
-    return surprises[signal] > threshold or surprises[signal] == max(surprises.values())
 
 
 def agreeing(heat: np.ndarray, flagged: bool, local: bool) -> np.ndarray:
@@ -38,20 +24,25 @@ def agreeing(heat: np.ndarray, flagged: bool, local: bool) -> np.ndarray:
 def regions(heat: np.ndarray, frame: Frame) -> list[Region]:
     """Around each peak above 1, the strongest first. A lesser peak on the slope of a greater one belongs to it."""
     left, top, width, height = frame.box
-    across, down = width / heat.shape[1], height / heat.shape[0]
-    unclaimed, found = heat.copy(), list[Region]()
-    while len(found) < _MOST_REGIONS and (peak := float(unclaimed.max())) > 1:
+    across = width / heat.shape[1]
+    down = height / heat.shape[0]
+    unclaimed = heat.copy()
+    found: list[Region] = []
+    while len(found) < _MOST_REGIONS and unclaimed.max() > 1:
+        peak = float(unclaimed.max())
         place = np.unravel_index(unclaimed.argmax(), heat.shape)
-        labels, _ = scipy.ndimage.label(heat >= _EDGE * peak, np.ones((3, 3)))
+        labels, _ = scipy.ndimage.label(heat >= EDGE * peak, np.ones((3, 3)))
         hill = labels == labels[place]
         if heat[hill].max() == peak:
             rows, columns = scipy.ndimage.find_objects(hill.astype(int))[0]
-            x, y = math.floor(columns.start * across), math.floor(rows.start * down)
-            right, bottom = min(width, math.ceil(columns.stop * across)), min(height, math.ceil(rows.stop * down))
+            x = math.floor(columns.start * across)
+            y = math.floor(rows.start * down)
+            right = min(width, math.ceil(columns.stop * across))
+            bottom = min(height, math.ceil(rows.stop * down))
             found.append(Region(box=(left + x, top + y, right - x, bottom - y), score=round(peak, 2)))
             unclaimed[rows, columns] = 0
         else:
-            labels, _ = scipy.ndimage.label(unclaimed >= _EDGE * peak, np.ones((3, 3)))
+            labels, _ = scipy.ndimage.label(unclaimed >= EDGE * peak, np.ones((3, 3)))
             unclaimed[labels == labels[place]] = 0
     return found
 
@@ -61,12 +52,15 @@ def over_the_whole(heat: np.ndarray, frame: Frame) -> np.ndarray:
     if frame.box[2:] == frame.size:
         return heat
     for axis in (0, 1):
-        start, length, whole = frame.box[1 - axis], frame.box[3 - axis], frame.size[1 - axis]
+        start = frame.box[1 - axis]
+        length = frame.box[3 - axis]
+        whole = frame.size[1 - axis]
         own = heat.shape[axis]
         count = min(math.ceil(own * whole / length), max(own, MOST_CELLS_A_SIDE))
         # Each new cell takes the region's cell under its centre, or the hottest of those whose centres it holds.
         under = np.floor(((np.arange(count) + 0.5) * whole / count - start) * own / length).astype(int)
-        lines, inside = heat.swapaxes(0, axis), (under >= 0) & (under < own)
+        lines = heat.swapaxes(0, axis)
+        inside = (under >= 0) & (under < own)
         spread = np.where(inside[:, None], lines[under.clip(0, own - 1)], 0)
         np.maximum.at(spread, ((start + (np.arange(own) + 0.5) * length / own) * count / whole).astype(int), lines)
         heat = spread.swapaxes(0, axis)

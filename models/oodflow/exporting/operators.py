@@ -7,14 +7,18 @@ import torch
 from torch import Tensor
 
 
-def _solve(matrix: Tensor, target: Tensor, *, left: bool = True) -> Tensor:
+def _solve(matrix: Tensor, target: Tensor, *, left: bool = True, check_errors: bool = False) -> tuple[Tensor, Tensor]:
     """Gauss-Jordan with no pivoting: every matrix that a detector solves with is small and positive definite."""
-    size, vectors = matrix.shape[-1], target.ndim < matrix.ndim
-    rows = torch.cat([matrix, target[..., None] if vectors else target], -1).double()
+    size = matrix.shape[-1]
+    rows = torch.cat([matrix, target], -1).double()
     for index, own in enumerate(torch.eye(size, dtype=torch.float64)):
         pivot = rows[..., index : index + 1, :] / rows[..., index : index + 1, index : index + 1]
         rows = rows - (rows[..., index : index + 1] - own[:, None]) * pivot
-    return (rows[..., size] if vectors else rows[..., size:]).to(target.dtype)
+    return rows[..., size:].to(target.dtype), torch.zeros_like(matrix[..., 0, 0], dtype=torch.int32)
+
+
+def _search_sorted(ordered: Tensor, values: Tensor, **_: Any) -> Tensor:
+    return (ordered[..., None, :] < values[..., None]).long().sum(-1)
 
 
 def _median(values: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
@@ -25,7 +29,8 @@ def _median(values: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Te
 
 def _adaptive_means(values: Tensor, size: Sequence[int]) -> Tensor:
     def means(old: int, new: int) -> Tensor:
-        places, index = torch.arange(old), torch.arange(new)[:, None]
+        places = torch.arange(old)
+        index = torch.arange(new)[:, None]
         inside = ((places + 1) * new > index * old) & (places * new < (index + 1) * old)
         return inside.float() / inside.float().sum(1, keepdim=True)
 
@@ -33,7 +38,9 @@ def _adaptive_means(values: Tensor, size: Sequence[int]) -> Tensor:
 
 
 REWRITES: dict[Any, Callable[..., Any]] = {
-    torch.ops.aten.linalg_solve.default: _solve,
+    torch.ops.aten.linalg_solve.default: lambda matrix, target, **_: _solve(matrix, target)[0],
+    torch.ops.aten.linalg_solve_ex.default: _solve,
+    torch.ops.aten.searchsorted.Tensor: _search_sorted,
     torch.ops.aten.median.dim: _median,
     torch.ops.aten.adaptive_avg_pool2d.default: _adaptive_means,
 }

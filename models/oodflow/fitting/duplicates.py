@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -9,30 +10,70 @@ import torch
 from torch import Tensor
 
 from oodflow.encoders.photometry import LUMA_CHROMA
-from oodflow.inputs.frames import Frame, stretched
+from oodflow.inputs.frames import Frame, resized, stretched
 from oodflow.runtimes.linear import largest
 
-_LOOK_SIDE, _TERMS = 16, 8
+_LOOK_SIDE = 16
+_TERMS = 8
 _CLOSE_LOOK_SIDE = 96
 _NEIGHBOURS = 40
 """So a scene is found in up to this many images. More than that is a fixed camera."""
-_ALWAYS_CHECKED, _RIVALS = 6, 2
+_ALWAYS_CHECKED = 6
+_RIVALS = 2
 """Clipped highlights can hide a copy among the first few neighbours, until a close look."""
-_MOST_COARSE, _COARSE_GAP = 0.4, 0.65
-_MOST_FINE, _FINE_GAP = 0.25, 0.5
+_MOST_COARSE = 0.4
+_COARSE_GAP = 0.65
+_MOST_FINE = 0.25
+_FINE_GAP = 0.5
 """A copy is this near, in deviations of its own levels, and as a share of the distance to any other scene."""
+_SURE_GAP = 0.3
+_SURE_GRAIN = 0.6
+"""Two parts can be that near as well, but only a copy is nearer still, and shares the grain of its original."""
 _TONES = 32
 _ROWS_A_STEP = 512
 
 
-def scenes(frames: list[Frame]) -> list[list[int]]:
-    """The rows of each scene, the most ordinary of them first, in the order in which the scenes first appear.
+class _Pair(NamedTuple):
+    first: int
+    second: int
+    sure: bool
 
-    Nearness alone would merge the parts under a fixed camera. Copies are also far nearer than any other image is.
-    """
-    close = lru_cache(maxsize=1024)(lambda row, side: stretched([frames[row]], side, side)[0].transpose(2, 0, 1))
-    pairs = [(row, other) for row, near in _candidates(frames) for other in _confirmed(frames, close, row, *near)]
+
+class Copies(NamedTuple):
+    sure: list[list[int]]
+    """Every row is in one of these groups. The most ordinary of a group comes first."""
+    doubtful: list[list[int]]
+    """Groups of the first rows of those, which may show one scene."""
+
+
+def scenes(frames: list[Frame]) -> list[list[int]]:
+    """The rows of each scene, doubtful copies included, in the order in which the scenes first appear."""
+    pairs = [(pair.first, pair.second) for pair in _pairs(frames)]
     return [_by_centrality(frames, rows) for rows in linked(len(frames), pairs)]
+
+
+def copies(frames: list[Frame]) -> Copies:
+    """A group that holds much of the folder is what a fixed camera sees, and no set of copies."""
+    pairs = _pairs(frames)
+    sure = []
+    for rows in linked(len(frames), [(pair.first, pair.second) for pair in pairs if pair.sure]):
+        is_camera = len(rows) > max(12, len(frames) // 5)
+        sure += [[row] for row in rows] if is_camera else [_by_centrality(frames, rows)]
+    sure.sort(key=min)
+    kept = {rows[0] for rows in sure}
+    every_group = linked(len(frames), [(pair.first, pair.second) for pair in pairs])
+    doubtful = ([row for row in rows if row in kept] for rows in every_group)
+    return Copies(sure, [rows for rows in doubtful if 1 < len(rows) <= len(kept) // 10])
+
+
+def _pairs(frames: list[Frame]) -> list[_Pair]:
+    """Nearness alone would join the parts under a fixed camera. Copies are also far nearer than any other image is."""
+
+    @lru_cache(maxsize=1024)
+    def close(row: int, side: int) -> np.ndarray:
+        return resized(frames[row].overview, (side, side)).transpose(2, 0, 1).astype(np.float32)
+
+    return [pair for row, near in _candidates(frames) for pair in _confirmed(frames, close, row, *near)]
 
 
 def linked(count: int, pairs: list[tuple[int, int]]) -> list[list[int]]:
@@ -51,7 +92,8 @@ def _candidates(frames: list[Frame]) -> list[tuple[int, tuple[list[int], list[in
     if len(frames) < 3:
         return []
     looks = _standardised(torch.stack([grey(frame, _LOOK_SIDE) for frame in frames]))
-    keys, found = _same_under_turns(looks), []
+    keys = _same_under_turns(looks)
+    found = []
     for rows in torch.arange(len(looks)).split(_ROWS_A_STEP):
         closeness = torch.addmm(-keys.square().sum(1) / 2, keys[rows], keys.T)
         closeness[torch.arange(len(rows)), rows] = -torch.inf
@@ -70,17 +112,31 @@ def _candidates(frames: list[Frame]) -> list[tuple[int, tuple[list[int], list[in
 
 def _confirmed(
     frames: list[Frame], close: Callable[[int, int], np.ndarray], row: int, others: list[int], turns: list[int]
-) -> list[int]:
+) -> list[_Pair]:
     side = min(_CLOSE_LOOK_SIDE, *frames[row].overview.shape[:2])
-    own = torch.from_numpy(close(row, side)).float()
+    own = [_turned(torch.from_numpy(close(row, side)), turn).numpy() for turn in turns]
+    theirs = [close(other, side) for other in others]
     distances = []
-    for other, turn in zip(others, turns, strict=True):
-        first, second = _turned(own, turn).numpy().ravel(), close(other, side).ravel().astype(np.float32)
-        distances.append(min(_unexplained(first, second), _unexplained(second, first)))
+    for first, second in zip(own, theirs, strict=True):
+        distances.append(min(_unexplained(first.ravel(), second.ravel()), _unexplained(second.ravel(), first.ravel())))
     order = np.argsort(distances)
     ordered = np.array(distances)[order]
     gaps = np.flatnonzero((ordered[:-1] < _MOST_FINE) & (ordered[:-1] < _FINE_GAP * ordered[1:]))
-    return [others[index] for index in order[: gaps[-1] + 1]] if len(gaps) else []
+    if not len(gaps):
+        return []
+    pairs = []
+    for index in order[: gaps[-1] + 1]:
+        far_nearer = distances[index] < _SURE_GAP * ordered[gaps[-1] + 1]
+        sure = far_nearer and np.corrcoef(_grain(own[index]), _grain(theirs[index]))[0, 1] > _SURE_GRAIN
+        pairs.append(_Pair(row, others[index], bool(sure)))
+    return pairs
+
+
+def _grain(planes: np.ndarray) -> np.ndarray:
+    """The finest detail, squashed so that a few strong edges, which every part has, count no more than the rest."""
+    grey = planes.mean(0)
+    detail = (grey - scipy.ndimage.uniform_filter(grey, 3)).ravel()
+    return np.asarray(np.tanh(detail / (np.median(np.abs(detail)) + 0.1)))
 
 
 def _unexplained(source: np.ndarray, target: np.ndarray) -> float:

@@ -1,13 +1,14 @@
-"""From a plan and the size of the images to a detector's spaces and view. Needs no torch."""
+"""From a fit's options and the size of its images to a detector's spaces, view and tolerance. Needs no torch."""
 
 import math
 from dataclasses import replace
 
 from oodflow.config import PRESETS, FitConfig
-from oodflow.encoders.names import DINOV2, HUB, PIXEL_AE, RESNET18, VECTORS, parse
 from oodflow.errors import InputError
+from oodflow.fitting.tolerance import Tolerance
 from oodflow.inputs.frames import Size
 from oodflow.inputs.view import View
+from oodflow.space_names import DINOV2, HUB, PIXEL_AE, RESNET18, TIMM, VECTORS, parse
 
 _SPACES = {
     "fast": (PIXEL_AE, RESNET18),
@@ -15,56 +16,69 @@ _SPACES = {
     "thorough": (PIXEL_AE, DINOV2, RESNET18),
 }
 _LARGER_DINOV2 = f"{HUB}:facebook/dinov2-base"
-_LEAST_SEARCHED_SIDE = 64
+_WITH_PATCHES = {DINOV2, HUB, TIMM, RESNET18}
+_LEAST_PHOTOGRAPH_SIDE = 64
 """A smaller image has no detail that its features as a whole would miss."""
 _MOST_ZOOM = 4
 _MOST_ELONGATION = 8
 
 
-def check(plan: FitConfig) -> FitConfig:
+def check(config: FitConfig) -> FitConfig:
     """Refuse, before any image is read, an option that would change nothing."""
-    kinds = _kinds(plan)
-    if VECTORS in kinds and (len(kinds) > 1 or plan.roi or plan.mask or plan.window):
+    kinds = _kinds(config)
+    if VECTORS in kinds and (len(kinds) > 1 or config.roi or config.mask or config.window):
         raise InputError("the vectors space sees no image, so it takes no other space, region, mask or window")
-    if plan.precision == "int8" and not kinds & {DINOV2, HUB, RESNET18}:
-        raise InputError("int8 is for the dinov2, resnet18 and hf: spaces; the others run in float32")
-    if plan.precision == "bfloat16" and not kinds & {DINOV2, HUB}:
+    if config.precision in ("int8", "float16") and not kinds & _WITH_PATCHES:
         raise InputError(
-            "bfloat16 is for the dinov2 and hf: spaces; resnet18 takes int8, and the others run in float32"
+            f"{config.precision} is for the dinov2, resnet18, hf: and timm: spaces; the others run in float32"
         )
-    if plan.resolution and (plan.paper or RESNET18 not in kinds):
-        raise InputError(f"a resolution takes the {RESNET18} space, which every preset has, and the fast recipe")
-    return plan
+    if config.precision == "bfloat16" and not kinds & (_WITH_PATCHES - {RESNET18}):
+        raise InputError(
+            "bfloat16 is for the dinov2, hf: and timm: spaces; resnet18 takes int8, and the others run in float32"
+        )
+    if config.resolution and not (may_search(config) and kinds & {RESNET18, DINOV2}):
+        raise InputError(f"a resolution takes the {RESNET18} or {DINOV2} space, as presets have, and the fast recipe")
+    return config
 
 
-def may_search(plan: FitConfig) -> bool:
-    return not plan.paper and bool(_kinds(plan) & {DINOV2, HUB, RESNET18})
+def may_search(config: FitConfig) -> bool:
+    return not config.settings.likelihood_only and bool(_kinds(config) & _WITH_PATCHES)
 
 
-def with_resolution(view: View, plan: FitConfig) -> View:
+def with_resolution(view: View, config: FitConfig) -> View:
     """A resolution beyond the camera's own would show nothing more."""
-    size, preset = view.region_size, PRESETS[plan.preset]
-    if not may_search(plan) or math.prod(size) < _LEAST_SEARCHED_SIDE**2:
+    size = view.region_size
+    if not (may_search(config) and _is_photograph(view)):
         return view
-    side = preset.side if RESNET18 in _kinds(plan) else preset.backbone_side
-    usual = min(round(side * _elongation(size)), _MOST_ZOOM * max(size))
-    return view.model_copy(update={"resolution": min(plan.resolution or usual, max(usual, *size))})
+    usual = min(round(PRESETS[config.preset].side * _elongation(size)), _MOST_ZOOM * max(size))
+    return view.model_copy(update={"resolution": min(config.resolution or usual, max(usual, *size))})
 
 
-def with_spaces(plan: FitConfig, view: View) -> FitConfig:
+def with_spaces(config: FitConfig, view: View) -> FitConfig:
     """Beside DINOv2, ResNet-18 is there only for the search. With none, `thorough` spends its time on the subject."""
-    spaces = _spaces(plan)
-    if not (plan.spaces or view.resolution) and DINOV2 in spaces:
-        spaces = (PIXEL_AE, _LARGER_DINOV2 if plan.preset == "thorough" else DINOV2)
-    return replace(plan, spaces=spaces)
+    spaces = _spaces(config)
+    if not (config.spaces or view.resolution) and DINOV2 in spaces:
+        spaces = (PIXEL_AE, _LARGER_DINOV2 if config.preset == "thorough" else DINOV2)
+    return replace(config, spaces=spaces)
 
 
-def _spaces(plan: FitConfig) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(plan.spaces)) or ((PIXEL_AE,) if plan.paper else _SPACES[plan.preset])
+def tolerance(config: FitConfig, view: View, deep: bool) -> Tolerance | None:
+    """In a small image, a move of 2% is less than a pixel, and compression leaves little of it."""
+    if config.settings.likelihood_only or view.vectors or not _is_photograph(view):
+        return None
+    return Tolerance.named(config.tolerance, deep)
 
 
-def _kinds(plan: FitConfig) -> set[str]:
-    return {parse(space)[0] for space in _spaces(plan)}
+def _is_photograph(view: View) -> bool:
+    return math.prod(view.region_size) >= _LEAST_PHOTOGRAPH_SIDE**2
+
+
+def _spaces(config: FitConfig) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(config.spaces)) or config.settings.spaces or _SPACES[config.preset]
+
+
+def _kinds(config: FitConfig) -> set[str]:
+    return {parse(space)[0] for space in _spaces(config)}
 
 
 def _elongation(size: Size) -> float:

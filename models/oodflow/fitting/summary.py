@@ -7,6 +7,26 @@ from pydantic import BaseModel, Field
 _QUOTED = 5
 
 
+class StrangeFile(BaseModel):
+    filename: str
+    score: float
+
+
+class Product(BaseModel):
+    """One of several products or views in a folder. Each is judged against its own kind."""
+
+    count: int
+    examples: list[str]
+
+
+class PlantedFlaws(BaseModel):
+    """Spots of one size that the fit planted on held-out images, and how many it caught at its default alpha."""
+
+    width: int = Field(description="In pixels of a usual image.")
+    planted: int
+    caught: int
+
+
 class DatasetSummary(BaseModel):
     """What became of the images that a fit or a calibration was given."""
 
@@ -28,6 +48,10 @@ class DatasetSummary(BaseModel):
     independent: int | None = Field(default=None, description="Of a video: what its calibration frames are worth.")
     folds: int = Field(default=0, description="If not 0, each image took its turn in all three of the above.")
     suspects: list[str] = Field(default=[], description="Images whose strangest patches were not taken as normal.")
+    highest: list[StrangeFile] = Field(default=[], description="The calibration images that set the threshold.")
+    capped: list[str] = Field(default=[], description="Those that lay too far beyond the others to count in full.")
+    products: list[Product] = Field(default=[], description="Empty if the images show one.")
+    planted: list[PlantedFlaws] = []
     warnings: list[str] = []
 
     def count_unreadable(self, name: str, error: Exception) -> None:
@@ -51,9 +75,15 @@ class DatasetSummary(BaseModel):
         return {why: count for why, count in counts.items() if count}
 
 
-class StrangeFile(BaseModel):
-    filename: str
-    score: float
+class HeldOutCheck(BaseModel):
+    """Known defects before and after a lesson, at one alpha, each scored by a function that never saw it."""
+
+    defects: int
+    alpha: float
+    caught_before: int
+    caught_after: int
+    auroc_before: float
+    auroc_after: float
 
 
 class Counted(BaseModel):
@@ -78,3 +108,8 @@ class Lesson(BaseModel):
     expected_catch: float | None = Field(
         default=None, description="The share of all known defects that is caught when each is left out of the lesson."
     )
+    held_out: HeldOutCheck | None = None
+    kinds: dict[str, int] = Field(default={}, description="How many of its defects were of each named kind.")
+    threshold: float | None = None
+    min_size: int | None = None
+    objection: str | None = Field(default=None, description="Why this version does not become current by itself.")

@@ -1,136 +1,197 @@
 """Learning from a user's corrections, without the images of the fit."""
 
+import copy
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from oodflow.config import ThresholdTarget
 from oodflow.errors import InputError, LimitError
+from oodflow.fitting import defects as defect_training
+from oodflow.fitting.calibration import compact
 from oodflow.fitting.sample import frame_hash
-from oodflow.fitting.summary import Counted, Lesson
 from oodflow.inputs.batches import decoded
 from oodflow.inputs.data import Data
 from oodflow.inputs.frames import Frame
-from oodflow.inputs.view import CELL
+from oodflow.inputs.view import CELL, View
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.runtimes.batching import stacked
 from oodflow.scoring import conformal
-from oodflow.scoring.lessons import Lessons, Shown
-from oodflow.scoring.reference import Reference
-from oodflow.spaces.ensemble import Ensemble
-from oodflow.spaces.space import Space
+from oodflow.scoring.defects import DefectScorer
+from oodflow.scoring.executor import Executor, examples_of
+from oodflow.scoring.feedback import HASH, KIND, NO_KIND, Examples, Feedback
+from oodflow.scoring.network import ScoringNetwork, encode, inputs_of, load_weights, stored_weights
+from oodflow.signals.base import Encoded
+from oodflow.signals.patch_search import PatchSearch
 
 MOST_IMAGES = 200
-"""Of each kind, in one call. More fine images than this are a new normal, which calls for a fit."""
+"""Fine ones or defects, in one call. More fine images than this are a new normal, which calls for a fit."""
+_MOST_KINDS = 100
 _SHIFTS = ((0, 0), (CELL // 2, CELL // 2), (CELL // 4, 3 * CELL // 4), (3 * CELL // 4, CELL // 4))
 """The next such mark will lie elsewhere on the grid of patches."""
 
 
+class Correction(NamedTuple):
+    name: str
+    frame: Frame
+    hash: int
+    kind: str | None
+
+
 @dataclass(frozen=True)
 class DetectorState:
-    ensemble: Ensemble
-    reference: Reference
-    lessons: Lessons
-    alpha: float
+    """All that a lesson can change."""
 
-    def p_values(self, shown: Shown) -> list[float]:
-        if not shown:
-            return []
-        scores = self.reference.fused(self.lessons.judge(shown, self.reference)[1])
-        return self.reference.p_values(scores).tolist()
+    network: ScoringNetwork
+    feedback: Feedback
+    calibration_scores: np.ndarray
+    kinds: list[str]
+    held_out_p_values: np.ndarray | None = None
+    """Of each known defect, by a function that never saw it."""
 
-    def flagged(self, shown: Shown) -> int:
-        return sum(p_value <= self.alpha for p_value in self.p_values(shown))
+
+def corrections(data: Data | None, what: str, view: View, progress: Progress) -> list[Correction]:
+    """A correction that is only partly understood would mislead, so one unreadable file stops it."""
+    if data is None:
+        return []
+    found: dict[int, Correction] = {}
+    for count, (((name, _), frame),) in enumerate(decoded(data, view, 1, 1, False, progress), 1):
+        if isinstance(frame, InputError):
+            raise type(frame)(f"{name}: {frame}")
+        if count > MOST_IMAGES:
+            raise LimitError(f"over the limit of {MOST_IMAGES} {what} images at once: choose the most telling")
+        found[frame_hash(frame)] = Correction(name, frame, frame_hash(frame), _kind_of(name, data.named_paths))
+    if not found:
+        raise InputError(f"there are no images among the {what} ones")
+    return list(found.values())
+
+
+def check(state: DetectorState, fine: list[Correction], defects: list[Correction], target: ThresholdTarget) -> None:
+    if not (fine or defects or target.changes_the_decision):
+        raise InputError(
+            "there is nothing to teach: give fine images, defects, an alpha, a share to catch, a threshold or a size"
+        )
+    if (fine and not state.feedback.normal) or ((defects or target.catch) and not state.network.fusion.learns_defects):
+        raise InputError("this detector was fitted by an earlier release, and keeps too little to learn this: refit it")
+    if target.catch and not (defects or state.feedback.defects):
+        raise InputError("a share to catch takes known defects: give some")
+    if target.alpha is not None:
+        conformal.check_alpha(target.alpha, len(state.calibration_scores))
+    names = {each.hash: each.name for each in fine}
+    for defect in defects:
+        if defect.hash in names:
+            raise InputError(
+                f"the defect {defect.name} is the same picture as the fine {names[defect.hash]}: say which it is"
+            )
 
 
 def teach(
-    before: DetectorState, fine: Data | None, defects: Data | None, aim: ThresholdTarget, progress: Progress
-) -> tuple[DetectorState, Lesson]:
-    if aim.alpha is not None:
-        conformal.check_alpha(aim.alpha, len(before.reference.calibration_scores))
-    named = [_frames(before.ensemble, data, what, progress) for data, what in ((fine, "fine"), (defects, "defect"))]
-    _check(before, named[0], named[1], aim)
-    fine_frames, defect_frames = ([frame for _, frame in each] for each in named)
-    was = [_shown(before.ensemble, frames, progress) for frames in (fine_frames, defect_frames)]
-    ensemble, now = before.ensemble, was
-    if fine_frames and ensemble.searches:
-        ensemble = replace(ensemble, spaces=[_amended(space, fine_frames, progress) for space in ensemble.spaces])
-        now = [_shown(ensemble, frames, progress) for frames in (fine_frames, defect_frames)]
-    lessons = replace(before.lessons, fine=before.lessons.fine + now[0], defects=before.lessons.defects + now[1])
-    reference = lessons.applied_to(before.reference)
-    held_out = lessons.held_out_p_values(reference) if defect_frames or aim.catch else np.zeros(0)
-    alpha = _catching(aim.catch, held_out) if aim.catch else aim.alpha or before.alpha
-    after = DetectorState(ensemble, reference, lessons, alpha)
-    fine_count, defect_count = (
-        Counted(
-            files=[name for name, _ in names],
-            hashes=[frame_hash(frame) for _, frame in names],
-            flagged_before=before.flagged(old),
-            flagged_after=after.flagged(new),
-            p_values_before=before.p_values(old),
-            p_values_after=after.p_values(new),
-        )
-        for names, old, new in zip(named, was, now, strict=True)
+    before: DetectorState, executor: Executor, fine: list[Correction], defects: list[Correction], progress: Progress
+) -> DetectorState:
+    """The newer answer wins: whatever was taught of these same pictures before is forgotten."""
+    answered = [each.hash for each in fine + defects]
+    network = unshared(before.network, executor.device)
+    for signal in network.scorers.values():
+        if isinstance(signal, PatchSearch):
+            with torch.no_grad(), exact_arithmetic(executor.device):
+                signal.update(_encoded_shifts(network, signal, fine, executor.device, progress), answered)
+    kinds = list(dict.fromkeys([*before.kinds, *(each.kind for each in defects if each.kind)]))
+    if len(kinds) > _MOST_KINDS:
+        raise LimitError(f"over the limit of {_MOST_KINDS} kinds of defect: put defects of one kind in one subfolder")
+    network.fusion.adopt(before.feedback, before.calibration_scores)
+    feedback = replace(
+        before.feedback,
+        fine=before.feedback.fine.without(answered) + _examples(network, executor, fine, kinds, progress),
+        defects=before.feedback.defects.without(answered) + _examples(network, executor, defects, kinds, progress),
     )
-    return after, Lesson(
-        fine=fine_count,
-        defect=defect_count,
-        alpha_before=before.alpha,
-        alpha=alpha,
-        catch=aim.catch,
-        expected_catch=float(np.mean(held_out <= alpha)) if len(held_out) else None,
-    )
+    return relearned(DetectorState(network, feedback, before.calibration_scores, kinds))
 
 
-def _frames(ensemble: Ensemble, data: Data | None, what: str, progress: Progress) -> list[tuple[str, Frame]]:
-    """A correction that is only partly understood would mislead, so one unreadable file stops it."""
-    frames: list[tuple[str, Frame]] = []
-    for batch in decoded(data, ensemble.view, 1, 1, False, progress) if data is not None else ():
-        for (name, _), frame in batch:
-            if isinstance(frame, InputError):
-                raise type(frame)(f"{name}: {frame}")
-            frames.append((name, frame))
-        if len(frames) > MOST_IMAGES:
-            raise LimitError(f"over the limit of {MOST_IMAGES} {what} images at once: choose the most telling")
-    if data is not None and not frames:
-        raise InputError(f"there are no images among the {what} ones")
-    return frames
+def relearned(state: DetectorState) -> DetectorState:
+    """With the scorer of known defects trained afresh, and the calibration scores that go with it."""
+    fusion = state.network.fusion
+    feedback = state.feedback
+    fusion.adopt(feedback, state.calibration_scores)
+    if not feedback.normal.values:  # a converted detector has only its scores
+        return state
+    scores = fusion.untaught_scores(feedback.normal)
+    held_out = None
+    fusion.defects = DefectScorer()
+    if feedback.defects and fusion.learns_defects:
+        learned = defect_training.learn(feedback, fusion)
+        fusion.defects = learned.scorer.to(fusion.heat_scales.device)
+        scores = scores + learned.normal_boosts
+        held_out = learned.held_out_p_values
+    scores = np.sort(conformal.capped(scores))
+    fusion.adopt(feedback, scores)
+    return replace(state, calibration_scores=scores, held_out_p_values=held_out)
 
 
-def _check(
-    pupil: DetectorState, fine: list[tuple[str, Frame]], defects: list[tuple[str, Frame]], aim: ThresholdTarget
-) -> None:
-    if not (fine or defects or aim.alpha or aim.catch):
-        raise InputError("there is nothing to teach: give fine images, defects, an alpha or a share to catch")
-    if (fine or defects) and not pupil.lessons.normal:
-        raise InputError("this detector keeps too little of its images to be taught: refit it with the fast recipe")
-    if aim.catch and not (defects or pupil.lessons.defects):
-        raise InputError("a share to catch takes known defects: give some")
-    seen = {frame_hash(frame): name for name, frame in fine}
-    for name, frame in defects:
-        if twin := seen.get(frame_hash(frame)):
-            raise InputError(f"the defect {name} is the same picture as the fine {twin}: say which it is")
+def held_out_before(before: DetectorState, after: DetectorState, executor: Executor) -> np.ndarray:
+    """The held-out p-values that the defects which are still known had before a lesson."""
+    feedback = replace(before.feedback, defects=after.feedback.defects)
+    earlier = relearned(replace(before, network=unshared(before.network, executor.device), feedback=feedback))
+    assert earlier.held_out_p_values is not None
+    return earlier.held_out_p_values
 
 
-def _shown(ensemble: Ensemble, frames: list[Frame], progress: Progress) -> Shown:
-    if not frames:
-        return Shown()
-    reading = ensemble.read(frames, progress)
-    return Shown(ensemble.traits(reading), reading.values)
+def unshared(network: ScoringNetwork, device: torch.device) -> ScoringNetwork:
+    """A twin whose patch searches and fusion can be changed. It shares the encoders and the other signals."""
+    signals = []
+    for signal in network.scorers.values():
+        twin = signal
+        if isinstance(signal, PatchSearch):
+            twin = type(signal)(signal.config).to(device)
+            load_weights(twin, stored_weights(signal))
+        signals.append(twin)
+    return ScoringNetwork(network.spaces, signals, copy.deepcopy(network.fusion))
 
 
-@torch.no_grad()
-@exact_arithmetic()
-def _amended(space: Space, frames: list[Frame], progress: Progress) -> Space:
-    if not space.bank:
-        return space
-    patches = []
-    for done, frame in enumerate(frames, 1):
-        patches.append(space.bank.unfamiliar(space.patches(_shifted(frame))))
-        progress(f"{space.name}: patches", done, len(frames))
-    return space.with_bank(space.bank.extended(torch.cat(patches)))
+def catching_alpha(share: float, p_values: np.ndarray) -> float:
+    """The least alpha that flags that share, rounded up so that it can be typed back."""
+    needed = np.sort(p_values)[math.ceil(share * len(p_values) - 1e-9) - 1]
+    alpha = math.ceil(needed * 1e4) / 1e4
+    if alpha >= 1:
+        raise InputError(f"to catch {share:.0%} of these defects it would have to flag every image: ask for less")
+    return alpha
+
+
+def _kind_of(name: str, roots: set[str]) -> str | None:
+    """The subfolder of the folder that was given. An upload is named from that folder's own name on."""
+    path = PurePath(name)
+    own_roots = [root for root in roots if path.is_relative_to(root)]
+    if own_roots:
+        parts = path.relative_to(max(own_roots, key=len)).parts
+    else:
+        parts = () if roots or path.is_absolute() else path.parts[1:]
+    return parts[0] if len(parts) > 1 else None
+
+
+def _examples(
+    network: ScoringNetwork, executor: Executor, taught: list[Correction], kinds: list[str], progress: Progress
+) -> Examples:
+    readings = executor.read(network, [each.frame for each in taught], describe=True, progress=progress)
+    labels = {
+        HASH: np.array([each.hash for each in taught], np.int64),
+        KIND: np.array([kinds.index(each.kind) if each.kind in kinds else NO_KIND for each in taught], np.int64),
+    }
+    return compact(examples_of(readings, **labels))
+
+
+def _encoded_shifts(
+    network: ScoringNetwork, signal: PatchSearch, fine: list[Correction], device: torch.device, progress: Progress
+) -> Iterator[tuple[int, Encoded]]:
+    encoders = {space: network.spaces[space] for space in signal.config.spaces}
+    specs = inputs_of(encoders.values(), [])
+    for done, each in enumerate(fine, 1):
+        yield each.hash, encode(encoders, stacked(_shifted(each.frame), specs, device))
+        progress("patches", done, len(fine))
 
 
 def _shifted(frame: Frame) -> list[Frame]:
@@ -139,11 +200,3 @@ def _shifted(frame: Frame) -> list[Frame]:
     height, width = frame.detail.shape[:2]
     padded = (np.pad(frame.detail, ((down, 0), (across, 0), (0, 0)), "edge") for down, across in _SHIFTS)
     return [replace(frame, detail=each[:height, :width]) for each in padded]
-
-
-def _catching(share: float, p_values: np.ndarray) -> float:
-    """The least alpha that flags that share, rounded up so that it can be typed back."""
-    needed = np.sort(p_values)[math.ceil(share * len(p_values) - 1e-9) - 1]
-    if (alpha := math.ceil(needed * 1e4) / 1e4) >= 1:
-        raise InputError(f"to catch {share:.0%} of these defects it would have to flag every image: ask for less")
-    return alpha

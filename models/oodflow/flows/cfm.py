@@ -29,9 +29,9 @@ class CfmDensity(Density):
         return int(self.solver.steps)
 
     def fit(self, training: Tensor, validation: Tensor, stage: Stage, least_deviation: float = 0.0) -> None:
-        """Detail finer than `least_deviation` is not modelled."""
         self.whitening.fit(training, validation, least_deviation)
-        training, validation = self.whitening(training), self.whitening(validation)
+        training = self.whitening(training)
+        validation = self.whitening(validation)
         if matching.train(self.field, training, validation, self.whitening.ridge_share.sqrt(), stage):
             self._fit_solver(validation[:_MOST_OF_THEM_HELD_OUT])
 

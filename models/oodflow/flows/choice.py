@@ -1,8 +1,9 @@
-"""Which flow a space gets, as settings to store, and the flow that such settings describe."""
+"""Which flow a space gets, as a configuration to store, and the density that a configuration describes."""
 
 import math
-from dataclasses import asdict
-from typing import Any
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
 
 from oodflow.config import FitConfig
 from oodflow.flows.cfm import CfmDensity
@@ -12,18 +13,39 @@ from oodflow.flows.paper.straight_path import Hyperparameters
 from oodflow.flows.pcf.density import PcfDensity
 
 
-def choose_flow(shape: list[int], training_images: int, paper: Hyperparameters, plan: FitConfig) -> dict[str, Any]:
-    width = math.prod(shape)
-    if plan.density == "pcf":
-        return {"features": width, "pcf": PcfDensity.architecture(width)}
-    if plan.paper:
-        return {"features": width, "paper": asdict(paper.under(plan))}
-    return {"features": width, "hidden": min(512, max(64, training_images // 2))}
+class CfmConfig(BaseModel):
+    kind: Literal["cfm"] = "cfm"
+    hidden: int
+
+    def build(self, shape: list[int]) -> Density:
+        return CfmDensity(math.prod(shape), self.hidden)
 
 
-def build_flow(settings: dict[str, Any]) -> Density:
-    if "paper" in settings:
-        return PaperDensity(settings["shape"], Hyperparameters(**settings["paper"]))
-    if "pcf" in settings:
-        return PcfDensity(settings["features"], **settings["pcf"])
-    return CfmDensity(settings["features"], settings["hidden"])
+class PcfConfig(BaseModel):
+    kind: Literal["pcf"] = "pcf"
+    contours: int
+    layers: int = 6
+    hidden: int = 64
+    bins: int = 8
+
+    def build(self, shape: list[int]) -> Density:
+        return PcfDensity(math.prod(shape), self.contours, self.layers, self.hidden, self.bins)
+
+
+class PaperConfig(BaseModel):
+    kind: Literal["paper"] = "paper"
+    hyperparameters: Hyperparameters
+
+    def build(self, shape: list[int]) -> Density:
+        return PaperDensity(shape, self.hyperparameters)
+
+
+FlowConfig = Annotated[CfmConfig | PcfConfig | PaperConfig, Field(discriminator="kind")]
+
+
+def choose_flow(space: str, width: int, training_images: int, config: FitConfig) -> FlowConfig:
+    if config.density == "pcf":
+        return PcfConfig(contours=min(8, width - 1))
+    if config.paper:
+        return PaperConfig(hyperparameters=Hyperparameters.of(space).under(config))
+    return CfmConfig(hidden=min(512, max(64, training_images // 2)))

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from oodflow.encoders.backbone import BackboneEncoder
-from oodflow.encoders.names import DINOV2, HUB
 from oodflow.errors import UnavailableError
 from oodflow.inputs.frames import Frame
 from oodflow.runtimes.training import Stage
+from oodflow.space_names import DINOV2, HUB
 
 INCEPTION = "timm/inception_v3.tv_in1k"
 _BATCH = 16
@@ -23,16 +23,16 @@ class Embedder:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         try:
-            self.name, self._backbone = "inception", BackboneEncoder(f"{HUB}:{INCEPTION}", device, None)
+            self._encoder = BackboneEncoder.plain(f"{HUB}:{INCEPTION}", device)
+            self.name = "inception"
         except UnavailableError:
             log.warning("%s cannot be loaded, so distances are in DINOv2 features. They are not FIDs.", INCEPTION)
-            self.name, self._backbone = "dinov2", BackboneEncoder(DINOV2, device, None)
+            self._encoder = BackboneEncoder.plain(DINOV2, device)
+            self.name = "dinov2"
 
     def __call__(self, frames: list[Frame], stage: Stage) -> np.ndarray:
-        found = stage.batches(
-            lambda batch: {"whole": self._backbone.as_squares(batch)[0]}, frames, _BATCH, self._device
-        )
-        return found["whole"].double().cpu().numpy()
+        found = stage.batches(lambda batch: {"pooled": self._encoder.pooled(batch)}, frames, _BATCH, self._device)
+        return found["pooled"].double().cpu().numpy()
 
 
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:

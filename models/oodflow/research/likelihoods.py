@@ -1,4 +1,4 @@
-"""Raw likelihoods of images, as they are and with their patches shuffled."""
+"""Images with their patches shuffled, whose raw likelihoods the paper compares with those of whole ones."""
 
 import copy
 from dataclasses import replace
@@ -6,19 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from oodflow.inputs.frames import Frame
-from oodflow.inputs.view import WHOLE
-from oodflow.runtimes.arithmetic import exact_arithmetic
-from oodflow.runtimes.training import Stage
-from oodflow.signals.kinds import LIKELIHOOD
-from oodflow.spaces.space import Space
 
 _GRIDS = (2, 4, 8)
-
-
-def log_likelihoods(space: Space, frames: list[Frame], stage: Stage) -> np.ndarray:
-    with exact_arithmetic():
-        values = stage.batches(lambda batch: space.read(batch).values, frames, space.rows_a_batch(WHOLE), space.device)
-    return values[LIKELIHOOD.name].cpu().numpy()
 
 
 def shuffled_sets(frames: list[Frame], seed: int) -> dict[str, list[Frame]]:

@@ -15,7 +15,10 @@ from oodflow.runtimes import resource_limits
 from oodflow.runtimes.cores import keep_freed_memory, survive_fork
 
 _Done = TypeVar("_Done")
-_BYTES_A_BATCH, _MOST_BATCH_SCALE = 2 * 2**30, 16
+_GPU_MEMORY = r"CUDA (error: )?out of memory|CU\w+_STATUS_ALLOC_FAILED|cudaErrorMemoryAllocation"
+_HOST_MEMORY = r"allocate memory|not enough memory|bad_alloc"
+_BYTES_A_BATCH = 2 * 2**30
+_MOST_BATCH_SCALE = 32
 _ROOMY_BYTES = 4 * 2**30
 """With less, a CPU takes smaller batches."""
 
@@ -29,9 +32,11 @@ def choose_device(name: str) -> torch.device:
     _prepare_processor()
     device = _best_device() if name == "auto" else torch.device(name)
     if device.type == "cuda":
-        if (device.index or 0) >= (count := torch.cuda.device_count()):
+        count = torch.cuda.device_count()
+        if (device.index or 0) >= count:
             raise UnavailableError(f"no device {name}: torch sees {count} GPUs here; use cpu or auto")
-        if fault := _fault_of(device):
+        fault = _fault_of(device)
+        if fault:
             raise UnavailableError(f"torch finds {name} but cannot use it ({fault}): update the driver, or use cpu")
     return device
 
@@ -39,9 +44,8 @@ def choose_device(name: str) -> torch.device:
 def batch_scale(device: torch.device) -> float:
     """How many of a roomy CPU's batches the device takes at once."""
     if device.type != "cuda":
-        return (
-            min(1, resource_limits.memory_bytes() / _ROOMY_BYTES) ** 2
-        )  # squared, as the models take their share first
+        # Squared, since the models take their share first.
+        return min(1, resource_limits.memory_bytes() / _ROOMY_BYTES) ** 2
     return max(1, min(_MOST_BATCH_SCALE, torch.cuda.get_device_properties(device).total_memory // _BYTES_A_BATCH))
 
 
@@ -53,7 +57,9 @@ def naming_memory() -> Iterator[None]:
     except torch.OutOfMemoryError as error:
         raise OutOfMemoryError("the GPU ran out of memory: free some, or use cpu") from error
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search(r"allocate memory|bad_alloc", str(error)):
+        if re.search(_GPU_MEMORY, str(error)):
+            raise OutOfMemoryError("the GPU ran out of memory: free some, or use cpu") from error
+        if isinstance(error, RuntimeError) and not re.search(_HOST_MEMORY, str(error)):
             raise
         raise OutOfMemoryError("the process ran out of memory: allow it more") from error
 
@@ -63,12 +69,14 @@ def in_batches(
 ) -> Iterator[tuple[int, _Done]]:
     """The length of each slice of `inputs`, and what `work` makes of it. Slices halve if memory runs out."""
     while start < len(inputs):
-        batch, done = inputs[start : start + size], []
+        batch = inputs[start : start + size]
+        done = []
         try:
             with naming_memory():
                 done.append(work(batch))
         except OutOfMemoryError as error:
-            if not (size := len(batch) // 2):
+            size = len(batch) // 2
+            if not size:
                 raise OutOfMemoryError(f"{device} lacks the memory for one image: {error}") from None
         if done:
             start += len(batch)
@@ -89,7 +97,8 @@ def _prepare_processor() -> None:
 def _best_device() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    if fault := _fault_of(torch.device("cuda")):
+    fault = _fault_of(torch.device("cuda"))
+    if fault:
         log.warning("torch finds a GPU but cannot use it (%s), so the CPU does the work", fault)
     return torch.device("cpu" if fault else "cuda")
 

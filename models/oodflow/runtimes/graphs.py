@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from oodflow.errors import InputError
+from oodflow.extras import import_extra
 
 if TYPE_CHECKING:
     import onnx
@@ -30,6 +31,7 @@ def exported(
     rewrites: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> "onnx.ModelProto":
     """For each input, the axes that may have any length. `rewrites` say operators in terms of others."""
+    import_extra("onnxscript", "onnx")
     shapes = torch.export.ShapesCollection()
     for example, axes in zip(examples, free_axes, strict=False):
         shapes[example] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
@@ -52,8 +54,7 @@ def exported(
 def onnx_session(model: bytes, threads: int = 0) -> Any:
     """On the CPU, and on all its cores unless told otherwise."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
+    onnxruntime = import_extra("onnxruntime", "onnx")
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, threads
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -64,9 +65,12 @@ class Graph:
 
     def __init__(self, model: bytes, usual_shape: Sequence[int] = ()) -> None:
         """An input of the usual shape gets kernels of its own, which are a quarter faster than those for any shape."""
-        self._model, self._usual_shape, self._threads = model, tuple(usual_shape), torch.get_num_threads()
+        self._model = model
+        self._usual_shape = tuple(usual_shape)
+        self._threads = torch.get_num_threads()
         self._compiled: dict[_Variant, Any] = {}
-        self._lock, self._local = threading.Lock(), threading.local()
+        self._lock = threading.Lock()
+        self._local = threading.local()
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
         variant = _Variant(os.getpid(), torch.get_num_threads(), image.shape == self._usual_shape)
@@ -79,7 +83,8 @@ class Graph:
         return list(requests[variant].infer([image]).values())
 
     def _compile(self, variant: "_Variant") -> Any:
-        model, streams = _core().read_model(self._model), max(1, self._threads // variant.team)
+        model = _core().read_model(self._model)
+        streams = max(1, self._threads // variant.team)
         if variant.usual:
             model.reshape(list(self._usual_shape))
         options = {
@@ -92,6 +97,18 @@ class Graph:
         return _core().compile_model(model, "CPU", options)
 
 
+class OpenVinoModule(nn.Module):
+    """A stored graph as a module. It was made for one picture, and runs on the CPU wherever its input lies."""
+
+    def __init__(self, model: bytes, usual_shape: Sequence[int]) -> None:
+        super().__init__()
+        self._graph = Graph(model, usual_shape)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        outputs = [self._graph(picture[None]) for picture in pixels.cpu().numpy()]
+        return tuple(torch.from_numpy(np.concatenate(parts)).to(pixels.device) for parts in zip(*outputs, strict=True))
+
+
 class _Variant(NamedTuple):
     process: int
     team: int
@@ -101,11 +118,10 @@ class _Variant(NamedTuple):
 @cache
 def _core() -> Any:
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # or it reports its use to its makers
-    if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):  # it crashes if only some of its kernels are held back
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA")
+    if limit:  # it crashes if only some of its kernels are held back
         os.environ.setdefault("OV_CPU_MAX_ISA", limit)
-    import openvino
-
-    return openvino.Core()
+    return import_extra("openvino", "onnx").Core()
 
 
 @contextmanager

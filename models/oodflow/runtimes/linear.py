@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -33,7 +32,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """
     if torch.compiler.is_exporting():
         return functional.linear(inputs, weight, bias)
-    rows, training = inputs.numel() // inputs.shape[-1], torch.is_grad_enabled()
+    rows = inputs.numel() // inputs.shape[-1]
+    training = torch.is_grad_enabled()
     worthwhile = rows >= (_WORTHWHILE_TRAINING_ROWS if training else _WORTHWHILE_ROWS)
     worthwhile &= training or weight.numel() >= _WORTHWHILE_WEIGHTS
     if not (ONEDNN and worthwhile and inputs.is_cpu and inputs.dtype == torch.float32):
@@ -48,7 +48,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
     """`functional.linear` with weights that no longer change, and so can be laid out once for the processor."""
-    weight, bias = weight.detach(), None if bias is None else bias.detach()
+    weight = weight.detach()
+    bias = None if bias is None else bias.detach()
     plain = partial(functional.linear, weight=weight, bias=bias)
     if not weight.is_cpu or weight.dtype == torch.float64 or weight.numel() < _WORTHWHILE_WEIGHTS:
         return plain
@@ -57,7 +58,8 @@ def frozen(weight: Tensor, bias: Tensor | None = None) -> Product:
         plain = partial(functional.linear, weight=weight.T.contiguous().T, bias=bias)  # the order that suits MKL
     if not ONEDNN:
         return plain
-    packed, few_inputs = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS), few_rows * weight.shape[1]
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    few_inputs = few_rows * weight.shape[1]
 
     def product(inputs: Tensor) -> Tensor:
         if torch.compiler.is_exporting() or inputs.numel() <= few_inputs:
@@ -76,18 +78,11 @@ def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`topk` of each row, several times sooner: the largest values lie in the blocks with the largest maxima."""
     if torch.compiler.is_exporting():
         return values.topk(count)
-    if padding := -values.shape[1] % BLOCK:
-        values = nn.functional.pad(values, (0, padding), value=-torch.inf)
+    padding = -values.shape[1] % BLOCK
+    if padding:
+        values = functional.pad(values, (0, padding), value=-torch.inf)
     blocks = values.unflatten(1, (BLOCK, -1))
-    best = _places_of_largest(blocks.amax(1), min(count, blocks.shape[2]))
+    best = blocks.amax(1).topk(min(count, blocks.shape[2]), sorted=False).indices
     places = (best[:, None] + blocks.shape[2] * torch.arange(BLOCK, device=values.device)[:, None]).flatten(1)
-    places = places.gather(1, _places_of_largest(values.gather(1, places), count))
-    found, order = values.gather(1, places).sort(descending=True)
+    found, order = values.gather(1, places).topk(count)
     return found, places.gather(1, order)
-
-
-def _places_of_largest(values: Tensor, count: int) -> Tensor:
-    """In no order. NumPy has vector instructions for this, and torch has none."""
-    if not values.is_cpu:
-        return values.topk(count, sorted=False).indices
-    return torch.from_numpy(np.argpartition(values.numpy(), -count, 1)[:, -count:])

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from oodflow.config import Precision
 from oodflow.runtimes.linear import ONEDNN, Product, frozen
@@ -17,11 +16,16 @@ _ATTENTION = "oodflow_bfloat16"
 
 
 def convert(model: Any, precision: Precision) -> None:
-    """Layer norms, activations and the residual stream stay in float32."""
+    """To float32 or bfloat16. Layer norms, activations and the residual stream stay in float32."""
     for layer in model.modules():
         if type(layer) is nn.Linear:
             layer.forward = product(layer.weight, layer.bias, precision)  # type: ignore[assignment]
-    if precision != "float32" and model._supports_attention_backend:
+    if precision != "float32":
+        round_attention(model)
+
+
+def round_attention(model: Any) -> None:
+    if model._supports_attention_backend:
         from transformers import AttentionInterface
 
         AttentionInterface.register(_ATTENTION, _attention)
@@ -30,33 +34,11 @@ def convert(model: Any, precision: Precision) -> None:
 
 def product(weight: Tensor, bias: Tensor | None, precision: Precision) -> Product:
     """`functional.linear` with these weights, from float32 to float32."""
-    if precision == "int8":
-        return _Int8(weight, weight.new_zeros(len(weight)) if bias is None else bias)
     if precision == "float32":
         return frozen(weight, bias)
     kind = _bfloat16_on(weight.device)
-    multiply = frozen(*(each if each is None else each.bfloat16().to(kind) for each in (weight, bias)))  # type: ignore[arg-type]
+    multiply = frozen(weight.bfloat16().to(kind), None if bias is None else bias.bfloat16().to(kind))
     return lambda inputs: multiply(inputs.bfloat16().to(kind)).bfloat16().float()
-
-
-class _Int8:
-    """The int8 of release 0.1.0, in which each token spreads its own range over the levels.
-
-    Floats multiply the whole numbers exactly, and the steps keep that release's order: one rounding that fell the other
-    way would spread through all later layers.
-    """
-
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        pairs = functional.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2))
-        self._scales = torch.maximum(weight.abs().amax(1), pairs.sum(2).abs().amax(1)).clamp(min=1e-30) / 127
-        levels = (weight / self._scales[:, None]).round()
-        self._multiply, self._sums, self._bias = frozen(levels), levels.sum(1) * self._scales, bias
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        low, high = inputs.amin(-1, keepdim=True), inputs.amax(-1, keepdim=True)
-        middle, step = low.lerp(high, 0.5), ((high - low) / 253).clamp(min=1e-30)
-        sums = self._multiply((inputs - middle).div_(step).round_().add_(128)).mul_(self._scales)
-        return sums.mul_(step).addcmul_(middle.sub(step, alpha=128), self._sums).add_(self._bias)
 
 
 def _attention(
@@ -68,7 +50,8 @@ def _attention(
     scaling: float | None = None,
     **__: Any,
 ) -> tuple[Tensor, None]:
-    kind, dense = _bfloat16_on(query.device), torch.contiguous_format
+    kind = _bfloat16_on(query.device)
+    dense = torch.contiguous_format
     key = key - key.mean(-2, keepdim=True)  # changes no weight, and keeps more digits
     query, key, value = (each.to(torch.bfloat16, memory_format=dense).to(kind) for each in (query, key, value))
     logits = (query.mul_(scaling or query.shape[-1] ** -0.5) @ key.mT).bfloat16()

@@ -8,6 +8,12 @@ import scipy
 from oodflow.errors import InputError
 
 USUAL_ALPHA = 0.01
+TIE = 1e-4
+"""Scores this close count as equal, so that rounding cannot carry a calibration image's twin across it."""
+_MOST_CAPPED = 3
+_LEAST_TO_CAP = 30
+_TAIL_LEVELS = (0.7, 0.9)
+_TAIL_MARGIN = 1.5
 _ROUNDING = 1e-9
 _CROSSED_WORTH = 0.6
 _FORGOTTEN = 0.05
@@ -17,6 +23,31 @@ def p_values(scores: np.ndarray, sorted_calibration: np.ndarray) -> np.ndarray:
     """(1 + the calibration scores at least as high) / (1 + n)."""
     count = len(sorted_calibration)
     return (1 + count - np.searchsorted(sorted_calibration, scores, side="left")) / (1 + count)
+
+
+def threshold(sorted_calibration: np.ndarray, alpha: float) -> float:
+    """Scores above this have a p-value of at most alpha."""
+    return float(sorted_calibration[-flagged_ranks(alpha, len(sorted_calibration))]) + TIE
+
+
+def capped(scores: np.ndarray) -> np.ndarray:
+    """Calibration scores, with up to three that lie far beyond the others brought down to where the highest belongs.
+
+    With 100 images, alpha 0.01 means "beyond the highest", so one odd image would blunt the detector. The cap continues
+    the bulk of the scores by an exponential tail, with a margin. If such images really are normal, they are flagged.
+    """
+    count = len(scores)
+    if count < _LEAST_TO_CAP:
+        return scores
+    low, high = np.quantile(scores, _TAIL_LEVELS)
+    scale = (high - low) / math.log((1 - _TAIL_LEVELS[0]) / (1 - _TAIL_LEVELS[1]))
+    cap = high + _TAIL_MARGIN * scale * math.log((1 - _TAIL_LEVELS[1]) * (count + 1))
+    most = min(_MOST_CAPPED, count // _LEAST_TO_CAP)
+    return np.minimum(scores, max(cap, np.sort(scores)[-1 - most]))
+
+
+def default_alpha(chosen: float | None, count: int) -> float:
+    return max(chosen or USUAL_ALPHA, smallest_alpha(count))
 
 
 def smallest_alpha(count: int) -> float:
@@ -46,22 +77,25 @@ def flagged_ranks(alpha: float, count: int) -> int:
 
 
 def false_alarm_interval(
-    alpha: float, count: int, crossed: bool = False, independent: int | None = None
+    alpha: float, count: int, crossed: bool = False, independent: int | None = None, capped_count: int = 0
 ) -> tuple[float, float]:
     """The central 95% of the Beta law that one detector's true false-alarm rate follows.
 
     Images that took turns were scored by other models than the one kept, so each counts for less. Frames that are worth
-    only so many `independent` ones leave more of what is normal unseen, which raises the rate.
+    only so many `independent` ones leave more of what is normal unseen, which raises the rate. So may capped scores,
+    since images like those are flagged.
     """
-    rank, worth = flagged_ranks(alpha, count), _CROSSED_WORTH if crossed else 1
+    rank = flagged_ranks(alpha, count)
+    worth = _CROSSED_WORTH if crossed else 1
     share = (independent or count) / count
     low = scipy.special.betaincinv(worth * share * rank, worth * share * (count + 1 - rank), 0.025)
+    rank = max(rank, capped_count + 1)
     high = scipy.special.betaincinv(worth * (1 + share * (rank - 1)), worth * share * (count + 1 - rank), 0.975)
     return float(low), float(high)
 
 
 def independent_count(in_order: np.ndarray) -> int:
-    """The count over the time that its ranks take to forget themselves."""
+    """Effective sample size: the count divided by the autocorrelation time of the ranks."""
     ranks = in_order.argsort().argsort() - (len(in_order) - 1) / 2
     alike = np.correlate(ranks, ranks, "full")[len(ranks) :] / (ranks @ ranks)
     return max(1, round(len(ranks) / (1 + 2 * alike[: np.argmax(alike < _FORGOTTEN)].sum())))

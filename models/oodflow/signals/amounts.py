@@ -5,13 +5,10 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from oodflow.encoders.base import Settings
-from oodflow.encoders.features import Features
-from oodflow.flows.density import Density
 from oodflow.flows.whitening import Whitening
 from oodflow.runtimes.linear import linear
 from oodflow.runtimes.training import Begin, Tensors
-from oodflow.signals.base import Signal
+from oodflow.signals.base import Encoded, ImageSignal, Observations, SignalConfig, SignalOutput
 
 _SKETCH_ROWS = 8
 _LEAST_DEVIATION = 2e-5
@@ -19,7 +16,7 @@ _FAULT_SHARE = 0.005
 """Of an image's cells: the size of change that the test is tuned for."""
 
 
-class Amounts(Signal):
+class Amounts(ImageSignal):
     """The mean of an image's cells, tested against a change in what a few of them hold.
 
     Normal means have covariance S, and the cells of one image have covariance W. Replacing a share e of the cells moves
@@ -30,35 +27,38 @@ class Amounts(Signal):
     mean: Tensor
     matrix: Tensor
 
-    def __init__(self, settings: Settings, width: int, directions: int) -> None:
-        super().__init__(settings)
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("matrix", torch.zeros(directions, width))
+    def __init__(self, config: SignalConfig) -> None:
+        super().__init__(config)
+        self.register_buffer("mean", torch.zeros(0))
+        self.register_buffer("matrix", torch.zeros(0, 0))
 
-    def totals(self, cells: Tensor) -> Tensors:
-        """From N x cells x width. A few random sums of an image's cells have the covariance of the cells."""
-        if torch.compiler.is_exporting():  # only a fit reads the sketch
-            return {self.kind.name: cells.mean(1)}
-        sketch = _signs(cells.shape[1]).to(cells.device) @ cells
-        return {self.kind.name: cells.mean(1), f"{self.kind.name} sketch": sketch}
+    def cells(self, encoded: Encoded) -> Tensor:
+        """N x cells x width."""
+        raise NotImplementedError
 
-    def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
-        means, sketches = seen.extras[self.kind.name], seen.extras[f"{self.kind.name} sketch"].flatten(0, 1).double()
+    def observe(self, encoded: Encoded) -> Tensors:
+        """A few random sums of an image's cells have the covariance of the cells."""
+        cells = self.cells(encoded)
+        return {"mean": cells.mean(1), "sketch": _signs(cells.shape[1]).to(cells.device) @ cells}
+
+    def fit(self, training: Observations, validation: Observations, begin: Begin) -> None:
+        means = training.tensors["mean"]
+        sketches = training.tensors["sketch"].flatten(0, 1).double()
         within = sketches.T @ sketches / len(sketches)
-        axes = torch.linalg.eigh(within).eigenvectors[:, -len(self.matrix) :]
-        self.mean.copy_(means.mean(0))
-        whitening = Whitening(len(self.matrix)).to(means.device)
-        training, validation = ((each - self.mean).double() @ axes for each in (means, unseen.extras[self.kind.name]))
-        whitening.fit(training, validation, _LEAST_DEVIATION)
-        white = whitening.matrix.double() @ axes.T
+        self.mean = means.mean(0)
+        whitening = Whitening(len(self.mean)).to(means.device)
+        whitening.fit(means - self.mean, validation.tensors["mean"] - self.mean, _LEAST_DEVIATION)
+        white = whitening.matrix.double()
         ratios, directions = torch.linalg.eigh(_FAULT_SHARE**2 * white @ within @ white.T)
         ratios = ratios.clamp(min=1e-12)
         heed = ratios / (1 + ratios)
-        self.matrix.copy_((directions * (heed / heed.sum()).sqrt()).T @ white)
-        return self.read(seen, density)
+        self.matrix = ((directions * (heed / heed.sum()).sqrt()).T @ white).float()
 
-    def read(self, features: Features, density: Density) -> Tensor:
-        return linear(features.extras[self.kind.name] - self.mean, self.matrix).square().sum(1)
+    def score(self, observed: Tensors, groups: Tensor | None = None) -> SignalOutput:
+        return SignalOutput(linear(observed["mean"] - self.mean, self.matrix).square().sum(1))
+
+    def forward(self, encoded: Encoded) -> SignalOutput:
+        return self.score({"mean": self.cells(encoded).mean(1)})  # only a fit needs the sketch
 
 
 @lru_cache(maxsize=4)

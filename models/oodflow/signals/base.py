@@ -1,43 +1,131 @@
-"""What a signal of the whole image must do."""
+"""The interface of a signal: features in, a value for each image and perhaps a map out."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
 
+from pydantic import BaseModel
 from torch import Tensor, nn
 
-from oodflow.encoders.base import Settings
-from oodflow.encoders.features import Features
-from oodflow.encoders.overviews import Overviews
-from oodflow.flows.density import Density
+from oodflow.encoders.base import Encoder, Features, FitContext, Inputs
+from oodflow.inputs.specs import InputSpec
 from oodflow.runtimes.training import Begin, Tensors
-from oodflow.signals.kinds import SignalKind
+from oodflow.signals.kinds import SignalKind, key_of
+
+
+class RunOptions(NamedTuple):
+    """How one pass of a network is run. A plain score needs none of them."""
+
+    groups: Tensor | None = None
+    """N: for images of the fit, the group that signals with a memory must hide."""
+    describe: bool = False
+    """Whether signals give the descriptors that lessons learn from."""
+    search_rows: int | None = None
+    """The most patches to search at once, so that their distances fit in a cache or in memory."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A batch of N frames of one shape, and each space's features of it."""
+
+    inputs: Inputs
+    features: Mapping[str, Features]
+    options: RunOptions = field(default_factory=RunOptions)
+
+
+@dataclass(frozen=True)
+class SignalOutput:
+    value: Tensor
+    """N numbers."""
+    map: Tensor | None = None
+    """N x rows x columns, in the units of the value."""
+    descriptors: Mapping[str, Tensor] = field(default_factory=dict)
+    """N rows under each full key, such as `dinov2/spot`."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What a signal has observed of N images of the fit."""
+
+    tensors: Tensors
+    groups: Tensor
+    """N: images of one group are too alike to vouch for each other."""
+    folds: Tensor
+    """N: each group lies in one of five folds."""
+    products: Tensor
+    """N: which of the folder's products each image shows."""
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, rows: list[int]) -> Self:
+        tensors = {name: each[rows] for name, each in self.tensors.items()}
+        return type(self)(tensors, self.groups[rows], self.folds[rows], self.products[rows])
+
+
+class SignalConfig(BaseModel):
+    spaces: list[str]
+    """Those whose features it reads."""
 
 
 class Signal(nn.Module, ABC):
-    """Built from its space's settings, and given its space's fitted flow."""
+    """One way to tell how strange an image is.
+
+    A new one takes a file and a line in `signals.registry`. It must work on whole batches, with no loop over images.
+    Its buffers take the shapes of the stored ones when it is loaded, so its configuration need not state their sizes.
+    """
 
     kind: ClassVar[SignalKind]
+    Config: ClassVar[type[SignalConfig]] = SignalConfig
+    training_limit = 8000
+    """The most images that it is fitted on."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, config: SignalConfig) -> None:
         super().__init__()
+        self.config = config
+        self.suspects: list[int] = []
+        """After `fit`: the training rows that it found too strange to learn from."""
 
-    @staticmethod
-    def choose(settings: Settings, training_images: int) -> Settings | None:
-        """What it adds to the encoder's settings, or None if it has no use there."""
-        return {}
+    @classmethod
+    @abstractmethod
+    def configure(cls, encoders: Mapping[str, Encoder], context: FitContext) -> list[SignalConfig]:
+        """A configuration for each use that a new detector with these encoders has for it."""
 
-    def observe(self, overviews: Overviews, found: Features) -> Tensors:
-        """What it needs of the frames or their grids, to keep among the extras. This depends on no fitting."""
-        return {}
+    @property
+    def key(self) -> str:
+        return key_of("+".join(self.config.spaces), self.kind)
 
-    def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
-        """Learn from the training and validation images, and give the signal of the first."""
-        return self.read(seen, density)
+    @property
+    def inputs(self) -> list[InputSpec]:
+        """The pixels that it reads itself."""
+        return []
+
+    @property
+    def hides_groups(self) -> bool:
+        """Whether it can score a training image as if that image's group had been left out of the fit."""
+        return False
 
     @abstractmethod
-    def read(self, features: Features, density: Density) -> Tensor:
-        """One number for each image."""
+    def observe(self, encoded: Encoded) -> Tensors:
+        """What `fit` needs of a batch: N rows under each name, whose shapes do not depend on the frames'."""
 
-    def locate(self, features: Features) -> Tensor | None:
-        """N x rows x columns in the signal's own units, if it can say where."""
-        return None
+    def fit(self, training: Observations, validation: Observations, begin: Begin) -> None:
+        """Learn from the start. One that `hides_groups` gets all the images as training, and may get no validation."""
+
+    @abstractmethod
+    def forward(self, encoded: Encoded) -> SignalOutput: ...
+
+
+class ImageSignal(Signal):
+    """A signal of one space that needs no more than it observes, so that a fit encodes each image only once."""
+
+    @property
+    def space(self) -> str:
+        return self.config.spaces[0]
+
+    @abstractmethod
+    def score(self, observed: Tensors, groups: Tensor | None = None) -> SignalOutput: ...
+
+    def forward(self, encoded: Encoded) -> SignalOutput:
+        return self.score(self.observe(encoded), encoded.options.groups)

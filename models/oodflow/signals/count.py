@@ -1,25 +1,26 @@
 """Whether an image holds the usual number of each kind of part."""
 
-import torch
+from collections.abc import Mapping
 
-from oodflow.encoders.base import Settings
-from oodflow.encoders.features import Features
-from oodflow.encoders.overviews import Overviews
-from oodflow.runtimes.training import Tensors
+from torch import Tensor
+
+from oodflow.encoders.base import Encoder, FitContext
+from oodflow.encoders.resnet import ResNetEncoder
 from oodflow.signals import kinds
 from oodflow.signals.amounts import Amounts
+from oodflow.signals.base import Encoded, SignalConfig
 
 
 class Count(Amounts):
     kind = kinds.COUNT
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, settings["features"], settings["features"])
+    @classmethod
+    def configure(cls, encoders: Mapping[str, Encoder], context: FitContext) -> list[SignalConfig]:
+        """A convolution's patch depends only on what lies near it, so such patches add up as parts do."""
+        local = [space for space, each in encoders.items() if isinstance(each, ResNetEncoder) and each.has_patches]
+        return [SignalConfig(spaces=[space]) for space in local]
 
-    @staticmethod
-    def choose(settings: Settings, training_images: int) -> Settings | None:
-        return {} if settings["detailed"] else None
-
-    def observe(self, overviews: Overviews, found: Features) -> Tensors:
-        each = [self.totals(grid.flatten(0, 1)[None]) for grid in found.grids]
-        return {name: torch.cat([totals[name] for totals in each]) for name in each[0]}
+    def cells(self, encoded: Encoded) -> Tensor:
+        patches = encoded.features[self.space].patches
+        assert patches is not None
+        return patches.flatten(1, 2)

@@ -1,18 +1,18 @@
 """How usual it is for an image's energy to lie where it does. Too little is as strange as too much."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
 from oodflow.encoders import photometry
-from oodflow.encoders.base import Settings
-from oodflow.encoders.features import Features
-from oodflow.encoders.pixel_ae import LEAST_WIDTH
-from oodflow.flows.cfm import CfmDensity
-from oodflow.flows.density import Density
-from oodflow.flows.pcf.density import PcfDensity
-from oodflow.runtimes.training import Begin
+from oodflow.encoders.base import Encoder, FitContext
+from oodflow.encoders.pixel_ae import LEAST_WIDTH, PixelAeEncoder
+from oodflow.flows.choice import CfmConfig, FlowConfig, PcfConfig
+from oodflow.flows.whitening import Whitening
+from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals import kinds
-from oodflow.signals.base import Signal
+from oodflow.signals.base import Encoded, ImageSignal, Observations, SignalConfig, SignalOutput
 
 _CODE_BANDS = LEAST_WIDTH // 2
 _LEARNED_ENERGIES = _CODE_BANDS + 1
@@ -21,41 +21,57 @@ _LEAST_DEVIATION = 0.05
 """A 5% change in an energy is never remarkable, however still the camera."""
 
 
-class Profile(Signal):
+class ProfileConfig(SignalConfig):
+    code_width: int
+    flow: FlowConfig
+
+
+class Profile(ImageSignal):
+    """The density of 29 log energies: of the autoencoder's code and error, and of the image's spectrum and levels."""
+
     kind = kinds.PROFILE
+    Config = ProfileConfig
+    config: ProfileConfig
+    training_limit = 60_000
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.density: CfmDensity | PcfDensity = (
-            PcfDensity(_WIDTH, **settings["pcf"])
-            if "pcf" in settings
-            else CfmDensity(_WIDTH, settings["profile_hidden"])
-        )
+    def __init__(self, config: ProfileConfig) -> None:
+        super().__init__(config)
+        self.whitening = Whitening(config.code_width)
+        self.density = config.flow.build([_WIDTH])
 
-    @staticmethod
-    def choose(settings: Settings, training_images: int) -> Settings:
-        return {"profile_hidden": 128}
+    @classmethod
+    def configure(cls, encoders: Mapping[str, Encoder], context: FitContext) -> list[SignalConfig]:
+        flow = PcfConfig(contours=8) if context.config.density == "pcf" else CfmConfig(hidden=128)
+        return [
+            ProfileConfig(spaces=[space], code_width=encoder.config.width, flow=flow)
+            for space, encoder in encoders.items()
+            if isinstance(encoder, PixelAeEncoder)
+        ]
 
-    def fit(self, seen: Features, unseen: Features, density: Density, begin: Begin) -> Tensor:
-        unseen_energies = _energies(unseen, density)
-        seen_energies = _as_if_unseen(_energies(seen, density), unseen_energies)
-        self.density.fit(seen_energies, unseen_energies, begin("profile flow"), _LEAST_DEVIATION)
-        return self._usualness(seen_energies)
+    def observe(self, encoded: Encoded) -> Tensors:
+        features = encoded.features[self.space]
+        assert features.error_map is not None
+        error = features.error_map.square().mean((1, 2))
+        return {"code": features.embedding, "error": error, "energies": features.descriptors["energies"]}
 
-    def read(self, features: Features, density: Density) -> Tensor:
-        return self._usualness(_energies(features, density))
+    def fit(self, training: Observations, validation: Observations, begin: Begin) -> None:
+        self.whitening.fit(training.tensors["code"], validation.tensors["code"])
+        unseen = self._energies(validation.tensors)
+        seen = _as_if_unseen(self._energies(training.tensors), unseen)
+        self.density = self.config.flow.build([_WIDTH]).to(seen.device)
+        self.density.fit(seen, unseen, begin("profile flow"), _LEAST_DEVIATION)
 
-    def _usualness(self, energies: Tensor) -> Tensor:
+    def score(self, observed: Tensors, groups: Tensor | None = None) -> SignalOutput:
         """The mean of two log-densities. The flow knows the shape of the normal range, but its tails are too kind."""
-        return (self.density.log_density(energies) + self.density.gaussian_log_density(energies)) / 2
+        energies = self._energies(observed)
+        return SignalOutput((self.density.log_density(energies) + self.density.gaussian_log_density(energies)) / 2)
 
-
-def _energies(features: Features, density: Density) -> Tensor:
-    """N x 29 log energies: bands of the whitened code, the reconstruction error, then the photometric ones."""
-    energy = density.whitening(features.whole).square()
-    bands = [band.mean(1) + 0.01 for band in energy.tensor_split(_band_edges(energy.shape[1]), 1)]
-    learned = torch.stack([*bands, features.extras["error"] + photometry.ENERGY_FLOOR], 1)
-    return torch.cat([learned.log(), features.extras["energies"]], 1)
+    def _energies(self, observed: Tensors) -> Tensor:
+        """N x 29: bands of the whitened code, the reconstruction error, then the photometric ones."""
+        energy = self.whitening(observed["code"]).square()
+        bands = [band.mean(1) + 0.01 for band in energy.tensor_split(_band_edges(self.config.code_width), 1)]
+        learned = torch.stack([*bands, observed["error"] + photometry.ENERGY_FLOOR], 1)
+        return torch.cat([learned.log(), observed["energies"]], 1)
 
 
 def _band_edges(width: int) -> list[int]:
@@ -68,7 +84,8 @@ def _as_if_unseen(seen: Tensor, unseen: Tensor) -> Tensor:
 
     The autoencoder and the whitening flatter what they were fitted on. Left so, every new image would look strange.
     """
-    own, fresh = seen[:, :_LEARNED_ENERGIES], unseen[:, :_LEARNED_ENERGIES]
+    own = seen[:, :_LEARNED_ENERGIES]
+    fresh = unseen[:, :_LEARNED_ENERGIES]
     trust = (len(fresh) - 1) / (len(fresh) + 1)
     spread = (trust * fresh.var(0) + (1 - trust) * own.var(0)).sqrt()
     moved = (own - own.mean(0)) * spread / own.std(0).clamp(min=1e-3) + fresh.mean(0)

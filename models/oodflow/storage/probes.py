@@ -11,7 +11,7 @@ from oodflow.inputs.view import View
 from oodflow.signals.kinds import Values, space_of
 from oodflow.storage.manifest import Manifest
 
-_TOLERANCES = {"float32": (0.02, 0.002), "bfloat16": (0.5, 0.1), "int8": (1.0, 0.2)}
+_TOLERANCES = {"float32": (0.02, 0.002), "float16": (0.3, 0.05), "bfloat16": (0.5, 0.1), "int8": (1.0, 0.2)}
 """Shares of a signal's deviation, and of the probe's distance from its mean."""
 _CHANGED = "Its files, or the versions of torch or transformers, have changed"
 UNREPEATABLE = "One of its networks gives other features each time, so choose another space"
@@ -30,11 +30,12 @@ def frames(view: View) -> list[Frame]:
 
 def verify(manifest: Manifest, found: Values, cause: str = _CHANGED) -> None:
     precisions = {space.name: space.settings.get("precision", "float32") for space in manifest.spaces}
-    for search in manifest.searches:
-        loosest = max((precisions[space] for space in search.spaces), key=_TOLERANCES.__getitem__)
-        precisions[space_of(search.key)] = loosest
+    for part in manifest.scorers:
+        spaces = part.settings["spaces"]
+        precisions["+".join(spaces)] = max((precisions[space] for space in spaces), key=_TOLERANCES.__getitem__)
     for key, expected in manifest.probes.items():
-        normal, (of_deviation, of_distance) = manifest.signals[key], _TOLERANCES[precisions[space_of(key)]]
+        normal = manifest.signals[key]
+        of_deviation, of_distance = _TOLERANCES[precisions[space_of(key)]]
         tolerance = of_deviation * normal.deviation + of_distance * np.abs(np.array(expected) - normal.mean)
         if not np.all(np.abs(found[key] - expected) <= tolerance):
             raise UnavailableError(

@@ -14,10 +14,11 @@ from safetensors import SafetensorError
 from oodflow.errors import DamagedError, UnavailableError
 from oodflow.scoring.reference import Reference
 from oodflow.signals.kinds import Values
-from oodflow.storage import format_1
+from oodflow.storage.legacy import conversion
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest
 
 _HASHES = "known_hashes"
+_SCORES = "calibration_scores"
 ALBUM = "album."
 """Weights whose names start so lie in a file of their own, which a front end can read."""
 
@@ -28,12 +29,13 @@ Weights = dict[str, np.ndarray]
 class Record:
     manifest: Manifest
     calibration: Values
+    calibration_scores: np.ndarray
     known_hashes: np.ndarray
     """Of the frames that the models were trained or stopped on."""
 
     @cached_property
     def reference(self) -> Reference:
-        return Reference(self.manifest.signals, self.manifest.weights, self.calibration)
+        return Reference(self.manifest.signals, self.calibration, self.calibration_scores, self.manifest.threshold)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -45,13 +47,17 @@ class Record:
         return self.manifest.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json().encode()
 
     def arrays(self) -> bytes:
-        return safetensors.numpy.save({**self.calibration, _HASHES: self.known_hashes})
+        return safetensors.numpy.save(
+            {**self.calibration, _SCORES: self.calibration_scores, _HASHES: self.known_hashes}
+        )
 
     @classmethod
     def from_arrays(cls, manifest: Manifest, data: bytes) -> Self:
         arrays = safetensors.numpy.load(data)
         hashes = arrays.pop(_HASHES)
-        return cls(manifest, dict(sorted(arrays.items())), hashes)
+        is_earlier = manifest.format_version < FORMAT_VERSION
+        scores = conversion.calibration_scores(manifest, arrays) if is_earlier else arrays.pop(_SCORES)
+        return cls(manifest, dict(sorted(arrays.items())), scores, hashes)
 
 
 def read_record(detector: str, manifest: bytes, reference: Callable[[], bytes]) -> Record:
@@ -60,7 +66,9 @@ def read_record(detector: str, manifest: bytes, reference: Callable[[], bytes]) 
         fields = json.loads(manifest)
         if fields["format_version"] > FORMAT_VERSION:
             raise UnavailableError(f"{detector} was stored by a newer oodflow: upgrade to use it")
-        return Record.from_arrays(Manifest.model_validate(format_1.manifest(fields)), reference())
+        if fields["format_version"] < FORMAT_VERSION:
+            fields = conversion.manifest(fields)
+        return Record.from_arrays(Manifest.model_validate(fields), reference())
     except (ValueError, KeyError, TypeError, SafetensorError) as error:
         raise damaged(detector, error) from error
 

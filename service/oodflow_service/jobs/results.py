@@ -12,8 +12,8 @@ _ONLY_IF_FLAGGED = ("reason", "kind")
 
 
 def other_alpha(job: Submission, alpha: float | None) -> float | None:
-    """The rate that was asked for, or None if it is the one that the batch was scored at."""
-    if alpha is None or alpha == job.alpha:
+    """The rate that was asked for, or None if the stored verdicts stand at that rate."""
+    if alpha is None or alpha == job.alpha or (job.scored_with and not job.scored_with.rate_alone):
         return None
     return check_alpha(alpha, job.scored_with.calibration_images) if job.scored_with else alpha
 
@@ -22,6 +22,7 @@ def at_alpha(result: dict[str, Any], alpha: float | None) -> dict[str, Any]:
     """A result judged again by its p-value. One that only this alpha flags has no box or reason."""
     if alpha is None or "error" in result:
         return result
+    result = {field: value for field, value in result.items() if field != "margin"}  # it was from another threshold
     if result["p_value"] <= alpha:
         return with_verdict(result | {"ood": True})
     passed = {field: value for field, value in result.items() if field not in _ONLY_IF_FLAGGED}

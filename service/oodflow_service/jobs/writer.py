@@ -2,11 +2,11 @@
 
 from typing import IO
 
-from oodflow.encoders.names import PIXEL_AE, VECTORS
 from oodflow.errors import InputError, LimitError
 from oodflow.inputs.formats import filetypes
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.inputs.limits import MEGABYTE
+from oodflow.space_names import PIXEL_AE, VECTORS
 from oodflow_service.bodies.uploads import DEFECT, MASK, Sent
 from oodflow_service.parsing.messages import ParseRequest
 from oodflow_service.parsing.pool import ParserError, ParserPool

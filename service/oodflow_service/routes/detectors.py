@@ -49,6 +49,10 @@ def describe_detector(detector: DetectorPath, state: State) -> DetectorDetail:
         weights=manifest.weights,
         score_histogram=manifest.score_histogram,
         threshold=record.reference.threshold(manifest.alpha()),
+        chosen_threshold=manifest.threshold,
+        min_size=manifest.min_size,
+        kinds=manifest.kinds,
+        tolerance=manifest.tolerance,
         strangest=manifest.strangest,
         lessons=manifest.lessons,
     )

@@ -9,11 +9,11 @@ from typing import IO, Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from oodflow.config import FitConfig, ThresholdTarget
-from oodflow.encoders.names import BUILT_IN
 from oodflow.errors import InputError, UnavailableError
 from oodflow.fitting import presets
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.options import Option, taking, values_of
+from oodflow.space_names import BUILT_IN
 from oodflow.storage.names import NAME_PATTERN, check_new_name
 from oodflow_service.bodies import uploads
 from oodflow_service.jobs.idempotency import RequestDigest, require_repeat
@@ -80,6 +80,7 @@ async def submit_batch(
         keep_images=keep_images,
         scored_with=ScoredWith(
             calibration_images=record.manifest.images.calibration,
+            rate_alone=record.manifest.threshold is None and not record.manifest.min_size,
             roi=view.roi,
             fitted_size=view.size,
             window=view.window,

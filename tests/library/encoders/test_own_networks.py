@@ -7,20 +7,23 @@ from onnx import TensorProto, helper, numpy_helper
 
 from oodflow import Detector, OodflowError, Store
 from oodflow.config import FitConfig
+from oodflow.encoders.base import FitContext
 from oodflow.encoders.onnx_file import OnnxEncoder
 from oodflow.encoders.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN
 from oodflow.encoders.timm_model import TimmEncoder
 from oodflow.inputs.frames import Frame
 from oodflow.inputs.view import WHOLE
-from support.pictures import noisy, scenes
+from oodflow.runtimes.batching import stacked
+from support.pictures import noisy, plates, scenes, scratched, touches
 
+CPU = torch.device("cpu")
 IMAGE = scenes(1, side=8)[0]
 
 
 def features(kind, space, image=IMAGE):
-    encoder = kind(space, torch.device("cpu"), None)
-    encoder.build(encoder.choose([Frame.of(image)], FitConfig(), WHOLE))
-    return encoder.encode([Frame.of(image)]).whole[0].numpy()
+    frames = [Frame.of(image)]
+    encoder = kind.create(space, FitContext(FitConfig(), WHOLE, frames), CPU)
+    return encoder(stacked(frames, encoder.inputs, CPU)).embedding[0].numpy()
 
 
 def unit(values):
@@ -91,3 +94,20 @@ def test_a_timm_model_gives_what_its_own_last_layer_sees():
     assert features(TimmEncoder, "timm:resnet18.tv_in1k", image) == pytest.approx(unit(expected), abs=1e-5)
     with pytest.raises(OodflowError, match="did you mean resnet18"):
         features(TimmEncoder, "timm:resnt18.tv_in1k")
+
+
+def test_a_timm_model_is_searched_for_defects(tmp_path):
+    torch.manual_seed(0)
+    model = timm.create_model("test_convnext", num_classes=0)
+    model.pretrained_cfg["input_size"] = (3, 256, 256)
+    timm.models.save_for_hf(model, tmp_path, safe_serialization=True)
+    detector = Detector.fit(plates(12), spaces=[f"timm:{tmp_path}"], tolerance="none")
+    flaw = (140, 30, 20, 20)
+    (result,) = detector.score(scratched(plates(1, seed=1)[0], flaw))
+    assert result.ood and touches(result.regions[0].box, flaw)
+
+
+def test_a_network_that_gives_nan_is_refused(tmp_path):
+    space = save_classifier(tmp_path / "own.onnx", [1, 3, 8, 8], std="nan")
+    with pytest.raises(OodflowError, match="NaN or infinite"):
+        Detector.fit(scenes(12, side=8), spaces=[space])

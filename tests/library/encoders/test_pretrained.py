@@ -1,6 +1,8 @@
 import json
 import os
 import subprocess
+import sys
+from functools import partial
 
 import numpy as np
 import onnx
@@ -12,6 +14,7 @@ from oodflow import Detector, OodflowError, Store
 from oodflow.encoders.backbone import BackboneEncoder
 from oodflow.runtimes import graphs, reduced
 from oodflow.runtimes.quantising import quantised
+from oodflow.storage.legacy.backbone import DynamicInt8, FirstBackbone
 from support.pictures import scenes
 from support.processes import OODFLOW
 
@@ -37,7 +40,7 @@ def test_a_folders_weights_are_stored_and_without_them_other_weights_are_refused
     save_backbone(architecture, tmp_path / "model", seed=1)
     assert store.load("own").score(scenes(3, seed=1), explain=True) == detector.score(scenes(3, seed=1), explain=True)
 
-    detector.ensemble.space().encoder.files.clear()  # as release 0.1.0 stored it
+    detector.space().encoder.files.clear()  # as release 0.1.0 stored it
     store.save(detector, "own")
     with pytest.raises(OodflowError, match="not those that this detector was fitted with"):
         store.load("own")
@@ -47,10 +50,11 @@ def test_a_processors_file_gives_the_normalisation_but_not_to_a_detector_fitted_
     save_backbone("vit", tmp_path, seed=0)
     processor = {"image_processor": {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "size": 32}}
     (tmp_path / "processor_config.json").write_text(json.dumps(processor))
-    new = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), None)
-    old = BackboneEncoder(f"hf:{tmp_path}", torch.device("cpu"), new.origin.settings())
+    new = BackboneEncoder.plain(f"hf:{tmp_path}", torch.device("cpu"))
+    first_format = FirstBackbone.Config(**new.config.model_dump() | {"preprocessing": None})
+    old = FirstBackbone(first_format, torch.device("cpu"), {})
     black = torch.zeros((1, 1, 1, 3), dtype=torch.uint8)
-    seen = [each.runtime.network.normaliser(black)[0, 0].item() for each in (new, old)]
+    seen = [each.backbone.normaliser(black)[0, 0].item() for each in (new, old)]
     assert seen == pytest.approx([-2, -0.485 / 0.229])
 
 
@@ -65,10 +69,11 @@ def test_a_product_is_as_near_as_its_precision_allows_for_large_and_small_tokens
     torch.manual_seed(0)
     inputs, weight = (torch.randn(2, 9, 64) + 1) * torch.logspace(-3, 3, 9)[:, None], torch.randn(40, 64)
     exact = inputs.double() @ weight.double().T
-    found = reduced.product(weight, None, precision)(inputs)
+    product = DynamicInt8 if precision == "int8" else partial(reduced.product, precision=precision)
+    found = product(weight, torch.zeros(40))(inputs)
     assert error / 100 < ((found - exact).norm(dim=2) / exact.norm(dim=2)).max() < error
     bias = torch.arange(40.0)
-    torch.testing.assert_close(reduced.product(weight, bias, precision)(torch.zeros(1, 64))[0], bias)
+    torch.testing.assert_close(product(weight, bias)(torch.zeros(1, 64))[0], bias)
 
 
 def test_a_quantised_graph_is_near_its_network_and_no_pair_of_its_products_overflows_16_bits():
@@ -107,12 +112,24 @@ def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_i
 
 
 def test_a_precision_that_would_change_nothing_is_refused():
-    with pytest.raises(OodflowError, match="int8 is for the dinov2, resnet18 and hf: spaces"):
+    with pytest.raises(OodflowError, match="int8 is for the dinov2, resnet18, hf: and timm: spaces"):
         Detector.fit(scenes(50), spaces=["pixel-ae"], precision="int8")
-    with pytest.raises(OodflowError, match="bfloat16 is for the dinov2 and hf: spaces"):
+    with pytest.raises(OodflowError, match="bfloat16 is for the dinov2, hf: and timm: spaces"):
         Detector.fit(scenes(50), preset="fast", precision="bfloat16")
 
 
 def test_a_backbone_that_cannot_be_had_names_the_ways_round(tmp_path):
     with pytest.raises(OodflowError, match=r"--space pixel-ae.*hf:FOLDER"):
         Detector.fit(scenes(50), spaces=[f"hf:{tmp_path}"])
+
+
+@pytest.mark.parametrize("hub", [{"HF_HUB_OFFLINE": "1"}, {"HF_ENDPOINT": "http://127.0.0.1:9"}], ids=["off", "down"])
+def test_a_cached_model_without_its_preprocessing_is_refused_when_the_hub_cannot_be_asked(tmp_path, hub):
+    commit = "0" * 40
+    save_backbone("vit", tmp_path / "models--some--vit/snapshots" / commit, seed=0)
+    code = "from oodflow.encoders.hub import Place\n"
+    code += f"Place('some/vit', '{commit}').optional_file('preprocessor_config.json')"
+    environment = os.environ | hub | {"HF_HUB_CACHE": str(tmp_path)}
+    said = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True).stderr
+    assert "its preprocessor_config.json is not in the cache, and the hub cannot be reached" in said
+    assert "Retrying" not in said

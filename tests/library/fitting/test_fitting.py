@@ -16,6 +16,7 @@ from support.pictures import noisy, scenes
 
 class Numbered(int):
     timed = False
+    scene = None
 
 
 def fit(images, **options):

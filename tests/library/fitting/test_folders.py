@@ -5,15 +5,17 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image, ImageEnhance, ImageOps
-from torch.nn.functional import normalize
+from scipy import ndimage
 
 from oodflow import Detector, OodflowError
-from oodflow.config import BankSize
-from oodflow.fitting import duplicates, labels
+from oodflow.config import FitConfig
+from oodflow.fitting import duplicates, labels, sample
+from oodflow.fitting.split import split_for_fit
+from oodflow.inputs.data import Data
 from oodflow.inputs.decode import decode
-from oodflow.signals.bank import Bank
+from oodflow.inputs.view import WHOLE
+from oodflow.progress import silent
 from parts.folders import kits
 from support.pictures import encoded, folder_of, noisy, plates, scenes
 
@@ -25,7 +27,7 @@ def copies_of(pixels):
 
 
 def grouped(images):
-    return duplicates.scenes([decode(np.asarray(image)) for image in images])
+    return duplicates.copies([decode(np.asarray(image)) for image in images]).sure
 
 
 def test_copies_are_found_under_any_names_and_the_original_is_kept():
@@ -101,13 +103,21 @@ def test_ten_images_make_a_detector_and_a_hundred_reach_one_percent():
     assert p_values.mean() == pytest.approx(0.5, abs=0.08)
 
 
-def test_the_bank_leaves_out_what_only_a_strange_image_shows():
-    torch.manual_seed(0)
-    usual, flaw = torch.randn(2, 16)
-    offered = usual + 0.1 * torch.randn(40, 30, 16)
-    offered[17, :3] = flaw + 0.1 * torch.randn(3, 16)
-    bank, suspects = Bank.of(list(normalize(offered, dim=-1).half()), [row % 5 for row in range(40)], BankSize(1200))
-    near, far = bank.distances(normalize(torch.stack([usual, flaw])))
-    assert suspects[0] == 17
-    assert far > 50 * near
-    assert bank.layout.size > 1100
+def lookalikes(count, seed):
+    """Parts of one make, each with a grain of its own, in which a third share a stain: near, but no copies."""
+    stains = scenes(count, seed, side=96).astype(float)
+    stains[: count // 3] = stains[0]
+    return noisy(ndimage.gaussian_filter(stains, (0, 2, 2, 0)), 7, seed)
+
+
+def test_parts_that_only_look_alike_are_all_kept_and_a_few_such_share_a_fold():
+    many = lookalikes(30, seed=0)
+    assert len(grouped(many)) == 30
+
+    few = np.concatenate([lookalikes(9, seed=1), scenes(31, seed=2, side=96)])
+    examples, summary = sample.draw(Data(few), WHOLE, 0, silent)
+    examples = sample.one_of_each_scene(examples, summary)
+    split_for_fit(examples, FitConfig()).assign_groups(examples)
+    assert (len(examples), summary.repeats) == (40, 0)
+    assert len({(example.group, example.fold) for example in examples[:3]}) == 1
+    assert len({example.group for example in examples}) == 38

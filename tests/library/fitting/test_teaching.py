@@ -24,7 +24,7 @@ def scratch(image, x, y):
 
 
 def stain(image, x, y):
-    image[y : y + 12, x : x + 12, 2] -= 14
+    image[y : y + 12, x : x + 12, 2] -= 7
     return image
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from oodflow.monitoring.drift import DriftTest
 from oodflow.scoring.reference import Reference
-from oodflow.signals.kinds import weights
+from oodflow.scoring.statistics import Statistics
 
 KEYS = ["pixel-ae/brightness", "pixel-ae/detail", "pixel-ae/likelihood", "pixel-ae/profile"]
 
@@ -15,7 +15,8 @@ def random():
 
 def against(normal):
     values = dict(zip(KEYS, normal.T, strict=True))
-    return DriftTest(Reference.of(values, values, weights(values, 1000)))
+    statistics = {key: Statistics.of(values[key], low_is_strange=True) for key in KEYS[2:]}
+    return DriftTest(Reference(statistics, values, np.zeros(len(normal))))
 
 
 @pytest.fixture

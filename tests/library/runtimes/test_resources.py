@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import threading
 
 import pytest
 import torch
@@ -93,19 +92,29 @@ def test_a_gpu_that_cannot_run_a_kernel_is_not_used(monkeypatch, forgetful, capl
         devices.choose_device("cuda:0")
 
 
-def test_arithmetic_stays_exact_until_the_last_thread_has_finished(monkeypatch):
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ("CUDA error: out of memory", "the GPU ran out"),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", "the GPU ran out"),
+        ("cuDNN error: CUDNN_STATUS_ALLOC_FAILED", "the GPU ran out"),
+        ("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes", "the process ran out"),
+    ],
+)
+def test_each_way_to_say_that_memory_ran_out_is_recognised(message, words):
+    with pytest.raises(OutOfMemoryError, match=words), devices.naming_memory():
+        raise RuntimeError(message)
+
+
+def test_exact_arithmetic_holds_on_its_own_thread_and_leaves_the_flags_of_the_process_alone(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
-    inside, done = threading.Event(), threading.Event()
-
-    def first():
-        with exact_arithmetic():
-            inside.set()
-            done.wait()
-
-    (thread := threading.Thread(target=first)).start()
-    inside.wait()
-    with exact_arithmetic():
-        done.set()
-        thread.join()
-        assert torch.backends.cudnn.benchmark is False
-    assert torch.backends.cudnn.benchmark is True
+    left, right = torch.randn(2, 64, 64, generator=torch.Generator().manual_seed(0))
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with exact_arithmetic(torch.device("cpu")):
+            assert torch.equal(left @ right, (left.double() @ right.double()).float())
+            assert torch.backends.cudnn.benchmark is True
+            assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+            assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+    finally:
+        torch.set_float32_matmul_precision("highest")

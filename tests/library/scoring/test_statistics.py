@@ -11,8 +11,6 @@ from oodflow.errors import InputError
 from oodflow.evaluation import metrics
 from oodflow.scoring import conformal
 from oodflow.scoring.separation import signed_bhattacharyya
-from oodflow.scoring.statistics import Statistics
-from oodflow.signals import kinds
 
 
 def test_p_values_count_ties_against_the_image():
@@ -33,61 +31,26 @@ def test_the_false_alarm_interval_holds_95_percent_of_detectors():
     assert np.mean((low <= true_rates) & (true_rates <= high)) == pytest.approx(0.95, abs=0.015)
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_surprise_of_an_exponential_variable_is_its_value(sign):
-    statistics = Statistics.of(
-        sign * np.random.default_rng(0).exponential(size=50_000), kinds.LIKELIHOOD if sign < 0 else kinds.PATCHES
-    )
-    values = np.array([0.5, 2, 5, 9])
-    assert statistics.surprise(sign * values) == pytest.approx(values, rel=0.06)
+def test_one_odd_calibration_score_does_not_set_the_threshold():
+    scores = stats.norm.ppf(np.linspace(0.01, 0.99, 100))
+    assert np.array_equal(conformal.capped(scores), scores)
+    scores[-1] = 43
+    capped = conformal.capped(scores)
+    assert np.array_equal(capped[:-1], scores[:-1])
+    assert scores[-2] <= capped[-1] < 4
 
 
-def test_a_heavy_tail_is_not_mistaken_for_great_surprise():
-    law = stats.genpareto(0.4)
-    statistics, values = Statistics.of(law.rvs(50_000, random_state=0), kinds.PATCHES), np.array([1, 10, 300])
-    assert statistics.surprise(values) == pytest.approx(-law.logsf(values), rel=0.06)
+@pytest.mark.parametrize("law", [stats.norm, stats.expon, stats.gumbel_r], ids=lambda law: law.name)
+def test_capping_keeps_the_mean_false_alarm_rate_within_twice_alpha(law):
+    samples = law.rvs(size=(2000, 100), random_state=0)
+    rates = [law.sf(conformal.threshold(np.sort(conformal.capped(scores)), 0.01)) for scores in samples]
+    assert 0.01 <= np.mean(rates) + 0.0005 <= 0.02
 
 
-def test_few_values_without_a_stored_tail_get_a_t_law():
-    values = np.random.default_rng(0).normal(size=30)
-    statistics = Statistics.of(values, kinds.PATCHES).model_copy(update={"assumed_tail": None})
-    at = values.mean() + values.std(ddof=1) * np.array([0, 2.3534])
-    assert statistics.parametric
-    assert statistics.surprise(at) == pytest.approx([math.log(2), math.log(20)], abs=1e-3)
-
-
-@pytest.mark.parametrize("kind", [kinds.PATCHES, kinds.LIKELIHOOD])
-def test_an_assumed_tail_gives_even_odds_at_the_median_and_nine_to_one_a_reach_away(kind):
-    sign = -1 if kind.low_is_strange else 1
-    statistics = Statistics.of(sign * stats.logistic.ppf(np.linspace(0, 1, 101).clip(1e-3, 0.999)), kind)
-    assert statistics.surprise(sign * np.log([1, 9])) == pytest.approx(np.log([2, 10]))
-
-
-@pytest.mark.parametrize("count", [10, 37])
-@pytest.mark.parametrize("kind", [kinds.PATCHES, kinds.LIKELIHOOD])
-def test_a_calibration_value_is_judged_by_the_others_alone(kind, count):
-    values = np.random.default_rng(0).normal(size=count)
-    alone = [Statistics.of(np.delete(values, row), kind).surprise(value) for row, value in enumerate(values)]
-    assert Statistics.of(values, kind).held_out_surprises(values, kind) == pytest.approx(alone)
-
-
-@pytest.mark.parametrize("count", [20, 500])
-def test_a_constant_signal_stays_finite(count):
-    assert np.isfinite(Statistics.of(np.full(count, 3.0), kinds.LIKELIHOOD).surprise(np.array([-1e6, 3, 4]))).all()
-
-
-def test_the_pixel_likelihood_keeps_a_say():
-    alone = ["pixel-ae/likelihood", "pixel-ae/profile", "pixel-ae/detail"]
-    assert kinds.weights(alone, 50) == pytest.approx({"pixel-ae/likelihood": 1 / 3, "pixel-ae/profile": 2 / 3})
-    joined = kinds.weights([*alone, "hf:a/b/likelihood"], 50)
-    assert 0 < joined["pixel-ae/likelihood"] < joined["hf:a/b/likelihood"]
-    assert sum(joined.values()) == pytest.approx(1)
-
-
-def test_patches_leave_the_subject_a_say_only_once_images_are_many():
-    few, many = (kinds.weights(["dinov2/neighbours", "dinov2/patches"], count) for count in (50, 50_000))
-    assert few["dinov2/neighbours"] < 0.01
-    assert many["dinov2/neighbours"] == 0.25
+def test_however_heavy_the_tail_no_more_than_three_scores_are_capped_and_the_interval_allows_for_them():
+    scores = np.concatenate([np.linspace(0, 1, 94), 10.0 ** np.arange(2, 8)])
+    assert (conformal.capped(scores) < scores).sum() == 3
+    assert conformal.false_alarm_interval(0.01, 100, capped_count=3)[1] == pytest.approx(stats.beta(4, 97).ppf(0.975))
 
 
 def test_signed_bhattacharyya_follows_its_formula():

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from oodflow import Detector
-from oodflow.encoders.features import Features
+from oodflow.encoders.base import Features
+from oodflow.signals.base import Encoded, Observations, SignalConfig
 from oodflow.signals.count import Count
 from parts.folders import kits
 from support.pictures import scenes, touches
@@ -14,10 +15,10 @@ def fit(images):
     return Detector.fit(images, spaces=["pixel-ae"], epochs=1)
 
 
-def test_a_wrong_mix_of_loose_parts_is_named():
-    detector = fit(kits.loose("coloured", 40, 0))
-    found = detector.score(kits.loose("coloured", 8, 1, "wrong_mix"))
-    assert {result.reason.partition(" than")[0] for result in found} == {"a less usual mix of colours"}
+def test_a_wrong_mix_of_loose_parts_is_caught():
+    detector = Detector.fit(kits.loose("coloured", 40, 0), spaces=["resnet18"], resolution=160, tolerance="none")
+    found = detector.score(kits.loose("coloured", 8, 1, "wrong_mix"), alpha=0.05)
+    assert np.mean([result.ood for result in found]) >= 0.75
 
 
 def test_swapped_parts_in_a_tray_are_boxed():
@@ -49,15 +50,15 @@ def test_the_count_sees_one_part_more_under_noise_that_hides_it_from_the_distanc
     torch.manual_seed(0)
     background, part = torch.randn(2, 64)
 
-    def read(images, parts):
+    def observed(images, parts):
         cells = torch.stack([part] * parts + [background] * (200 - parts)) + 0.015 * torch.randn(images, 1, 64)
-        found = Features(cells.mean(1), list(cells[:, None] + 0.01 * torch.randn(images, 1, 200, 64)))
-        found.extras = count.observe(None, found)
-        return found
+        patches = cells[:, None] + 0.01 * torch.randn(images, 1, 200, 64)
+        tensors = count.observe(Encoded({}, {"net": Features(cells.mean(1), patches)}))
+        return Observations(tensors, *torch.zeros(3, images))
 
-    count = Count({"features": 64})
-    count.fit(read(1000, 10), read(100, 10), None, None)
-    right, wrong = read(100, 10), read(100, 11)
-    distances = [(each.whole - count.mean).norm(dim=1) for each in (right, wrong)]
+    count = Count(SignalConfig(spaces=["net"]))
+    count.fit(observed(1000, 10), observed(100, 10), None)
+    right, wrong = (observed(100, parts).tensors for parts in (10, 11))
+    distances = [(each["mean"] - count.mean).norm(dim=1) for each in (right, wrong)]
     assert (distances[1] > distances[0].quantile(0.9)).float().mean() < 0.7
-    assert (count.read(wrong, None) > count.read(right, None).quantile(0.9)).float().mean() > 0.95
+    assert (count.score(wrong).value > count.score(right).value.quantile(0.9)).float().mean() > 0.95

@@ -8,17 +8,21 @@ from sklearn.metrics import roc_auc_score
 from torch.nn.functional import normalize
 
 from oodflow import Result
-from oodflow.config import BankSize, FitConfig
+from oodflow.config import FitConfig
 from oodflow.encoders import resnet
+from oodflow.encoders.base import FitContext
 from oodflow.evaluation.pixels import PixelCounts
 from oodflow.explain import boxes
 from oodflow.fitting import presets
 from oodflow.inputs.formats.upright import Upright
 from oodflow.inputs.frames import Frame
 from oodflow.inputs.view import View
-from oodflow.signals.bank import Bank
+from oodflow.runtimes.batching import stacked
+from oodflow.signals.bank import BankConfig, MemoryBank
 from oodflow.signals.coreset import k_centres
 from support.pictures import noisy
+
+CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize(("rows", "count"), [(2000, 700), (40, 39)])
@@ -36,44 +40,65 @@ def test_a_coreset_of_equal_points_takes_each_once():
     assert len(set(k_centres(torch.ones(900, 3), 800).tolist())) == 800
 
 
-def test_a_hidden_fold_is_as_if_it_had_never_been_offered():
+def bank_of(offered, size):
+    """Images are dealt into five folds in turn. Gives the bank and its suspects."""
+    bank = MemoryBank(BankConfig(size=size, components=96, nearest=8))
+    rows = torch.arange(len(offered))
+    return bank, bank.fit(normalize(offered, dim=-1).half(), rows, rows % 5, torch.zeros_like(rows))
+
+
+def test_a_hidden_image_is_as_if_it_had_never_been_offered():
     torch.manual_seed(0)
-    offered = list(normalize(torch.randn(5, 30, 16), dim=-1).half())
-    size = BankSize(100)
-    (whole, _), (without, _) = Bank.of(offered, [0, 1, 2, 3, 4], size), Bank.of(offered[:4], [0, 1, 2, 3], size)
-    patches = offered[4].float()
-    torch.testing.assert_close(whole.distances(patches, 4), without.distances(patches), atol=1e-4, rtol=0)
-    assert whole.distances(patches).median() < without.distances(patches).min() / 10
+    offered = torch.randn(5, 30, 16)
+    whole, _ = bank_of(offered, 100)
+    without, _ = bank_of(offered[:4], 80)
+    patches = normalize(offered[4], dim=-1)
+    hidden = whole(patches, torch.full((30,), 4), rows=7).distances
+    torch.testing.assert_close(hidden, without(patches).distances, atol=1e-4, rtol=0)
+    assert whole(patches).distances.median() < without(patches).distances.min() / 10
 
 
 def test_a_distance_does_not_jump_where_the_neighbours_change():
     torch.manual_seed(0)
-    bank, _ = Bank.of(list(normalize(torch.randn(5, 40, 16), dim=-1).half()), [0, 1, 2, 3, 4], BankSize(200))
+    bank, _ = bank_of(torch.randn(5, 40, 16), 200)
     start, end = torch.randn(2, 16)
     coarse, fine = (
-        bank.distances(normalize(start.lerp(end, torch.linspace(0, 1, steps)[:, None]))).diff().abs().max()
+        bank(normalize(start.lerp(end, torch.linspace(0, 1, steps)[:, None]))).distances.diff().abs().max()
         for steps in (2000, 20_000)
     )
     assert fine < coarse / 4
 
 
+def test_the_bank_leaves_out_what_only_a_strange_image_shows():
+    torch.manual_seed(0)
+    usual, flaw = torch.randn(2, 16)
+    offered = usual + 0.1 * torch.randn(40, 30, 16)
+    offered[17, :3] = flaw + 0.1 * torch.randn(3, 16)
+    bank, suspects = bank_of(offered, 1200)
+    near, far = bank(normalize(torch.stack([usual, flaw]))).distances
+    assert suspects[0] == 17
+    assert far > 50 * near
+    assert len(bank.patches) > 1100
+
+
+@pytest.mark.parametrize("layers", [(1, 2), (2, 3)])
 @torch.no_grad()
-def test_tiles_have_no_seams(monkeypatch):
-    encoder = resnet.ResNetEncoder("resnet18", torch.device("cpu"), None)
-    encoder.build({"features": 384, "detailed": True})
-    frame = View(size=(336, 320), resolution=336).frame(
-        Upright.of(Image.fromarray(noisy(np.full((320, 336, 3), 128), 50)))
-    )
-    whole = encoder.encode([frame]).grids[0]
-    monkeypatch.setattr(resnet, "_TILE_CELLS", 11)
-    torch.testing.assert_close(encoder.encode([frame]).grids[0], whole, atol=1e-5, rtol=0)
+def test_tiles_have_no_seams(monkeypatch, layers):
+    view = View(size=(336, 320), resolution=336)
+    config = resnet.ResNetEncoder.create("resnet18", FitContext(FitConfig(), view, []), CPU).config
+    encoder = resnet.ResNetEncoder(config.model_copy(update={"layers": layers}), CPU, {})
+    frame = view.frame(Upright.of(Image.fromarray(noisy(np.full((320, 336, 3), 128), 50))))
+    inputs = stacked([frame], encoder.inputs, CPU)
+    whole = encoder(inputs).patches
+    monkeypatch.setattr(resnet, "_TILE", 176)
+    torch.testing.assert_close(encoder(inputs).patches, whole, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(
     ("size", "asked", "detail", "flaw"),
     [
-        ((768, 768), None, (384, 384), 16),
-        ((500, 1260), None, (240, 608), 17),
+        ((768, 768), None, (336, 336), 19),
+        ((500, 1260), None, (208, 528), 19),
         ((4000, 3000), 9000, (4000, 3008), 8),
     ],
 )

@@ -52,3 +52,12 @@ def test_a_damaged_or_foreign_file_is_refused_whole(oodflow, demo, tmp_path):
     assert Store().names() == ["demo"]
     with pytest.raises(OodflowError, match=r"\.oodflow or \.onnx"):
         demo.export(tmp_path / "demo.zip")
+
+
+def test_pictures_are_kept_and_exported_only_when_asked_for(oodflow, detector, tmp_path):
+    assert not Detector.fit(scenes(10), spaces=["pixels"]).album
+    Store().save(detector, "shop")
+    for flags in ([], ["--pictures"]):
+        assert oodflow("export", "shop", "--output", "shop.oodflow", *flags)[0] == 0
+        assert (b"data:image" in (tmp_path / "shop.oodflow").read_bytes()) == bool(flags)
+        assert bool(Detector.load("shop.oodflow").album) == bool(flags)

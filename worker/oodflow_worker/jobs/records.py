@@ -63,6 +63,8 @@ class ScoredWith(BaseModel):
     roi: Box | None
     fitted_size: Size | None
     window: Window | None
+    rate_alone: bool = True
+    """Whether a verdict follows from the p-value and alpha, with no threshold or least size of the user's own."""
 
 
 class Submission(BaseModel):

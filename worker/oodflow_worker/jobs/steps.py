@@ -133,14 +133,17 @@ class JobSteps:
                     raise UnavailableError(f"the fit was interrupted {_MOST_TRIES} times; check the workers' memory")
                 self._train(job)
             version = self._jobs.version(job.id)
-            if job.promotes:
-                self._announce(f"{job.new_name}@{version}")
-            self._jobs.require_unfinished(job.id)
             manifest = self._store.open_staged(f"{job.new_name}@{version}").record.manifest
             base = manifest.lessons[-1].based_on if job.teach else None
-            if self._publish(job, version, base):
+            objection = manifest.lessons[-1].objection if job.teach else None
+            promotes = job.promotes and not objection
+            if promotes:
+                self._announce(f"{job.new_name}@{version}")
+            self._jobs.require_unfinished(job.id)
+            if self._publish(job, version, base, promotes):
                 break
         current = self._store.current(job.new_name) == version
+        overtaken = self._store.base_replaced(base, version) if base and promotes and not current else None
         summary = FitSummary(
             version=version,
             alpha=manifest.alpha(),
@@ -150,21 +153,21 @@ class JobSteps:
             strangest=manifest.strangest,
             lesson=manifest.lessons[-1] if job.teach else None,
             current=current,
-            note=self._store.base_replaced(base, version) if base and job.promotes and not current else None,
+            note=objection or overtaken,
         )
         self._finish(job, Outcome(status="succeeded", summary=summary))
 
-    def _publish(self, job: Submission, version: int, base: str | None) -> bool:
+    def _publish(self, job: Submission, version: int, base: str | None, promotes: bool) -> bool:
         """Publish the staged version. If another lesson has overtaken this one, drop it instead, and return False."""
         name = job.new_name
-        if base and job.promotes:
+        if base and promotes:
             if self._store.publish_on_base(name, version, base):
                 return True
             if not self._store.replacement(name, self._latest_base(job)):
                 self._jobs.forget_version(job.id)
                 self._store.unstage(name, version)
                 return False
-        self._store.publish(name, version, job.promotes, base)
+        self._store.publish(name, version, promotes, base)
         return True
 
     def _latest_base(self, job: Submission) -> str:

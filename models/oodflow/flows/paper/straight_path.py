@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from oodflow import space_names
 from oodflow.config import FitConfig
 from oodflow.runtimes.training import Shuffled, Stage, Tally
 
@@ -23,14 +24,21 @@ class Hyperparameters:
     width: int = 128
     """The U-Net's first channels, or the skip network's units."""
 
-    def under(self, plan: FitConfig) -> Self:
+    @classmethod
+    def of(cls, space: str) -> Self:
+        """The paper's own, for this kind of space."""
+        kind = space_names.parse(space)[0]
+        if kind == space_names.PIXELS:
+            return cls(batch_size=256, epochs=150)
+        if kind in (space_names.PIXEL_AE, space_names.PERCEPTUAL_AE):
+            return cls(batch_size=128, epochs=100)
+        return cls(batch_size=1024, epochs=300, learning_rate=5e-5, width=1610)
+
+    def under(self, config: FitConfig) -> Self:
         """With Adam, a narrower network needs a rate as many times higher to learn as fast."""
-        width = plan.width or self.width
+        width = config.width or self.width
         rate = self.learning_rate * min(self.width / width, 10)
-        return replace(self, epochs=plan.epochs or self.epochs, learning_rate=rate, width=width)
-
-
-FOR_VECTORS = Hyperparameters(batch_size=1024, epochs=300, learning_rate=5e-5, width=1610)
+        return replace(self, epochs=config.epochs or self.epochs, learning_rate=rate, width=width)
 
 
 def path(noise: Tensor, data: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:

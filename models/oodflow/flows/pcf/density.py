@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
+from oodflow.errors import InputError
 from oodflow.flows.density import Density
-from oodflow.flows.pcf import contours, training
+from oodflow.flows.pcf import contours
+from oodflow.flows.pcf import training as pcf
 from oodflow.flows.pcf.flow import Flow
 from oodflow.flows.whitening import standard_normal_log_density
 from oodflow.runtimes.training import Stage
@@ -18,26 +20,24 @@ class PcfDensity(Density):
     agrees. Projecting onto those axes keeps lengths and angles, so the contours are those of the features themselves.
     """
 
+    has_local_rank = True
+
     def __init__(self, width: int, contours: int, layers: int, hidden: int, bins: int) -> None:
         super().__init__(width)
         self.contour_count = contours
         self.flow = Flow(contours, layers, hidden, bins)
 
-    @staticmethod
-    def architecture(width: int) -> dict[str, int]:
-        return {"contours": min(8, width - 1), "layers": 6, "hidden": 64, "bins": 8}
-
-    def fit(self, training_set: Tensor, validation: Tensor, /, stage: Stage, least_deviation: float = 0.0) -> None:
-        self.whitening.fit(training_set, validation, least_deviation)
+    def fit(self, training: Tensor, validation: Tensor, stage: Stage, least_deviation: float = 0.0) -> None:
+        self.whitening.fit(training, validation, least_deviation)
         self.flow.start_at(self.flow.centre, self._deviations()[: self.contour_count])
-        points, held_out = (self._split(each)[0] for each in (training_set, validation[:_VALIDATION_POINTS]))
+        points, held_out = (self._split(each)[0] for each in (training, validation[:_VALIDATION_POINTS]))
 
         @torch.no_grad()
         def held_out_loss(flow: Flow) -> float:
-            return float(training.loss(flow, held_out, exact=True).mean())
+            return float(pcf.loss(flow, held_out, exact=True).mean())
 
-        schedule = training.Schedule(min(_STEPS, len(points)), learning_rate=1e-3, noise=self._noise())
-        training.train(self.flow, lambda f, x, _: training.loss(f, x), points, schedule, stage, held_out_loss)
+        schedule = pcf.Schedule(min(_STEPS, len(points)), learning_rate=1e-3, noise=self._noise())
+        pcf.train(self.flow, lambda f, x, _: pcf.loss(f, x), points, schedule, stage, held_out_loss)
 
     @torch.no_grad()
     def log_density(self, features: Tensor) -> Tensor:
@@ -55,11 +55,15 @@ class PcfDensity(Density):
         """How many contours stretch further here than the widest direction that is left to the Gaussian."""
         return contours.Contours.through(self.flow, self._split(features)[0]).rank(self._noise())
 
-    def walks(self, steps: int) -> Tensor:
-        """Features along the flow's contours through its centre, the longest first: contours x steps x width."""
+    def walks(self, count: int, steps: int) -> Tensor:
+        if count > self.contour_count:
+            raise InputError(f"this detector has {self.contour_count} contours, so it cannot show {count}")
         rest = (0, len(self.whitening.mean) - self.contour_count)
-        centre = torch.zeros_like(self.flow.centre)
-        return contours.walks(lambda latents: self.generate(torch.nn.functional.pad(latents, rest)), centre, steps)
+
+        def generate(latents: Tensor) -> Tensor:
+            return self.generate(torch.nn.functional.pad(latents, rest))
+
+        return contours.walks(generate, torch.zeros_like(self.flow.centre), steps)[:count]
 
     def _split(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Coordinates along the widest directions, in the features' units; and along the others, whitened."""
