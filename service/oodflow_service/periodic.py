@@ -8,7 +8,7 @@ from collections.abc import Callable
 from oodflow.errors import OodflowError
 from oodflow_worker.logs import RateLimitedLog
 
-_REST_FOR_WORK = 50
+_REST_FOR_WORK = 100
 """A round's processor time is followed by this many times as much rest, so that it takes little from the requests."""
 _REST_FOR_WAITING = 5
 """The same for its whole time, so that a slow store is not asked without a pause."""

@@ -64,6 +64,8 @@ def flags_received(receiver):
     """The ids of the messages that came for each flagged name."""
     ids = {}
     for _, headers, body, _ in receiver.requests:
+        if len(body) < int(headers["Content-Length"]):  # a kill cut this post short
+            continue
         message = json.loads(body)
         if message["type"] == "image.flagged":
             ids.setdefault(message["data"]["result"]["filename"], set()).add(headers["webhook-id"])

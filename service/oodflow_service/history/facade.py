@@ -19,7 +19,7 @@ from oodflow_worker import logs
 from oodflow_worker.jobs.store import JobStore
 from oodflow_worker.messages import Entry, Upload
 
-_ALARM_SECONDS = 1
+_ALARM_SECONDS = 2
 _STORE_SECONDS = 3
 _EXPIRE_SECONDS = 60
 _CLOSE_SECONDS = 3
