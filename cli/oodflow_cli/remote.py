@@ -31,6 +31,7 @@ class _ServerScorer:
         self._pinned = f"{found['name']}@{found['version']}"
         self.origin: Row = {"detector": found["name"], "version": found["version"]}
         self.alpha: float = found["alpha"] if alpha is None else check_alpha(alpha, found["images"]["calibration"])
+        self.threshold: float | None = found.get("chosen_threshold")
         self.spaces: list[str] = found["spaces"]
         self.view = View(window=found.get("window"), vectors=VECTORS in self.spaces)
 

@@ -85,6 +85,7 @@ def score(
 
             remote = RemoteScorer(stack.enter_context(connected(url, api_key)), detector, alpha)
             alpha = remote.alpha
+            threshold = remote.threshold
             spaces = remote.spaces
             view = remote.view
             origin = remote.origin
@@ -94,6 +95,7 @@ def score(
             local = options.load(detector, store, device)
             scorer = Scorer(local, alpha, explain or bool(folder))
             alpha = scorer.alpha
+            threshold = local.manifest.threshold
             spaces = local.manifest.space_names
             view = local.manifest.view
             origin = {"detector": local.name, "version": local.version}
@@ -123,8 +125,10 @@ def score(
             raise InputError(f"no images in {', '.join(data)} ({images.skipped} other files were skipped)")
     readable = tally["normal"] + tally["ood"]
     naming = " (--list-skipped names them)" if images.skipped and not list_skipped else ""
+    by_alpha = f"at alpha {alpha:g} ({alpha * readable:.1f} expected by chance)"
+    rule = by_alpha if threshold is None else f"above the threshold of {threshold:g}"
     note(
-        f"{tally['ood']} of {readable} flagged at alpha {alpha:g} ({alpha * readable:.1f} expected by chance); "
+        f"{tally['ood']} of {readable} flagged {rule}; "
         f"{tally['error']} unreadable; {images.skipped} other files skipped{naming}."
     )
     if not readable:

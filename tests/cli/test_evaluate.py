@@ -68,6 +68,19 @@ def test_an_acceptance_test_has_three_outcomes(evaluate, oodflow):
     assert "in 'unseen'. Teach it" in printed
 
 
+def test_a_stored_threshold_decides_and_the_advised_step_mends_it(evaluate, oodflow):
+    np.save("good", scenes(30, 1))
+    np.save("bad", noisy(scenes(30, 3), 30))
+    sets = ["--in", "good.npy", "--out", "bad.npy", "--max-false-alarms", 0.2, "--min-catch", 0.8]
+    oodflow("teach", "shop", "--threshold", 1e6)
+    status, found, _ = evaluate(*sets, "--report", "r.html")
+    assert (status, found["threshold"], found["acceptance"]["caught"]["flagged"]) == (3, 1e6, 0)
+    assert "scores above 1e+06" in Path("r.html").read_text()
+    assert "0 of 30 flagged above the threshold" in oodflow("score", "shop", "bad.npy")[2]
+    assert oodflow(*found["acceptance"]["next_step"].split("'")[1].split()[1:])[0] == 0
+    assert evaluate(*sets)[0] == 0
+
+
 def test_images_that_the_detector_has_learned_from_are_left_out(oodflow, inspector):
     folder_of(Path("good"), [*plates(60)[:3], *plates(4, seed=1)])
     folder_of(Path("bad"), noisy(plates(9, seed=2), 30))

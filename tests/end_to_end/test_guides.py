@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
-    write_examples(folder := tmp_path_factory.mktemp("examples"), good=30, shrink=4)
+    write_examples(folder := tmp_path_factory.mktemp("examples"), good=30, unseen=24, shrink=4)
     return folder
 
 
@@ -49,12 +49,17 @@ def follow(examples, oodflow, cluster, tmp_path, capsys, monkeypatch):
 
 
 def test_inspect_parts(follow):
-    statuses, _ = follow("inspect-parts.md")
+    statuses, (*_, acceptance) = follow("inspect-parts.md")
     assert set(statuses) == {0}
-    drawn = " ".join(path.name for path in Path("flagged").rglob("*.jpg"))
-    assert (drawn.count("scratched"), drawn.count("stamped")) == (2, 2)
+    drawn = sorted(path.name.partition("-")[0] for path in Path("flagged").iterdir())
+    assert drawn == ["scratched"] * 2 + ["stamped"] * 2
     rows = csv.DictReader(Path("results.csv").read_text().splitlines())
-    assert [row["ood"] for row in rows if "part" not in row["filename"]] == ["true"] * 2 + ["false"] * 2
+    found = [(Path(row["filename"]).name.partition("-")[0], row["verdict"], row["kind"]) for row in rows]
+    assert (
+        found == [("part", "normal", "")] * 4 + [("scratched", "ood", "scratch")] * 2 + [("stamped", "normal", "")] * 2
+    )
+    assert "Acceptance test: Too few images to tell." in acceptance
+    assert "caught 8 of 8 defects" in Path("report.html").read_text()
 
 
 def test_guard_a_model(follow):

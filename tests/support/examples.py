@@ -10,23 +10,31 @@ from support.footage import video
 from support.pictures import noisy
 
 _CAMERA = (320, 240)
-_NIGHT_SECONDS, RAG_SECONDS = 5, (2, 3)
+_NIGHT_SECONDS = 5
+RAG_SECONDS = (2, 3)
 
 
-def write_examples(folder: Path, good: int = 110, shrink: int = 1) -> None:
+def write_examples(folder: Path, good: int = 110, unseen: int = 120, shrink: int = 1) -> None:
+    """`unseen` is the number of good parts for the acceptance test. Each kind of defect gets a sixth as many."""
     seeds = iter(range(10_000))
 
-    def write(name: str, count: int, change=lambda image: image, scratched: bool = False) -> None:
+    def write(name: str, count: int, change=lambda image, random: image) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         for number in range(1, count + 1):
-            change(flange(next(seeds), scratched)).reduce(shrink).save(folder / f"{name}-{number}.jpg", quality=92)
+            seed = next(seeds)
+            image = change(flange(seed), np.random.default_rng(seed))
+            image.reduce(shrink).save(folder / f"{name}-{number}.jpg", quality=92)
 
     write("good/part", good)
     write("new/part", 4)
-    write("new/scratched", 2, scratched=True)
+    write("new/scratched", 2, _scratched)
     write("new/stamped", 2, _stamped)
     write("stamped/part", 3, _stamped)
-    write("blurred/part", 36, lambda image: image.filter(ImageFilter.GaussianBlur(6)))
+    write("blurred/part", 36, lambda image, _: image.filter(ImageFilter.GaussianBlur(6)))
+    write("unseen/good/part", unseen)
+    for kind, change in {"scratch": _scratched, "rust": _rusty}.items():
+        write(f"known/{kind}/part", 5, change)
+        write(f"unseen/defects/{kind}/part", unseen // 6, change)
 
     scene = flange(next(seeds)).resize(_CAMERA).reduce(shrink)
     (folder / "quiet.mp4").write_bytes(_filmed([scene] * good, seed=1))
@@ -36,7 +44,33 @@ def write_examples(folder: Path, good: int = 110, shrink: int = 1) -> None:
     (folder / "tonight.mp4").write_bytes(_filmed(night, seed=2))
 
 
-def _stamped(image: Image.Image) -> Image.Image:
+def _on_the_face(random: np.random.Generator) -> np.ndarray:
+    """A point on the flange's face, between two of its holes."""
+    angle = 0.3 + np.pi / 6 + random.integers(6) * np.pi / 3 + random.uniform(-0.15, 0.15)
+    return np.array([WIDTH, HEIGHT]) / 2 + random.uniform(205, 250) * np.array([np.cos(angle), np.sin(angle)])
+
+
+def _scratched(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """A dark groove with a bright edge."""
+    angle = random.uniform(0, np.pi)
+    half = random.uniform(36, 46) * np.array([np.cos(angle), np.sin(angle)])
+    middle = _on_the_face(random)
+    points = np.array([middle - half, middle + random.normal(0, 3, 2), middle + half])
+    pen = ImageDraw.Draw(image)
+    pen.line(list((points + 2).flat), (225, 228, 235), 3, "curve")
+    pen.line(list(points.flat), (55, 56, 60), 4, "curve")
+    return image
+
+
+def _rusty(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    """A brown patch of many small spots."""
+    spots = Image.new("L", image.size)
+    for centre in _on_the_face(random) + random.normal(0, 11, (25, 2)):
+        ImageDraw.Draw(spots).circle(tuple(centre), random.uniform(3, 8), 215)
+    return Image.composite(Image.new("RGB", image.size, (125, 70, 35)), image, spots.filter(ImageFilter.BoxBlur(2)))
+
+
+def _stamped(image: Image.Image, _: np.random.Generator) -> Image.Image:
     """An inspector's harmless blue dot."""
     ImageDraw.Draw(image).circle((WIDTH / 2 - 40, HEIGHT / 2 + 225), 16, (40, 70, 170))
     return image

@@ -24,6 +24,8 @@ class Setup:
     """The long side of the region that it looks at, in the camera's pixels."""
     taught: dict[str, int] = field(default_factory=dict)
     """How many examples it was taught of each kind in the test."""
+    promises_alpha: bool = True
+    """False if a threshold of the user's own decides."""
 
 
 def next_step(found: Acceptance, normal: Decisions, defects: Decisions, targets: Targets, setup: Setup) -> str | None:
@@ -66,7 +68,7 @@ def _other_alpha(found: Acceptance, setup: Setup) -> str | None:
 
 
 def _more_good_images(found: Acceptance, targets: Targets, setup: Setup) -> str | None:
-    if not (found.max_false_alarms and found.max_false_alarms.outcome == "not_met"):
+    if not (setup.promises_alpha and found.max_false_alarms and found.max_false_alarms.outcome == "not_met"):
         return None
     if found.false_alarms.interval[0] > setup.alpha:
         return (

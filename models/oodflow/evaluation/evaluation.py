@@ -76,6 +76,8 @@ class Evaluation(BaseModel):
     detector: str | None
     version: int | None
     alpha: float
+    threshold: float | None = Field(description="A score of the user's own, which decides in place of alpha.")
+    min_size: int | None
     normal: SetFigures
     strange: list[Comparison]
     acceptance: Acceptance
@@ -149,6 +151,8 @@ class Judge:
             detector=self.model.name,
             version=self.model.version,
             alpha=alpha,
+            threshold=self.model.manifest.threshold,
+            min_size=self.model.manifest.min_size,
             normal=_figures(normal),
             strange=[_compare(self.model, normal, each) for each in strange],
             acceptance=self._acceptance(alpha, normal, strange),
@@ -175,14 +179,16 @@ class Judge:
         by_kind = {kind: defects.where(true_kinds == kind) for kind in np.unique(true_kinds).tolist()}
         least_alpha = smallest_alpha(manifest.images.calibration)
         found = acceptance.assess(normal.decisions, by_kind, self.targets, acceptance.table_alphas(alpha, least_alpha))
-        taught = [PurePosixPath(file).parts[:-1] for lesson in manifest.lessons for file in lesson.defect.files]
+        taught = sum((Counter(lesson.kinds) for lesson in manifest.lessons), Counter[str]())
+        all_taught = sum(len(lesson.defect.files) for lesson in manifest.lessons)
         setup = advice.Setup(
             name=self.model.name or "DETECTOR",
             alpha=alpha,
             smallest_alpha=least_alpha,
             resolution=manifest.view.resolution,
             camera_resolution=max(manifest.view.region_size),
-            taught={kind: sum(len(by_kind) == 1 or kind in folders for folders in taught) for kind in by_kind},
+            taught={kind: taught[kind] if len(by_kind) > 1 else all_taught for kind in by_kind},
+            promises_alpha=manifest.threshold is None,
         )
         found.next_step = advice.next_step(found, normal.decisions, defects, self.targets, setup)
         return found
