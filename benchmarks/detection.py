@@ -14,7 +14,7 @@ import numpy as np
 
 from oodflow import Detector, Store
 from oodflow.config import PRESETS
-from parts import bench, corruptions, feature_cache, judging
+from parts import bench, corruptions, judging
 
 PARTS = ("demo", "pixel-ae", "default")
 _OTHER_SETS = {"svhn": "svhn_test.npz", "cifar100": "cifar100_test.npz", "dtd": "dtd_test.npz"}
@@ -73,7 +73,6 @@ def main() -> None:
         "default": default,
     }
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    feature_cache.install(arguments.cache / "features")
     bench.finish({part: runs[part](arguments) for part in PARTS if part in chosen})
 
 

@@ -1,79 +1,85 @@
 """Folders as users keep them, their corrections, and faults of count and arrangement.
 
-Parts:
-  false-alarms   fresh images flagged, over --fits fits of each --case
-  contaminated   five defects among the hundred images of a fit, for each photographed part
+Trials on each photographed --part, at alpha 0.05:
+  lessons        teach --defect with 10 and 30 defects, a kind that was not taught, and naming (the default)
+  contaminated   five defects among the hundred images of a fit
   sticker        teach --fine with five good parts that carry a new mark
-  defects        teach --defect with five defects
+Other trials, which run in one process:
+  false-alarms   fresh images flagged, over --fits fits of each --case
   kits           synthetic parts, loose or in a tray: one missing, one extra, a wrong mix, two swapped
 
---quick runs one fit on 30 images.
+--quick runs false-alarms with one fit on 30 images.
 """
 
-from pathlib import Path
+import argparse
+from functools import partial
 
 import numpy as np
 
+from oodflow import Detector
 from oodflow.config import PRESETS
 from oodflow.evaluation.metrics import auroc
-from parts import bench, feature_cache, judging
-from parts.folders import corrections, false_alarms, kits
-from parts.inspection import sets
+from parts import bench, judging
+from parts.folders import corrections, false_alarms, kits, lessons
+from parts.inspection import runs, sets
 
-_ON_PHOTOGRAPHS = {
-    "contaminated": corrections.contaminated,
-    "sticker": corrections.sticker,
-    "defects": corrections.known_defects,
-}
-PARTS = ("false-alarms", *_ON_PHOTOGRAPHS, "kits")
-_GOOD_KITS, _FAULTY_KITS = 60, 30
+_ON_PHOTOGRAPHS = {"lessons": lessons.figures, "contaminated": corrections.contaminated, "sticker": corrections.sticker}
+TRIALS = (*_ON_PHOTOGRAPHS, "false-alarms", "kits")
+_GOOD_KITS = 60
+_FAULTY_KITS = 30
 
 
-def on_photographs(what: str, arguments) -> dict:
+def on_photographs(arguments: argparse.Namespace, trial: str) -> dict:
+    rows = runs.on_each_split(arguments, trial, partial(_ON_PHOTOGRAPHS[trial], arguments))
+    by_part = {name: runs.mean(each) for name, each in rows.items()}
+    summary = {"mean": runs.mean(list(by_part.values())), "worst_part": lessons.worst(by_part)}
+    bench.say(trial, summary)
+    return summary | by_part
+
+
+def on_kits(arguments: argparse.Namespace) -> dict:
+    scenes = [(kits.loose, style, kits.FAULTS) for style in kits.STYLES] + [(kits.tray, "mixed", ("swapped",))]
+    options = runs.fit_options(arguments, arguments.preset, seed=0)
     figures = {}
-    for part in (sets.load(arguments.data, name) for name in sets.PARTS):
-        detector, _ = judging.fitted(arguments.cache, f"balanced-{part.name}-0", part.split(0)[0])
-        figures[part.name] = _ON_PHOTOGRAPHS[what](detector, part)
-        bench.say(f"{what}, {part.name}", figures[part.name])
-    return figures | {"mean": {key: np.mean([each[key] for each in figures.values()]) for key in figures[part.name]}}
-
-
-def on_kits(arguments) -> dict:
-    figures = {}
-    for scene, style in [*(("loose", style) for style in kits.STYLES), ("tray", "mixed")]:
-        draw, faults = (kits.loose, kits.FAULTS) if scene == "loose" else (kits.tray, ("swapped",))
-        name = f"{arguments.preset}-{scene}-{style}"
-        detector, _ = judging.fitted(arguments.cache, name, draw(style, sets.FITTED, 0), preset=arguments.preset)
-        good, *faulty = (
-            np.array([result.score for result in detector.score(images)])
-            for images in (
-                draw(style, _GOOD_KITS, 1),
-                *(draw(style, _FAULTY_KITS, seed, fault) for seed, fault in enumerate(faults, 2)),
-            )
-        )
-        figures[name] = {fault: auroc(good, scores)[0] for fault, scores in zip(faults, faulty, strict=True)}
+    for draw, style, faults in scenes:
+        name = f"{arguments.preset}-{draw.__name__}-{style}"
+        images = draw(style, sets.FITTED, 0)
+        detector, _ = judging.fitted(arguments.cache, f"{name}-{arguments.precision}", images, **options)
+        good = _scores(detector, draw(style, _GOOD_KITS, 1))
+        figures[name] = {
+            fault: auroc(good, _scores(detector, draw(style, _FAULTY_KITS, seed, fault)))[0]
+            for seed, fault in enumerate(faults, 2)
+        }
         bench.say(name, figures[name])
     return figures
 
 
+def _scores(detector: Detector, images: list[np.ndarray]) -> np.ndarray:
+    return np.array([result.score for result in detector.score(images)])
+
+
+def run(arguments: argparse.Namespace, trial: str) -> dict:
+    if trial == "false-alarms":
+        cases = arguments.case or list(false_alarms.CASES)
+        return false_alarms.run(arguments.data, arguments.fits, cases, arguments.device)
+    return on_kits(arguments) if trial == "kits" else on_photographs(arguments, trial)
+
+
 def main() -> None:
     options = bench.parser(__doc__)
-    options.add_argument("--part", action="append", choices=PARTS, help="may be repeated; the default is all")
-    options.add_argument("--case", action="append", choices=false_alarms.CASES, help="the same")
+    options.add_argument("--trial", action="append", choices=TRIALS, help="may be repeated")
+    options.add_argument("--preset", choices=PRESETS, default="balanced")
+    options.add_argument(
+        "--case", action="append", choices=false_alarms.CASES, help="may be repeated; the default is all"
+    )
     options.add_argument("--fits", type=int, default=20)
-    options.add_argument("--preset", choices=PRESETS, default="balanced", help="for the kits")
-    options.add_argument("--cache", type=Path, default=bench.CACHE)
+    runs.add_options(options)
     arguments = options.parse_args()
-    feature_cache.install(arguments.cache / "features")
     if arguments.quick:
-        arguments.part, arguments.case, arguments.fits = ["false-alarms"], ["30"], 1
-    runs = {
-        "false-alarms": lambda: false_alarms.run(
-            arguments.data, arguments.fits, arguments.case or [*false_alarms.CASES]
-        ),
-        "kits": lambda: on_kits(arguments),
-    }
-    bench.finish({p: runs[p]() if p in runs else on_photographs(p, arguments) for p in arguments.part or PARTS})
+        arguments.trial = ["false-alarms"]
+        arguments.case = ["30"]
+        arguments.fits = 1
+    bench.finish({trial: run(arguments, trial) for trial in arguments.trial or ["lessons"]})
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 Parts that need only the library:
   flow       the demo's likelihood, against dopri5 with a Hutchinson probe
   backbone   DINOv2 at each precision, against plain transformers
-  patchcore  the keys fast, balanced and fit: the presets against anomalib's PatchCore; needs --data and anomalib
+  patchcore  the keys fast, balanced and fit, against anomalib's PatchCore, and padim, which is `fast` against its
+             PaDiM; needs --data and anomalib
   photos     12-megapixel JPEGs to p-values, against Pillow's open, convert and resize
   stages     each matrix-bound stage as a share of the machine's peak, and one evaluation of the paper's U-Net
   precision  what a reduced precision does to AUROC and to scores; needs --data, and runs only when asked for

@@ -33,7 +33,7 @@ def main() -> None:
             mark(rate, getattr(arguments, precision)[preset], label, _OURS)
     for peer, label in _PEERS.items():
         mark(max(rates[peer].values()), arguments.float32[peer], label, _THEIRS)
-    axes.set(xscale="log", xlabel="Images a second, from files to verdicts", ylabel="Mean AUROC on four parts")
+    axes.set(xscale="log", xlabel="Images a second, from files to verdicts", ylabel="Mean AUROC on eight parts")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     axes.margins(0.12)

@@ -13,17 +13,18 @@ from oodflow.evaluation.evaluation import Judge
 from oodflow.evaluation.metrics import auroc
 from oodflow.runtimes.training import Stage
 from oodflow.scoring.conformal import flagged_ranks
-from oodflow_cli.terminal import showing_progress
+from oodflow.signals.kinds import NEIGHBOURS, key_of
 from parts import bench, peers
 
 
 def fitted(cache: Path, name: str, images: object, **options: object) -> tuple[Detector, float]:
     """The detector and the seconds that its fit took. Both are kept; delete the cache after changing the fit."""
-    store, timing = Store(cache / "store"), cache / f"{name}.json"
+    store = Store(cache / "store")
+    timing = cache / f"{name}.json"
     if not timing.exists():
+        bench.say("fitting", name)
         started = time.perf_counter()
-        with showing_progress(bar=False) as progress:
-            store.save(Detector.fit(images, progress=progress, checkpoints=cache / "checkpoints", **options), name)
+        store.save(Detector.fit(images, checkpoints=cache / "checkpoints" / name, **options), name)
         timing.write_text(json.dumps(time.perf_counter() - started))
     return store.load(name, device=options.get("device", "auto")), json.loads(timing.read_text())
 
@@ -41,12 +42,11 @@ def judge(detector: Detector, normal: list, strange: dict[str, list], with_peers
 
 
 def features(detector: Detector, frames: list[np.ndarray]) -> np.ndarray:
-    space = detector.ensemble.space("dinov2")
-    return space.encode_all(bench.framed(frames), Stage()).cpu().numpy()
+    return detector.space("dinov2").embeddings(bench.framed(frames), Stage()).cpu().numpy()
 
 
 def _rivals(detector: Detector, normal: list):
-    scorers = peers.on_features(detector.ensemble.space("dinov2").signals["neighbours"].known.cpu().numpy())
+    scorers = peers.on_features(detector.network.scorers[key_of("dinov2", NEIGHBOURS)].known.cpu().numpy())
     inside = features(detector, normal)
     normal_scores = {name: score(inside) for name, score in scorers.items()}
 
@@ -71,8 +71,8 @@ def _false_alarms(detector: Detector, p_values: np.ndarray) -> dict:
 @torch.no_grad()
 def _flow_gains(detector: Detector, normal: list) -> dict:
     gains = {}
-    for space in detector.ensemble.spaces:
-        whole = space.encode_all(bench.framed(normal[:1000]), Stage())
-        gain = space.density.log_density(whole) - space.density.gaussian_log_density(whole)
+    for space in map(detector.space, detector.spaces):
+        embeddings = space.embeddings(bench.framed(normal[:1000]), Stage())
+        gain = space.density.log_density(embeddings) - space.density.gaussian_log_density(embeddings)
         gains[space.name] = {"mean": float(gain.mean()), "standard_error": float(gain.std()) / len(gain) ** 0.5}
     return gains

@@ -1,13 +1,13 @@
 """Other detectors, with their default settings, given the same training images."""
 
 import numpy as np
-from sklearn.covariance import LedoitWolf
 
 
 def on_features(training: np.ndarray) -> dict:
     """Each peer as a function from L2-normalised DINOv2 features to scores."""
     from pyod.models.knn import KNN
     from pyod.models.lof import LOF
+    from sklearn.covariance import LedoitWolf
 
     return {
         "pyod_knn": KNN().fit(training).decision_function,

@@ -1,5 +1,6 @@
-"""Defects among the good images of a fit, and what `teach` does, on one split of a part."""
+"""Defects among the good images of a fit, and what `teach --fine` does, on one split of a part."""
 
+import argparse
 import time
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from oodflow import Detector
 from oodflow.evaluation.metrics import auroc
+from parts.inspection import runs
 from parts.inspection.ours import ALPHA
 from parts.inspection.sets import Part
 
@@ -14,34 +16,27 @@ _FEW = 5
 _STICKERED = 30
 
 
-def contaminated(clean: Detector, part: Part) -> dict:
-    (fitted, good), (planted, defective) = part.split(0), _few_and_rest(part)
-    dirty = Detector.fit(fitted[_FEW:] + planted)
+def contaminated(arguments: argparse.Namespace, part: Part, seed: int) -> runs.Row:
+    clean, _ = runs.fitted(arguments, arguments.preset, part, seed)
+    fitted, good = part.split(seed)
+    shuffled = [part.defective[index] for index in np.random.default_rng(seed).permutation(len(part.defective))]
+    planted = shuffled[:_FEW]
+    dirty = Detector.fit(fitted[_FEW:] + planted, **runs.fit_options(arguments, arguments.preset, seed))
     manifest = dirty.manifest
     named = {*manifest.images.suspects, *(file.filename for file in manifest.strangest)}
-    before, after = (auroc(_scores(each, good), _scores(each, defective))[0] for each in (clean, dirty))
+    before, after = (auroc(_scores(each, good), _scores(each, shuffled[_FEW:]))[0] for each in (clean, dirty))
     return {"clean": before, "dirty": after, "lost": before - after, "named": len(named & set(map(str, planted)))}
 
 
-def sticker(detector: Detector, part: Part) -> dict:
-    random = np.random.default_rng(0)
-    marked = [_with_sticker(Image.open(path).convert("RGB"), random) for path in part.split(0)[1][:_STICKERED]]
+def sticker(arguments: argparse.Namespace, part: Part, seed: int) -> runs.Row:
+    detector, _ = runs.fitted(arguments, arguments.preset, part, seed)
+    random = np.random.default_rng(seed)
+    marked = [_with_sticker(Image.open(path).convert("RGB"), random) for path in part.split(seed)[1][:_STICKERED]]
     started = time.perf_counter()
     taught = detector.teach(fine=marked[:_FEW])
     figures = {"seconds": time.perf_counter() - started}
     for name, images in {"stickers": marked[_FEW:], "defects": part.defective}.items():
         figures |= {f"{name}_before": _flagged(detector, images), f"{name}_after": _flagged(taught, images)}
-    return figures
-
-
-def known_defects(detector: Detector, part: Part) -> dict:
-    good, (known, others) = part.split(0)[1], _few_and_rest(part)
-    figures = {}
-    for when, each in {"before": detector, "after": detector.teach(defect=known)}.items():
-        normal, strange = (each.score(images, alpha=ALPHA) for images in (good, others))
-        figures[f"auroc_{when}"] = auroc(*(np.array([r.score for r in results]) for results in (normal, strange)))[0]
-        figures[f"caught_{when}"] = np.mean([result.ood for result in strange])
-        figures[f"false_alarms_{when}"] = np.mean([result.ood for result in normal])
     return figures
 
 
@@ -52,11 +47,6 @@ def _with_sticker(image: Image.Image, random: np.random.Generator) -> Image.Imag
     pen.circle((x, y), radius, (40, 170, 70))
     pen.rectangle((x - radius / 2, y - radius / 6, x + radius / 2, y + radius / 6), "white")
     return image
-
-
-def _few_and_rest(part: Part) -> tuple[list, list]:
-    shuffled = [part.defective[index] for index in np.random.default_rng(0).permutation(len(part.defective))]
-    return shuffled[:_FEW], shuffled[_FEW:]
 
 
 def _scores(detector: Detector, images: list) -> np.ndarray:

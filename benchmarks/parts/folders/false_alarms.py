@@ -2,7 +2,8 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +21,18 @@ _EPOCHS = 2
 """Of the autoencoder, which would otherwise take half of the time."""
 _TRAY_SIDE = 96
 
+Fit = Callable[..., Detector]
 Trial = tuple[str, Detector, list]
 """A case's name, its detector, and fresh normal images."""
 
 
-def run(data: Path, fits: int, cases: list[str]) -> dict:
+def run(data: Path, fits: int, cases: list[str], device: str) -> dict:
     pool, rows = bench.frames(data / "cifar10_train.npz", _POOL), defaultdict(list)
     for seed in range(fits):
         shuffled = [pool[index] for index in np.random.default_rng(seed).permutation(_POOL)]
+        fit = partial(Detector.fit, seed=seed, epochs=_EPOCHS, device=device)
         for case in cases:
-            for name, detector, fresh in CASES[case](shuffled, seed):
+            for name, detector, fresh in CASES[case](fit, shuffled, seed):
                 p_values, images = np.array([r.p_value for r in detector.score(fresh)]), detector.manifest.images
                 for alpha in (each for each in ALPHAS if conformal.flagged_ranks(each, images.calibration)):
                     low, high = detector.manifest.interval_at(alpha)
@@ -51,8 +54,9 @@ def _summary(rates: np.ndarray, held: np.ndarray) -> dict:
 
 
 def _clean(count: int):
-    def trials(pool: list, seed: int) -> Iterator[Trial]:
-        yield f"{count} images", (detector := Detector.fit(pool[:count], seed=seed, epochs=_EPOCHS)), pool[-_FRESH:]
+    def trials(fit: Fit, pool: list, seed: int) -> Iterator[Trial]:
+        detector = fit(pool[:count])
+        yield f"{count} images", detector, pool[-_FRESH:]
         if count == 100:
             yield (
                 "after teach",
@@ -63,20 +67,16 @@ def _clean(count: int):
     return trials
 
 
-def _copies(pool: list, seed: int) -> Iterator[Trial]:
+def _copies(fit: Fit, pool: list, seed: int) -> Iterator[Trial]:
     folder = [copy for image in pool[500:600] for copy in _five_times(Image.fromarray(image))]
     shuffled = [folder[index] for index in np.random.default_rng(seed).permutation(len(folder))]
-    yield "100 images, five times each", Detector.fit(shuffled, seed=seed, epochs=_EPOCHS), pool[-_FRESH:]
+    yield "100 images, five times each", fit(shuffled), pool[-_FRESH:]
 
 
-def _trays(_: list, seed: int) -> Iterator[Trial]:
+def _trays(fit: Fit, _: list, seed: int) -> Iterator[Trial]:
     """These are large enough to be searched, so the bank of patches decides."""
     trays = [Image.fromarray(each).resize((_TRAY_SIDE,) * 2) for each in kits.tray("mixed", 100 + _FRESH_TRAYS, seed)]
-    yield (
-        "100 trays",
-        Detector.fit(trays[:100], preset="fast", resolution=_TRAY_SIDE, seed=seed, epochs=_EPOCHS),
-        trays[100:],
-    )
+    yield "100 trays", fit(trays[:100], preset="fast", resolution=_TRAY_SIDE), trays[100:]
 
 
 def _taught(detector: Detector, normal: list, defects: list) -> Detector:

@@ -15,13 +15,13 @@ from parts import bench
 from parts.inspection.sets import FITTED, Part
 
 
-def run(part: Part, factor: int) -> dict:
+def run(part: Part, factor: int, device: str) -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        few, many = (_fit(part, count, Path(folder, str(count))) for count in (FITTED, factor * FITTED))
+        few, many = (_fit(part, count, Path(folder, str(count)), device) for count in (FITTED, factor * FITTED))
     return {str(FITTED): few, str(factor * FITTED): many, "growth": {key: many[key] / few[key] for key in few}}
 
 
-def _fit(part: Part, count: int, folder: Path) -> dict[str, float]:
+def _fit(part: Part, count: int, folder: Path, device: str) -> dict[str, float]:
     """Beyond the photographs at hand, the rest are those, each turned by an angle of its own."""
     (images := folder / "images").mkdir(parents=True)
     angles = np.random.default_rng(0).uniform(0, 360, count) * (np.arange(count) >= len(part.good))
@@ -31,9 +31,8 @@ def _fit(part: Part, count: int, folder: Path) -> dict[str, float]:
             images / f"{number}.jpg", quality=90
         )
     started = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "oodflow_cli", "fit", images, "--name", "timed", "--store", folder], stdout=sys.stderr
-    )
+    command = ["fit", images, "--name", "timed", "--store", folder, "--device", device]
+    child = subprocess.Popen([sys.executable, "-m", "oodflow_cli", *command], stdout=sys.stderr)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError("the fit failed")

@@ -2,15 +2,17 @@
 
 import numpy as np
 import torch
-from oodflow.encoders.overviews import Overviews
 from torch import Tensor, nn
 
 from oodflow.config import FitConfig
 from oodflow.encoders import autoencoder
+from oodflow.encoders.base import as_images
+from oodflow.encoders.pixel_ae import THUMBNAIL
 from oodflow.evaluation import charts
 from oodflow.explain.image_grid import contact_sheet
 from oodflow.flows.cfm import CfmDensity
 from oodflow.runtimes.arithmetic import seeded
+from oodflow.runtimes.batching import stacked
 from oodflow.runtimes.devices import choose_device
 from oodflow.runtimes.training import Stage
 from parts import bench
@@ -97,8 +99,8 @@ def convolutional(study: Study) -> dict:
 def u_net(study: Study) -> dict:
     detector = study.detector("fashion", "pixel-ae", most=_U_NET_IMAGES, **_U_NET)
     contact_sheet(detector.sample(36), 12).save(study.pictures / "u-net.png")
-    space = detector.ensemble.space()
-    codes = (space.encode_all(bench.framed(study.test[name][:_U_NET_TESTED]), Stage()) for name in ("fashion", "mnist"))
+    space = detector.space()
+    codes = (space.embeddings(bench.framed(study.test[name][:_U_NET_TESTED]), Stage()) for name in ("fashion", "mnist"))
     weights = sum(parameter.numel() for parameter in space.density.parameters())
     return distances(space.density, *codes) | {"weights": weights, "evaluations": space.density.evaluations}
 
@@ -108,7 +110,7 @@ def _middle() -> list[nn.Module]:
 
 
 def _thumbnails(frames: list[np.ndarray]) -> Tensor:
-    return Overviews(bench.framed(frames), choose_device("auto")).images(autoencoder.SIDE, autoencoder.SIDE)
+    return as_images(stacked(bench.framed(frames), [THUMBNAIL], choose_device("auto"))[THUMBNAIL])
 
 
 def _judge(model: autoencoder.Autoencoder, images: Tensor, normal: Tensor, strange: Tensor, flow: bool) -> dict:

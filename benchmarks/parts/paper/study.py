@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from oodflow.spaces.registry import describe
 from torch import Tensor
 
 from oodflow import Detector, Store
 from oodflow.config import FitConfig
-from oodflow.flows.choice import build_flow, choose_flow
+from oodflow.flows.choice import choose_flow
 from oodflow.flows.density import Density
 from oodflow.inputs.frames import Frame
 from oodflow.runtimes.arithmetic import seeded
@@ -63,8 +62,8 @@ class Study:
     def fitted(self, name: str, space: str) -> Fitted:
         if space in _PRETRAINED:
             return Fitted(self.encoder(space), self._flow_alone(name, space))
-        found = self.detector(name, space).ensemble.space()
-        return Fitted(partial(found.encode_all, stage=Stage()), found.density)
+        found = self.detector(name, space).space()
+        return Fitted(partial(found.embeddings, stage=Stage()), found.density)
 
     def training_features(self, name: str, space: str) -> Tensor:
         return self.encoder(space)(bench.framed(self.training(name, self.counts(space).fitted)))
@@ -75,7 +74,7 @@ class Study:
         shape = _CODE_SHAPE if space == "perceptual-ae" else [features.shape[1]]
         path = self.arguments.cache / f"flow-{name}-{space}-{len(features)}-{plan.recipe}.pt"
         with seeded(0, features.device):
-            density = build_flow(choose_flow(shape, len(features), describe(space).paper_flow, plan))
+            density = choose_flow(space, features.shape[1], len(features), plan).build(shape)
             if path.exists():
                 density.load_state_dict(torch.load(path))
             else:

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 
 import numpy as np
-from oodflow.spaces.sampling import contour_images
 
 from oodflow import Detector, Store
 from oodflow.explain.image_grid import contact_sheet
 from oodflow.runtimes.training import Stage
+from oodflow.scoring.spaces import contour_images
 from parts import bench, judging
 
 _BATCH = 256
@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> dict:
     pcf, fit_seconds = judging.fitted(arguments.cache, name, images, spaces=["pixel-ae"], density="pcf", **options)
     detectors = {"pcf": pcf, "cfm": Store(arguments.cache / "store").load("demo")}
     normal, strange = bench.fashion_test(arguments, count), bench.frames(arguments.data / "mnist_test.npz", count)
-    walks = contour_images(pcf.ensemble.spaces, 5, Stage())
+    walks = contour_images([pcf.space()], 5, Stage())
     contact_sheet(walks.reshape(-1, *walks.shape[2:]), walks.shape[1]).save(arguments.pictures / "walks.png")
     speeds = _images_a_second(detectors, normal[:_BATCH])
     figures = {kind: judging.judge(each, normal, {"mnist": strange}) | speeds[kind] for kind, each in detectors.items()}
@@ -33,9 +33,9 @@ def _images_a_second(detectors: dict[str, Detector], frames: list[np.ndarray]) -
     seconds = {kind: defaultdict(list) for kind in detectors}
     for _ in range(9):
         for kind, detector in detectors.items():
-            space = detector.ensemble.space()
+            space = detector.space()
             for what, work, given in (
-                ("likelihoods_a_second", space.density.log_density, space.encode_all(bench.framed(frames), Stage())),
+                ("likelihoods_a_second", space.density.log_density, space.embeddings(bench.framed(frames), Stage())),
                 ("images_a_second", detector.score, frames),
                 ("single_images_a_second", detector.score, frames[:1]),
             ):

@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 import torch
-from oodflow.spaces.sampling import to_pixels
 from sklearn.decomposition import PCA
 from torch import Tensor
 
@@ -13,6 +12,7 @@ from oodflow.explain.image_grid import contact_sheet
 from oodflow.flows.pcf import training
 from oodflow.flows.pcf.flow import Flow
 from oodflow.runtimes.training import Stage
+from oodflow.scoring.spaces import to_pixels
 from parts import bench
 from parts.pcf.injective import InjectiveFlow
 

@@ -9,15 +9,18 @@ import numpy as np
 import torch
 import transformers
 
-from oodflow.config import Precision
+from oodflow.config import FitConfig, Precision
 from oodflow.encoders.backbone import DINOV2_SMALL, BackboneEncoder
-from oodflow.encoders.pretrained import precision_settings
+from oodflow.encoders.base import Encoder, FitContext
 from oodflow.inputs.frames import Frame
-from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.inputs.view import WHOLE
 from oodflow.runtimes.devices import batch_scale, choose_device
+from oodflow.scoring.executor import Executor
 from oodflow.space_names import DINOV2
 from parts import bench
 from parts.speed.timing import in_turns
+
+_BATCH = 16
 
 
 def plain_model(device: torch.device) -> torch.nn.Module:
@@ -27,11 +30,14 @@ def plain_model(device: torch.device) -> torch.nn.Module:
 
 def prepared(precision: Precision, device: torch.device, frames: list[Frame]) -> Callable:
     """From frames to features, with the threads shared as in scoring."""
-    encoder = BackboneEncoder(DINOV2, device, None)
-    encoder.build(precision_settings(precision))
+    encoder = BackboneEncoder.create(DINOV2, FitContext(FitConfig(precision=precision), WHOLE, []), device)
     if precision == "int8":
         encoder.quantise(frames)
-    return partial(encoder.runtime.share, encoder.encode)
+    return encoding(encoder, Executor([encoder], [], WHOLE, device))
+
+
+def encoding(encoder: Encoder, executor: Executor) -> Callable:
+    return partial(executor.map, lambda inputs, _: encoder(inputs), specs=encoder.inputs)
 
 
 @torch.inference_mode()
@@ -49,13 +55,13 @@ def best_batch_size(work: Callable, inputs: Sequence) -> int:
 def run(arguments: argparse.Namespace) -> dict:
     """Our side also resizes and normalises; the rival is handed tensors."""
     device = choose_device(arguments.device)
-    count = 4 if arguments.quick else int(BackboneEncoder.batch_size * batch_scale(device))
+    count = 4 if arguments.quick else int(_BATCH * batch_scale(device))
     frames = bench.framed(np.random.default_rng(0).integers(256, size=(count, 256, 256, 3), dtype=np.uint8))
     model, pixels = plain_model(device), torch.randn(count, 3, 224, 224, device=device)
     size = best_batch_size(model, pixels)
     sides = {"transformers": partial(in_batches, model, pixels, size)}
     for precision in get_args(Precision):
-        sides[precision] = partial(in_batches, exact_arithmetic()(prepared(precision, device, frames)), frames, count)
+        sides[precision] = partial(in_batches, prepared(precision, device, frames), frames, count)
     speeds = {name: count / taken for name, taken in in_turns(sides, 3 if arguments.quick else 7).items()}
-    best = max(speeds["bfloat16"], speeds["int8"])
+    best = max(speeds[precision] for precision in get_args(Precision) if precision != "float32")
     return {"ratio": best / speeds["transformers"], "images_a_second": speeds, "their_batch_size": size}

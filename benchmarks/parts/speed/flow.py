@@ -21,8 +21,9 @@ _BATCH = 256
 
 @torch.no_grad()
 def run(arguments: argparse.Namespace) -> dict:
-    space = Store(arguments.cache / "store").load("demo", device=arguments.device).ensemble.space()
-    density, features = space.density, space.encode_all(bench.framed(bench.fashion_test(arguments, _BATCH)), Stage())
+    space = Store(arguments.cache / "store").load("demo", device=arguments.device).space()
+    density = space.density
+    features = space.embeddings(bench.framed(bench.fashion_test(arguments, _BATCH)), Stage())
     torch.manual_seed(0)
     probe, calls = 2 * torch.randint_like(features, 2) - 1, []
 

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> dict:
     best = {name: max(forms.values()) for name, forms in rates.items()}
     ratios = {preset: best[preset] / best["patchcore"] for preset in ("fast", "balanced")}
     return {
-        "ratios": ratios | {"fit": fits["patchcore"] / fits["balanced"]},
+        "ratios": ratios | {"padim": best["fast"] / best["padim"], "fit": fits["patchcore"] / fits["balanced"]},
         "images_a_second": rates,
         "fit_seconds": fits,
     }

@@ -1,67 +1,74 @@
 """How near the matrix-bound stages come to the best product that this machine can do."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from oodflow.spaces.ensemble import Ensemble
-from oodflow.spaces.registry import describe
 from torch.utils.flop_counter import FlopCounterMode
 
-from oodflow import Store
+from oodflow import Detector, Store
 from oodflow.flows.cfm import CfmDensity
 from oodflow.flows.paper.hutchinson import Dynamics
 from oodflow.flows.paper.networks import new_field
+from oodflow.flows.paper.straight_path import Hyperparameters
 from oodflow.inputs.decode import decode
+from oodflow.inputs.frames import Frame
 from oodflow.runtimes import reduced
 from oodflow.runtimes.arithmetic import exact_arithmetic
-from oodflow.runtimes.devices import choose_device
-from oodflow.signals.bank import Bank
+from oodflow.runtimes.batching import stacked
+from oodflow.scoring.executor import Executor
+from oodflow.signals.bank import MemoryBank
+from oodflow.signals.patch_search import PatchSearch
 from parts import bench
 from parts.speed import backbone, photographs
 from parts.speed.timing import in_turns
 
 _PEAK_SHAPES = ((1024, 512, 1024), (2048, 2048, 2048))
 _U_NET_BATCH = 8
+_SMALL_IMAGES = 256
+
+Work = tuple[Callable, Sequence, int]
+"""A stage, the images or features that it is given, and its operations for each of them."""
 
 
 def run(arguments: argparse.Namespace) -> dict:
-    kinds = ("default", "int8")
-    return _timed(arguments, *(photographs.detector(arguments, photographs.FULL_HD, kind).ensemble for kind in kinds))
+    default, int8 = (photographs.detector(arguments, photographs.FULL_HD, kind) for kind in ("default", "int8"))
+    files = photographs.fresh(arguments.cache, photographs.FULL_HD)[: default.executor.batch_size]
+    frames = [decode(file.read_bytes(), view=default.view) for file in files]
+    with torch.no_grad(), exact_arithmetic(default.executor.device):
+        return _timed(arguments, _photograph_stages(default, int8, frames), default.executor.device)
 
 
-@torch.no_grad()
-@exact_arithmetic()
-def _timed(arguments: argparse.Namespace, default: Ensemble, int8: Ensemble) -> dict:
-    device = choose_device(arguments.device)
-    demo = Store(arguments.cache / "store").load("demo", device=arguments.device).ensemble.space()
-    dinov2, files = default.space("dinov2"), photographs.fresh(arguments.cache, photographs.FULL_HD)
-    frames = [decode(file.read_bytes(), view=default.view) for file in files[: dinov2.encoder.batch_size]]
+def _photograph_stages(default: Detector, int8: Detector, frames: list[Frame]) -> dict[str, Work]:
+    executor = default.executor
+    (search,) = (signal for signal in default.network.scorers.values() if isinstance(signal, PatchSearch))
+    work = {}
+    for space, bank in zip(search.config.spaces, search.banks, strict=True):
+        encoder = default.network.spaces[space]
+        inputs = stacked(frames, encoder.inputs, executor.device)
+        patches = encoder(inputs).patches.flatten(1, 2)
+        cells, depth = patches.shape[1:]
+        if space == "dinov2":
+            flops = _transformer_flops(cells, depth // len(encoder.config.detail.blocks), len(encoder.backbone.blocks))
+        else:
+            flops = _flops(encoder.backbone, inputs[encoder.picture][:1])
+        for label, detector in ((space, default), (f"{space} in int8", int8)):
+            work[label] = (backbone.encoding(detector.network.spaces[space], detector.executor), frames, flops)
+        searched = 2 * cells * (bank.config.components or depth) * (len(bank.patches) + depth)
+        work[f"{space}'s bank"] = (partial(_search, executor, bank), patches, searched)
+    return work
+
+
+def _timed(arguments: argparse.Namespace, work: dict[str, Work], device: torch.device) -> dict:
+    demo = Store(arguments.cache / "store").load("demo", device=arguments.device).space()
     autoencoder = demo.encoder.autoencoder
-    thumbnails = demo.encoder.thumbnails(bench.framed(bench.fashion_test(arguments, demo.encoder.batch_size)))
-    codes, (rows, columns, _) = autoencoder.encode(thumbnails), dinov2.encoder.encode(frames[:1]).grids[0].shape
-    countable = backbone.plain_model(device)
-    countable.set_attn_implementation("eager")
-    u_net = new_field([1, 16, 16], describe("pixel-ae").paper_flow.width)
+    thumbnails = demo.encoder.thumbnails(bench.framed(bench.fashion_test(arguments, _SMALL_IMAGES)))
+    codes = autoencoder.encode(thumbnails)
+    work["flow"] = (demo.density.log_density, codes, _flow_flops(demo.density))
+    work["autoencoder"] = (autoencoder, thumbnails, _flops(autoencoder, thumbnails[:1]))
+    u_net = new_field([1, 16, 16], Hyperparameters.of("pixel-ae").width)
     dynamics = Dynamics(u_net.to(device).requires_grad_(False), torch.ones_like(codes[0]))
-
-    work = {
-        "flow": (demo.density.log_density, codes, _flow_flops(demo.density)),
-        "autoencoder": (autoencoder, thumbnails, _flops(autoencoder, thumbnails[:1])),
-    }
-    network_flops = {
-        "dinov2": _flops(countable, torch.zeros(1, 3, 14 * rows, 14 * columns, device=device)),
-        "resnet18": _flops(default.space("resnet18").encoder.runtime, frames[0].detail[None]),
-    }
-    for name, flops in network_flops.items():
-        for label, ensemble in ((name, default), (f"{name} in int8", int8)):
-            encoder = ensemble.space(name).encoder
-            work[label] = (partial(encoder.runtime.share, encoder.encode), frames, flops)
-        space = default.space(name)
-        grids, layout = space.encoder.encode(frames).grids, space.bank.layout
-        searched = 2 * grids[0][..., 0].numel() * layout.components * (layout.size + layout.width)
-        work[f"{name}'s bank"] = (partial(space.encoder.runtime.share, partial(_search, space.bank)), grids, searched)
     peaks = {}
     for rows, inner, columns in _PEAK_SHAPES:
         inputs, weight = torch.randn(rows, inner, device=device), torch.randn(columns, inner, device=device)
@@ -80,9 +87,13 @@ def _timed(arguments: argparse.Namespace, default: Ensemble, int8: Ensemble) -> 
     }
 
 
-def _search(bank: Bank, grids: list[torch.Tensor]) -> None:
-    for grid in grids:
-        bank.search(grid, torch.ones_like(grid[..., 0], dtype=torch.bool))
+def _search(executor: Executor, bank: MemoryBank, patches: torch.Tensor) -> None:
+    executor.share(lambda rows: bank(patches[rows].flatten(0, 1), None, executor.search_rows), [*range(len(patches))])
+
+
+def _transformer_flops(tokens: int, width: int, blocks: int) -> int:
+    """Each block has dense layers of 12 x width x width weights in all, and attention's two products."""
+    return 2 * blocks * tokens * width * (12 * width + 2 * tokens)
 
 
 def _flow_flops(density: CfmDensity) -> int:
