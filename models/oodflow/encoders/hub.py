@@ -15,6 +15,7 @@ from torch import nn
 from oodflow import space_names
 from oodflow.encoders.base import Files
 from oodflow.errors import UnavailableError
+from oodflow.extras import import_extra
 
 _MODEL_FILE = re.compile(r"((pre)?processor_)?config\.json|\w[\w.-]*\.safetensors(\.index\.json)?")
 _Found = TypeVar("_Found")
@@ -71,6 +72,8 @@ class Origin:
             with self._place() as place:
                 return reader(place)
         except Exception as error:  # transformers, diffusers and the hub client share no base class
+            if isinstance(error, ImportError) and "timm" in str(error):  # transformers runs timm's models through it
+                import_extra("timm", "timm")
             raise UnavailableError(
                 f"cannot load the model {self.source} ({first_line(error)}). Without the hub, "
                 f"fit with --space pixel-ae, or copy the model's files here and use --space {self.folder_form}"
