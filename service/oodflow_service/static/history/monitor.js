@@ -38,7 +38,6 @@ function summary(source, overview, stale) {
   const [text, tone] = STATES[state];
   const images = total(source, "images");
   const errors = total(source, "errors");
-  const drifting = source.events.some(({ kind, open }) => kind === "drift" && open) && drift.moved.length;
   const seen = stale ? moment(lastSeen) : ago((new Date(overview.now) - new Date(lastSeen)) / 1000);
   return [
     el("div", { class: "row" }, el("h3", {}, name), stale ? badge(`Stale, was: ${text}`) : badge(text, tone)),
@@ -49,7 +48,7 @@ function summary(source, overview, stale) {
       errors && [number(errors), "unreadable"],
     ].filter(Boolean)),
     timeline(source, overview),
-    drifting && [el("h4", {}, "How its images have changed"),
+    drift?.drift && [el("h4", {}, "How its images have changed"),
       el("ul", {}, drift.moved.slice(0, 4).map((shift) => el("li", {}, sentence(shift.text))))],
     source.events.length && [el("h4", {}, "Events"),
       el("ul", {}, source.events.map((event) => el("li", {}, `${period(event)}: ${eventText(event)}`)))],
