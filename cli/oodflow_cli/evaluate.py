@@ -58,7 +58,7 @@ def evaluate(
     strange_data = {name: options.open_data(paths, every, fps, start, end) for name, paths in _sets(strange).items()}
     render = import_extra("oodflow.evaluation.report", "reports").render if report else None
     from oodflow.evaluation.evaluation import Judge
-    from oodflow.evaluation.masks import Masks
+    from oodflow.inputs.masks import Masks
 
     truth = Masks(masks, normal_data.limits) if masks else None
     with writing(report) if report else nullcontext() as page, showing_progress() as progress:

@@ -6,9 +6,9 @@ import numpy as np
 
 from oodflow import Detector
 from oodflow.evaluation.evaluation import Judge
-from oodflow.evaluation.masks import Masks
 from oodflow.evaluation.metrics import auroc
 from oodflow.inputs.limits import DEFAULT_LIMITS
+from oodflow.inputs.masks import Masks
 from parts import corruptions
 from parts.inspection import runs, sets
 

@@ -12,12 +12,12 @@ from oodflow.errors import InputError
 from oodflow.evaluation import acceptance, advice, metrics
 from oodflow.evaluation.acceptance import Acceptance, Decisions, Targets
 from oodflow.evaluation.gallery import Gallery
-from oodflow.evaluation.masks import Masks
 from oodflow.evaluation.pixels import Location, PixelCounts
 from oodflow.evaluation.rates import Rate
 from oodflow.fitting.sample import frame_hash
 from oodflow.inputs.data import Data, Images
 from oodflow.inputs.frames import Frame
+from oodflow.inputs.masks import Masks
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
 from oodflow.scorer import Scorer

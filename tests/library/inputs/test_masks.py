@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from oodflow.errors import InputError
-from oodflow.evaluation.masks import Masks
 from oodflow.inputs.limits import DEFAULT_LIMITS
+from oodflow.inputs.masks import Masks
 
 CLASSES = np.zeros((48, 64), np.uint8)
 CLASSES[8:24, 8:24] = 1
