@@ -73,6 +73,7 @@ def main() -> None:
         "--case", action="append", choices=false_alarms.CASES, help="may be repeated; the default is all"
     )
     options.add_argument("--fits", type=int, default=20)
+    options.add_argument("--masks", action="store_true", help="give the lessons of 10 and 30 the masks of a part")
     runs.add_options(options)
     arguments = options.parse_args()
     if arguments.quick:

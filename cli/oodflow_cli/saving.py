@@ -90,6 +90,8 @@ def lesson_notes(facts: Facts) -> Notes:
     for what, count, verb in (("fine images", lesson.fine, "flagged"), ("defects", lesson.defect, "caught")):
         if count.files:
             yield f"Of {len(count.files)} {what}: {count.flagged_before} {verb} before, {count.flagged_after} now."
+    if lesson.masks:
+        yield f"Masks marked {lesson.masks} of the {len(lesson.defect.files)} defects."
     if lesson.kinds:
         yield f"Kinds of defect: {', '.join(f'{kind} ({count})' for kind, count in lesson.kinds.items())}."
     if lesson.alpha != lesson.alpha_before:

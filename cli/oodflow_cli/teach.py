@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from oodflow.config import ThresholdTarget
+from oodflow.errors import InputError
 from oodflow.options import taking
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
@@ -16,6 +17,10 @@ def teach(
     detector: options.DetectorArgument,
     fine: Annotated[list[str] | None, Option(metavar="DATA...", help="Good images that were flagged.")] = None,
     defect: Annotated[list[str] | None, Option(metavar="DATA...", help="Known defects.")] = None,
+    masks: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Pictures that are black but for the defects, named as their images."),
+    ] = None,
     every: options.EveryOption = None,
     fps: options.FpsOption = None,
     start: options.StartOption = None,
@@ -31,6 +36,8 @@ def teach(
     """Make a new version that has learned from corrections. Promoting the old one undoes it."""
     name = check_new_name(name or parse(detector)[0])
     ThresholdTarget(**chosen)  # a mistake is found before any image is read
+    if masks is not None and url:
+        raise InputError("a server takes no masks: teach without --url, on its store, or leave out --masks")
     good, bad = (options.open_data(paths, every, fps, start, end) if paths else None for paths in (fine, defect))
     if url:
         from oodflow_cli.server import connected, follow, paths
@@ -41,5 +48,6 @@ def teach(
             return follow(client, job, name, saving.lesson_notes)
     target = saving.writable(store)
     with showing_progress() as progress:
-        taught = options.load(detector, store, device).teach(fine=good, defect=bad, progress=progress, **chosen)
+        model = options.load(detector, store, device)
+        taught = model.teach(fine=good, defect=bad, masks=masks, progress=progress, **chosen)
     saving.save(target, taught, name, promote, saving.lesson_notes)

@@ -17,12 +17,15 @@ from oodflow.encoders.pixel_ae import PixelAeEncoder
 from oodflow.errors import InputError
 from oodflow.explain.moves import is_fixed_scene
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
+from oodflow.explain.signatures import Signatures
 from oodflow.extras import import_extra
 from oodflow.fitting import lesson, pipeline, teaching
 from oodflow.fitting.checkpoints import Checkpoints
 from oodflow.fitting.summary import Lesson
 from oodflow.inputs.data import Data, Images, one_file
 from oodflow.inputs.formats.multiframe import FrameSampling
+from oodflow.inputs.limits import DEFAULT_LIMITS
+from oodflow.inputs.masks import Masks
 from oodflow.inputs.view import View
 from oodflow.options import taking
 from oodflow.progress import Progress, silent
@@ -193,17 +196,27 @@ class Detector:
     @naming_memory()
     @taking(ThresholdTarget)
     def teach(
-        self, *, fine: Images | None = None, defect: Images | None = None, progress: Progress = silent, **options: Any
+        self,
+        *,
+        fine: Images | None = None,
+        defect: Images | None = None,
+        masks: str | os.PathLike[str] | None = None,
+        progress: Progress = silent,
+        **options: Any,
     ) -> Self:
         """A detector that passes images like the `fine` ones, and scores those like the `defect` ones higher.
 
         The subfolders of a `defect` folder name kinds of defect. `alpha` becomes its default, or else the least one
         that catches the share `catch` of the known defects; a `threshold` decides in place of either. The last of its
         `lessons` says how it does on defects that it was not trained on, and has an `objection` if it got worse.
+
+        `masks` is a folder of pictures that are black but for the defects, each named as its image is.
         """
         target = ThresholdTarget(**options)
         good = teaching.corrections(None if fine is None else Data.of(fine), "fine", self.view, progress)
         bad = teaching.corrections(None if defect is None else Data.of(defect), "defect", self.view, progress)
+        if masks is not None:
+            bad = teaching.with_masks(bad, Masks(os.fspath(masks), DEFAULT_LIMITS), self.feedback)
         old = self.manifest
         before = teaching.DetectorState(self.network, self.feedback, self.record.calibration_scores, old.kinds)
         decision = lesson.Decision(old.alpha(), old.threshold, old.min_size)
@@ -330,6 +343,10 @@ class Detector:
                 mean = encoder.autoencoder.mean.mean(0).cpu().numpy()
                 return mean if is_fixed_scene(mean, self.record.reference) else None
         return None
+
+    @cached_property
+    def signatures(self) -> Signatures:
+        return Signatures(self.feedback)
 
     def space(self, name: str | None = None) -> Space:
         """One of its spaces by itself: the first, unless one is named."""

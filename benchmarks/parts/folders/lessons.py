@@ -27,10 +27,11 @@ def figures(arguments: argparse.Namespace, part: Part, seed: int) -> runs.Row:
     good = part.split(seed)[1]
     defects = [part.defective[index] for index in np.random.default_rng(seed).permutation(len(part.defective))]
     before = _results(detector, good + defects)
+    masks = part.masks if arguments.masks else None
     row = {}
     for count in _KNOWN:
         if len(defects) >= 2 * count:
-            found = _lesson(detector, before, good, defects[:count], defects[count:])
+            found = _lesson(detector, before, good, defects[:count], defects[count:], masks)
             row |= {f"{key}_{count}": value for key, value in found.items()}
     by_kind = defaultdict(list)
     for defect in defects:
@@ -47,10 +48,12 @@ def worst(by_part: dict[str, runs.Row]) -> runs.Row:
     return {key: max(row[key] for row in by_part.values() if key in row) for key in keys}
 
 
-def _lesson(detector: Detector, before: Results, good: list[Path], known: list[Path], others: list[Path]) -> runs.Row:
+def _lesson(
+    detector: Detector, before: Results, good: list[Path], known: list[Path], others: list[Path], masks: Path | None
+) -> runs.Row:
     """The figures are those of the version that is current afterwards: the old one, if the lesson has an objection."""
     started = time.perf_counter()
-    taught = detector.teach(defect=known)
+    taught = detector.teach(defect=known, masks=masks)
     seconds = time.perf_counter() - started
     after = before if taught.objection else _results(taught, good + others)
     auroc_before = _auroc(before, good, others)

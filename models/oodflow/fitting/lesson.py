@@ -76,6 +76,7 @@ def give(
         expected_catch=None if held_out is None else float(np.mean(held_out <= alpha)),
         held_out=check,
         kinds=Counter(each.kind for each in defects if each.kind),
+        masks=sum(each.marked is not None for each in defects),
         threshold=threshold,
         min_size=min_size,
         objection=judging.objection(check, target.catch, alpha, target.max_false_alarms or _USUAL_MAX_FALSE_ALARMS),

@@ -110,6 +110,7 @@ class Lesson(BaseModel):
     )
     held_out: HeldOutCheck | None = None
     kinds: dict[str, int] = Field(default={}, description="How many of its defects were of each named kind.")
+    masks: int = Field(default=0, description="How many of its defects were marked by a mask.")
     threshold: float | None = None
     min_size: int | None = None
     objection: str | None = Field(default=None, description="Why this version does not become current by itself.")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from oodflow.config import ThresholdTarget
 from oodflow.errors import InputError, LimitError
@@ -18,6 +19,7 @@ from oodflow.fitting.sample import frame_hash
 from oodflow.inputs.batches import decoded
 from oodflow.inputs.data import Data
 from oodflow.inputs.frames import Frame
+from oodflow.inputs.masks import Masks
 from oodflow.inputs.view import CELL, View
 from oodflow.progress import Progress
 from oodflow.runtimes.arithmetic import exact_arithmetic
@@ -25,10 +27,10 @@ from oodflow.runtimes.batching import stacked
 from oodflow.scoring import conformal
 from oodflow.scoring.defects import DefectScorer
 from oodflow.scoring.executor import Executor, examples_of
-from oodflow.scoring.feedback import HASH, KIND, NO_KIND, Examples, Feedback
+from oodflow.scoring.feedback import HASH, KIND, NO_KIND, Descriptors, Examples, Feedback
 from oodflow.scoring.network import ScoringNetwork, encode, inputs_of, load_weights, stored_weights
-from oodflow.signals.base import Encoded
-from oodflow.signals.patch_search import PatchSearch
+from oodflow.signals.base import Encoded, RunOptions
+from oodflow.signals.patch_search import HOT_HEAT, HOT_PATCHES, PatchSearch
 
 MOST_IMAGES = 200
 """Fine ones or defects, in one call. More fine images than this are a new normal, which calls for a fit."""
@@ -42,6 +44,8 @@ class Correction(NamedTuple):
     frame: Frame
     hash: int
     kind: str | None
+    marked: torch.Tensor | None = None
+    """Over the frame's detail: where its mask marks the defect."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,18 @@ def corrections(data: Data | None, what: str, view: View, progress: Progress) ->
     if not found:
         raise InputError(f"there are no images among the {what} ones")
     return list(found.values())
+
+
+def with_masks(defects: list[Correction], masks: Masks, feedback: Feedback) -> list[Correction]:
+    """A defect that has no mask, or a black one, is learned as a whole."""
+    if not defects:
+        raise InputError("masks show where defects are: give the defects too")
+    if HOT_PATCHES not in feedback.normal.descriptors:
+        raise InputError("this detector keeps no patches to learn from, so it cannot use masks: teach it without")
+    defects = [each._replace(marked=_marked(each, masks)) for each in defects]
+    if all(each.marked is None for each in defects):
+        raise InputError(f"no mask in {masks.folder} marks any of these defects: name each as its image is named")
+    return defects
 
 
 def check(state: DetectorState, fine: list[Correction], defects: list[Correction], target: ThresholdTarget) -> None:
@@ -181,7 +197,30 @@ def _examples(
         HASH: np.array([each.hash for each in taught], np.int64),
         KIND: np.array([kinds.index(each.kind) if each.kind in kinds else NO_KIND for each in taught], np.int64),
     }
+    for each, reading in zip(taught, readings, strict=True):
+        if each.marked is not None:
+            reading.descriptors.update(_marked_patches(network, executor, each.frame, each.marked))
     return compact(examples_of(readings, **labels))
+
+
+def _marked(defect: Correction, masks: Masks) -> torch.Tensor | None:
+    frame = defect.frame
+    mask = masks.find(defect.name, frame.size)
+    if mask is None or not mask.any():
+        return None
+    left, top, width, height = np.multiply(frame.box, np.tile(np.divide(mask.shape[::-1], frame.size), 2))
+    shown = torch.tensor(mask[int(top) : math.ceil(top + height), int(left) : math.ceil(left + width)])
+    marked = functional.adaptive_max_pool2d(shown[None].float(), frame.in_detail().shape[:2])[0] > 0
+    marked &= torch.tensor(frame.visible_cells(*marked.shape))
+    if not marked.any():
+        raise InputError(f"{defect.name}: its mask marks nothing in the region that the detector looks at")
+    return marked
+
+
+def _marked_patches(network: ScoringNetwork, executor: Executor, frame: Frame, marked: torch.Tensor) -> Descriptors:
+    options = RunOptions(describe=True, search_rows=executor.search_rows, marked=marked[None].to(executor.device))
+    ((_, output),) = executor.map(lambda inputs, _: network(*inputs.values(), options=options), [frame], network.inputs)
+    return {key: output.descriptors[key][0].cpu().numpy() for key in (HOT_HEAT, HOT_PATCHES)}
 
 
 def _encoded_shifts(

@@ -23,6 +23,8 @@ class RunOptions(NamedTuple):
     """Whether signals give the descriptors that lessons learn from."""
     search_rows: int | None = None
     """The most patches to search at once, so that their distances fit in a cache or in memory."""
+    marked: Tensor | None = None
+    """N x H x W, at any size: for known defects, the part of each frame in which the defect lies."""
 
 
 @dataclass(frozen=True)

@@ -213,11 +213,15 @@ class PatchSearch(Signal):
     def _hot_patches(self, heat: Tensor, encoded: Encoded, matches: list[Matches]) -> Tensors:
         """A hot cell is described by each space's patch there and by its residual, both of unit length.
 
-        Both are taken relative to the image's own mean, so that what differs on another day cancels.
+        Both are taken relative to the image's own mean, so that what differs on another day cancels. The cells of a
+        marked defect come first. The others keep their heat but describe nothing, so that no lesson learns from them.
         """
         count = self.config.hot_patches
         rows, columns = heat.shape[1:]
         hottest, cells = functional.pad(heat.flatten(1), (0, count), value=_COLD).topk(count)
+        inside = None
+        if encoded.options.marked is not None:
+            hottest, cells, inside = _marked_first(heat, encoded.options.marked, count)
         cells = torch.where(hottest > _COLD, cells, 0)
         parts = []
         for space, found in zip(self.config.spaces, matches, strict=True):
@@ -228,7 +232,19 @@ class PatchSearch(Signal):
             own = (own_rows * patches.shape[2] + own_columns)[..., None].expand(-1, -1, patches.shape[3])
             for vectors in (patches.flatten(1, 2), found.residuals.view_as(patches).flatten(1, 2)):
                 parts.append(unit(vectors.gather(1, own) - vectors.mean(1, keepdim=True)))
-        return {HOT_HEAT: hottest, HOT_CELLS: cells, HOT_PATCHES: torch.cat(parts, 2)}
+        described = torch.cat(parts, 2)
+        if inside is not None:
+            described = described * inside[..., None]
+        return {HOT_HEAT: hottest, HOT_CELLS: cells, HOT_PATCHES: described}
+
+
+def _marked_first(heat: Tensor, marked: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Each N x count: the heat and place of the hottest cells, those that touch a mark first, and whether they do."""
+    touching = functional.adaptive_max_pool2d(marked.float(), list(heat.shape[1:]))
+    touching = functional.pad(touching.flatten(1), (0, count))
+    padded = functional.pad(heat.flatten(1), (0, count), value=_COLD)
+    cells = (padded.double() + touching * (padded.max() - _COLD)).topk(count).indices
+    return padded.gather(1, cells), cells, touching.gather(1, cells)
 
 
 def _visible_patches(features: Features) -> Iterator[Tensor]:
