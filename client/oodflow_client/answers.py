@@ -146,6 +146,10 @@ class DetectorInfo(_Answer):
     resolution: int | None
     smallest_flaw: int | None
     threshold: float | None
+    chosen_threshold: float | None
+    min_size: int | None
+    kinds: list[str] | None
+    tolerance: Json | None
     images: Json | None
     lessons: list[Json] | None
 
@@ -155,6 +159,16 @@ class Progress(_Answer):
     done: int
     total: int
     stage: str | None
+
+
+@dataclass
+class Group(_Answer):
+    """Flagged images whose faults look alike. `filenames` has the most typical first, and at most 200."""
+
+    count: int
+    filenames: list[str]
+    reason: str
+    kinds: dict[str, int]
 
 
 @dataclass
@@ -175,6 +189,11 @@ class Job(_Answer):
     summary: Json | None
     uploaded: Json | None
     keep_images: bool | None
+
+    @property
+    def groups(self) -> list[Group]:
+        """Of a batch that has succeeded: its flagged images by likeness, the largest group first."""
+        return [Group.of(sent) for sent in (self.summary or {}).get("groups", [])]
 
 
 @dataclass

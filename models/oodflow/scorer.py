@@ -34,6 +34,8 @@ class Scored(NamedTuple):
     """With `explain`: the heat map before it is rounded and made to agree with the verdict."""
     similar: tuple[str, str] | None = None
     """With `compare`: the name and picture of the most similar normal image, if the detector keeps any."""
+    signature: list[float] | None = None
+    """With `signatures`, of a flagged image: what its fault looks like, as a short unit vector."""
 
 
 class Scorer:
@@ -47,6 +49,7 @@ class Scorer:
         progress: Progress = silent,
         stopwatch: Stopwatch | None = None,
         compare: bool = False,
+        signatures: bool = False,
     ) -> None:
         self.alpha = detector.manifest.alpha(alpha)
         self._detector = detector
@@ -57,6 +60,7 @@ class Scorer:
         self._progress = progress
         self._stopwatch = stopwatch or Stopwatch()
         self._compare = compare and bool(detector.album)
+        self._gives_signatures = signatures
         self._gives_ranks = explain and detector.space().density.has_local_rank
 
     def stream(self, data: Data, most_rows: int | None = None) -> Iterator[Scored]:
@@ -76,7 +80,7 @@ class Scorer:
     def _score_batch(self, batch: Batch) -> list[Scored]:
         frames = [frame for _, frame in batch if isinstance(frame, Frame)]
         with self._stopwatch.timing("network"):
-            describe = self._compare or self._gives_ranks
+            describe = self._compare or self._gives_ranks or self._gives_signatures
             readings = self._detector.executor.read(self._detector.network, frames, describe, self._progress)
         with self._stopwatch.timing("verdict"):
             rows = zip(readings, self._spaces(readings), self._ranks(readings), strict=True)
@@ -111,7 +115,10 @@ class Scorer:
         if self._compare:
             descriptors = {key: each[None] for key, each in reading.descriptors.items()}
             (similar,) = self._detector.album.most_similar([frame], descriptors)
-        return Scored(result, frame, reading.values, heat, similar)
+        signature = None
+        if self._gives_signatures and result.ood:
+            signature = self._detector.signatures.of(reading, bool(result.regions))
+        return Scored(result, frame, reading.values, heat, similar, signature)
 
     def _explained(self, result: Result, frame: Frame, reading: Reading) -> np.ndarray | None:
         """Add the boxes and the words. Gives the heat map if it was asked for."""

@@ -104,6 +104,8 @@ class Scoring(Images):
     explain: bool = False
     thumbnails: bool = False
     """Whether flagged images come back with a small picture."""
+    signatures: bool = False
+    """Whether flagged images come back with the numbers that a summary groups them by."""
     samples: bool = False
     """Whether images come back with what the rule for camera events needs."""
     preview: PreviewMode = "nothing"
@@ -188,6 +190,7 @@ class Entry(BaseModel):
     too_large: bool = False
     out_of_memory: bool = False
     thumbnail: str | None = None
+    signature: list[float] | None = None
     sample: FrameSample | None = None
     preview: Preview | None = None
 

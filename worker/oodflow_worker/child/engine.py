@@ -106,7 +106,15 @@ class Engine:
         stopwatch = Stopwatch()
         model = self._models.loaded(task.key) or self._detector(task.detector, stopwatch)
         with_previews = task.preview != "nothing"
-        scorer = Scorer(model, task.alpha, task.explain, self._progress, stopwatch, compare=with_previews)
+        scorer = Scorer(
+            model,
+            task.alpha,
+            task.explain,
+            self._progress,
+            stopwatch,
+            compare=with_previews,
+            signatures=task.signatures,
+        )
         entries = []
         for upload, scored in zip(uploads, scorer.stream(self._data(uploads)), strict=True):
             entry = _entry(scored, task)
@@ -176,4 +184,4 @@ def _entry(scored: Scored, task: Scoring) -> Entry:
         return Entry(result=result.to_dict(), too_large=isinstance(source, LimitError))
     thumbnail = thumbnail_url(source) if task.thumbnails and result.ood else None
     sample = FrameSample.of(source.overview) if task.samples and source.vector is None else None
-    return Entry(result=result.to_dict(), values=values, thumbnail=thumbnail, sample=sample)
+    return Entry(result=result.to_dict(), values=values, thumbnail=thumbnail, signature=scored.signature, sample=sample)

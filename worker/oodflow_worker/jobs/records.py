@@ -126,12 +126,22 @@ class Notable(StrangeFile):
         return "ood" if self.ood else "normal"
 
 
+class Group(BaseModel):
+    """Flagged images whose faults look alike."""
+
+    count: int
+    filenames: list[str] = Field(description="The most typical first, and at most 200.")
+    reason: str = Field(description="Of the most typical.")
+    kinds: dict[str, int] = Field(description="How many were flagged as each taught kind of defect.")
+
+
 class BatchSummary(BaseModel):
     scored: int
     errors: int
     flagged: int
     expected_flagged: float = Field(description="How many would be flagged if every image were normal.")
     kinds: dict[str, int] = Field(default={}, description="How many were flagged as each taught kind of defect.")
+    groups: list[Group] = Field(default=[], description="Of flagged images, by likeness: the 20 largest.")
     strangest: list[Notable]
     drift: Drift
 

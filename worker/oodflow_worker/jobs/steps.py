@@ -103,7 +103,7 @@ class JobSteps:
             cause = f"whole workers died {_MOST_TRIES} times on the chunk that holds this image; check their memory"
             entries = [Entry.failed(upload.name, cause) for upload in uploads]
         else:
-            task = Scoring(detector=job.pinned, alpha=job.alpha or 0)
+            task = Scoring(detector=job.pinned, alpha=job.alpha or 0, signatures=True)
             entries = isolation.score(self._supervisor, task, uploads).entries
         self._jobs.require_unfinished(job.id)
         if self._jobs.write_results(job.id, index, entries):

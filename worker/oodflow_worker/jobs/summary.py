@@ -9,8 +9,10 @@ import numpy as np
 
 from oodflow.monitoring.drift import DriftTest
 from oodflow.scoring.reference import Reference
+from oodflow_worker.jobs.groups import Member, grouped
 from oodflow_worker.jobs.records import BatchSummary, Notable, Submission
 from oodflow_worker.jobs.store import JobStore
+from oodflow_worker.messages import Entry
 
 _STRANGEST = 24
 _DRIFT_SAMPLE = 5000
@@ -29,11 +31,13 @@ def summarise(
     kinds = Counter[str]()
     rows = []
     strangest = []
+    members = []
     for index, entries in enumerate(jobs.results(job)):
         good = {position: entry for position, entry in enumerate(entries) if "error" not in entry.result}
         scored += len(good)
         flagged += sum(entry.result["ood"] for entry in good.values())
         kinds.update(entry.result["kind"] for entry in good.values() if "kind" in entry.result)
+        members += [_member(entry) for entry in good.values() if entry.signature]
         # Neighbours are kept together, so that repeats can still be seen.
         rows.append(test.rows([entry.values for entry in good.values()][: math.ceil(share * len(good))]))
         strangest += [(-entry.result["score"], (index, position), entry.result) for position, entry in good.items()]
@@ -45,6 +49,12 @@ def summarise(
         flagged=flagged,
         expected_flagged=round(scored * (job.alpha or 0), 2),
         kinds=dict(kinds.most_common()),
+        groups=grouped(members),
         strangest=[Notable(**result, thumbnail=url) for (*_, result), url in zip(strangest, pictures, strict=True)],
         drift=test.assess(np.concatenate(rows), window=None),
     )
+
+
+def _member(entry: Entry) -> Member:
+    result = entry.result
+    return Member(result["filename"], result["reason"], result.get("kind"), np.array(entry.signature, np.float32))
