@@ -4,6 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+_SCORE_TICKS = (-10, -3, -1, 0, 1, 3, 10, 30, 100, 300, 1000)
+
 
 def new_axes() -> Axes:
     axes = Figure(figsize=(5, 3.5), layout="constrained").subplots()
@@ -22,7 +24,9 @@ def histograms(axes: Axes, sets: list[tuple[str, np.ndarray]], label: str, thres
     if threshold is not None:
         edges = np.sinh(np.linspace(np.arcsinh(min(low, threshold)), np.arcsinh(max(high, threshold + 1)), bins))
         axes.set_xscale("asinh")
-        axes.xaxis.set_major_formatter("{x:g}")
+        ticks = [tick for tick in _SCORE_TICKS if edges[0] <= tick <= edges[-1]]
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.minorticks_off()
         axes.axvline(threshold, color="0.2", linestyle="--", linewidth=1, label="flagged to the right")
     for name, column in sets:
         shares = np.histogram(column.clip(edges[0], edges[-1]), edges)[0] / len(column)
