@@ -98,6 +98,8 @@ class JobProgress(BaseModel):
     done: int
     total: int = Field(description="Images in a batch; the most steps of a fit's stage, or 0 if that is unknown.")
     stage: str | None = None
+    fraction: float | None = Field(default=None, description="Of a running fit or lesson as a whole, from 0 to 1.")
+    seconds_left: int | None = Field(default=None, description="A rough forecast for a running fit or lesson.")
 
 
 class Job(BaseModel):

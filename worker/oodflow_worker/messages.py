@@ -203,6 +203,8 @@ class ProgressReport(BaseModel):
     stage: str
     done: int = 0
     total: int = 0
+    fraction: float | None = None
+    seconds_left: int | None = None
 
 
 class Reply(BaseModel):

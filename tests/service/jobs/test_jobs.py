@@ -84,6 +84,7 @@ def test_a_running_fit_blocks_no_score_and_can_be_cancelled(server):
     files = {"files": ("set.npy", npy(scenes(3000)))}
     job = server.http.post("/v1/detectors?name=never&space=pixel-ae", files=files).json()["id"]
     eventually(lambda: "autoencoder" in server.job(job)["progress"].get("stage", ""))
+    assert 0 < server.job(job)["progress"]["fraction"] < 1
     waiting = server.submit({"a.png": NORMAL}, "scenes").json()["id"]
     assert server.score(NORMAL).status_code == 200
     assert server.http.get(f"/v1/jobs/{waiting}/results").status_code == 409

@@ -18,6 +18,7 @@ from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.scorer import Scored, Scorer
 from oodflow.store import Store
 from oodflow_worker.child.model_cache import ModelCache
+from oodflow_worker.child.overall_progress import OverallProgress
 from oodflow_worker.child.previews import preview_of, preview_without_detector
 from oodflow_worker.child.unpacking import Unpacker
 from oodflow_worker.jobs.records import FitOptions, TeachOptions
@@ -52,6 +53,8 @@ class Engine:
         self._unpacker = Unpacker(settings.store, settings.image_limits)
         self._models = ModelCache(self._store, settings.device, settings.model_cache_mb)
         self._last_report = 0.0
+        self._overall: OverallProgress | None = None
+        """Of the fit or lesson in hand."""
 
     def serve(self) -> None:
         """Say whether we can work, then answer until the parent goes. An unforeseen exception is a crash."""
@@ -64,6 +67,7 @@ class Engine:
 
     def _answer(self, message: bytes | None) -> None:
         self._last_report = time.monotonic()
+        self._overall = None
         try:
             device = choose_device(self._settings.device)
             reply = Reply() if message is None else self._run(message)
@@ -130,10 +134,12 @@ class Engine:
         job = self._jobs.submission(task.job)
         uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job, index))
         if job.teach:
+            self._overall = OverallProgress.of_lesson(sum(job.chunks))
             model = self._taught(task.base, job.teach, uploads)
         else:
             config = (job.fit or FitOptions()).config(self._jobs.mask(job.id))
             data = self._data(uploads, job.skipped)
+            self._overall = OverallProgress.of_fit(config, sum(job.chunks))
             model = Detector.from_config(
                 data, config, self._settings.device, self._progress, self._jobs.checkpoints(job.id)
             )
@@ -169,10 +175,16 @@ class Engine:
         return Data(self._unpacker.items(uploads), self._settings.image_limits, skipped)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
+        if self._overall:
+            self._overall.advance(stage, done, total)
         now = time.monotonic()
         if now - self._last_report >= _REPORT_SECONDS:
             self._last_report = now
-            self._send(Reply(progress=ProgressReport(stage=stage, done=done, total=total)))
+            report = ProgressReport(stage=stage, done=done, total=total)
+            if self._overall:
+                report.fraction = self._overall.fraction
+                report.seconds_left = self._overall.seconds_left
+            self._send(Reply(progress=report))
 
     def _send(self, reply: Reply) -> None:
         self._connection.send_bytes(reply.model_dump_json(exclude_defaults=True).encode())
