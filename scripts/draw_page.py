@@ -26,11 +26,10 @@ def main() -> None:
             Store(cluster.store).save(Detector.fit([file.name for file in files[:_NORMAL]], preset="fast"), "flange")
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=program("chromium"))
-            page = browser.new_page(viewport={"width": 1180, "height": 880})
+            page = browser.new_page(viewport={"width": 1280, "height": 720})
             page.goto(f"{cluster.serve().wait().url}/#score?detector=flange")
             page.set_input_files("#score-files", files[_NORMAL:])
-            expect(page.locator("#tries img")).to_have_count(4, timeout=60_000)
-            page.evaluate("scrollTo(0, 0)")
+            expect(page.locator("#tries-summary")).to_contain_text("normal. By", timeout=60_000)
             page.screenshot(path=ROOT / "docs" / "page.png", full_page=True)
 
 

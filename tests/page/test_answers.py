@@ -17,7 +17,7 @@ from support.browser import (
     press,
     visit,
 )
-from support.pictures import encoded, plates
+from support.pictures import encoded
 from support.processes import eventually
 
 pytestmark = pytest.mark.slow
@@ -37,6 +37,23 @@ def try_files(page, detector, files):
 def open_answers(page):
     page.locator("#answers").click()
     return listed_answers(page)
+
+
+def faint_flaw(detector, least, most):
+    """An image with a p-value between these, found by bisecting the depth of its flaw."""
+    shallow = 0
+    deep = 1
+    for _ in range(20):
+        depth = (shallow + deep) / 2
+        image = (depth * BAD + (1 - depth) * GOOD[0]).round().astype("uint8")
+        p_value = detector.score(image)[0].p_value
+        if p_value < least:
+            deep = depth
+        elif p_value > most:
+            shallow = depth
+        else:
+            return image
+    raise AssertionError("no depth gives such a p-value")
 
 
 def type_keys(page, *keys):
@@ -100,7 +117,7 @@ def test_answers_given_during_scoring_survive_a_reload_and_a_move_and_are_taught
 
 def test_a_lesson_counts_at_the_rate_on_screen_and_says_when_it_is_not_in_use(page, site, inspector):
     Store(site.store).save(inspector, "spare")
-    doubtful = next(each for each in plates(40, seed=3) if 0.06 < inspector.score(each)[0].p_value <= 0.19)
+    doubtful = faint_flaw(inspector, 0.06, 0.19)
     try_files(page, "spare", file("a.png", doubtful))
     page.locator("#score-alpha select").select_option("0.2")
     type_keys(page, "f")

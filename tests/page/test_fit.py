@@ -57,6 +57,9 @@ def test_a_fit_is_drawn_on_a_small_copy_watched_and_made_again_from_its_own_sett
     page.keyboard.type("15")
     page.keyboard.press("Enter")
     assert typed_boxes(page) == [5, 10, 40, 30, 15, 13, 25, 25]
+    page.get_by_text("More settings").click()
+    expect(page.get_by_label("Tolerance")).to_have_value("normal")
+    page.get_by_label("Tolerance").select_option("none")
     expect(page.locator("#fit-pictures")).not_to_be_checked()
     page.locator("#fit-pictures").check()
     check_access(page)
@@ -92,7 +95,8 @@ def test_a_fit_is_drawn_on_a_small_copy_watched_and_made_again_from_its_own_sett
     expect(told).to_contain_text(re.compile(r"This made version 2 of shop.*ten.zip/\d.png"))
     expect(told.locator("img")).to_have_count(0)
     second = site.http.get("/page/detectors/shop/settings").json()
-    assert (second["roi"], second["mask"], second["options"]) == (first["roi"], first["mask"], {"space": ["pixel-ae"]})
+    assert (second["roi"], second["mask"]) == (first["roi"], first["mask"])
+    assert second["options"] == {"space": ["pixel-ae"], "tolerance": "none"}
 
     press(page, "Versions")
     newest, oldest = (page.get_by_role("article").nth(rank) for rank in range(2))
@@ -117,3 +121,16 @@ def test_a_fit_that_fails_names_the_true_cause_and_loses_nothing(page):
     expect(page.locator("#fit-chosen")).to_contain_text("12 files chosen")
     expect(page.locator("#fit-problem")).to_contain_text("The fit failed")
     assert typed_boxes(page) == [25, 25, 50, 50]
+
+
+def test_a_running_fit_has_one_bar_that_ignores_its_stages_and_gives_the_time_left(page):
+    """The job's reports are staged here. The service's tests check the figures in real ones."""
+    job = {"id": "staged", "kind": "fit", "status": "running", "detector": "shop"}
+    page.route("**/v1/jobs/staged", lambda route: route.fulfill(json=job))
+    told = page.locator("#jobs-view")
+    for done, fraction, seconds, words in ((59, 0.3, 130, "2 minutes"), (1, 0.8, 28, "30 seconds")):
+        stage = {"stage": "pixel-ae: autoencoder", "done": done, "total": 60}
+        job["progress"] = stage | {"fraction": fraction, "seconds_left": seconds}
+        visit(page, "jobs/staged")
+        expect(told).to_contain_text(f"About {words} left")
+        expect(told.get_by_role("progressbar")).to_have_js_property("position", fraction)

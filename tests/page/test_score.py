@@ -6,8 +6,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from oodflow import Store
-from support.browser import BAD, FLAW, GOOD, HOSTILE, LAPTOP, PHONE, check_access, file, give_key, press, visit
-from support.pictures import NORMAL, encoded, touches, zipped
+from support.browser import BAD, FLAW, GOOD, HOSTILE, LAPTOP, PHONE, STICKER, check_access, file, give_key, press, visit
+from support.pictures import NORMAL, encoded, folder_of, plates, scratched, touches, zipped
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +27,7 @@ def test_tries_show_their_verdict_on_a_phone_follow_the_rate_and_are_no_traffic(
     check_access(page)
     viewer = page.locator("#score-viewer")
     page.get_by_role("button", name="strange-blurred").press("Enter")
-    expect(viewer.locator(".reasons")).to_contain_text("Less fine detail")
+    expect(viewer.locator(".reasons")).to_contain_text("less fine detail")
     expect(viewer.get_by_text("Flagged", exact=True)).to_be_in_viewport()
     check_access(page)
 
@@ -170,3 +170,26 @@ def test_keys_can_be_declined_and_changed_and_the_picker_stays_fresh(page, site,
 def test_the_api_description_works_offline(page, site):
     page.goto(f"{site.url}/docs")
     expect(page.locator(".opblock").first).to_be_visible()
+
+
+def test_a_kind_is_shown_and_no_rate_changes_a_threshold_of_ones_own(page, site, inspector, tmp_path):
+    folder_of(tmp_path / "dent", [scratched(image, FLAW) for image in plates(3, seed=5)])
+    taught = inspector.teach(defect=tmp_path)
+    flaw, sticker = (each.score for each in taught.score([BAD, STICKER]))
+    Store(site.store).save(taught, "kinds")
+    visit(page, "score?detector=kinds&alpha=0.2")
+    page.set_input_files("#score-files", [file("a.png", BAD), file("b.png", STICKER)])
+    expect(page.locator("#score-viewer .kind")).to_have_text("It is like the kind dent.")
+    expect(page.locator("#tries .badge")).to_have_text(["Flagged", "Flagged"])
+    page.keyboard.press("k")
+    expect(page.locator("#kinds option")).to_have_attribute("value", "dent")
+
+    Store(site.store).save(taught.teach(threshold=max(flaw, sticker) + 1), "kinds")
+    expect(page.locator("#tries-summary")).to_have_text(
+        "2 images: 2 normal. By version 2 of kinds, at its own threshold."
+    )
+    expect(page.locator("#score-alpha")).to_contain_text("no false-alarm rate is promised")
+    job = site.submit({"a.png": encoded(BAD)}, "kinds").json()["id"]
+    visit(page, f"jobs/{job}?alpha=0.2")
+    expect(page.locator("tbody .badge")).to_have_text("Normal")
+    expect(page.locator("#jobs-view").get_by_label("False-alarm rate")).to_have_count(0)

@@ -15,6 +15,7 @@ import { percent } from "./dom.js";
  * @property {number} alpha The false-alarm rate.
  * @property {boolean} [rateAlone] Whether a verdict follows from the p-value and the rate, and from nothing else.
  * @property {?number} [ownThreshold] A threshold of the user's own. No rate changes its verdicts.
+ * @property {string[]} [knownKinds] The kinds of defect that the version was taught.
  */
 
 /** The context of a described version, at the rate asked for if the version can honour it, or else at its default. */
@@ -28,6 +29,7 @@ export function contextOf(described, askedAlpha) {
     alpha: honoured ? asked : described.alpha,
     rateAlone: ownThreshold === null && !described.min_size,
     ownThreshold,
+    knownKinds: described.kinds,
   });
 }
 

@@ -10,7 +10,7 @@ import { facts } from "./review/facts.js";
 import { answersFor } from "./review/lessons.js";
 import { LookCache } from "./review/looks.js";
 import { framed, heatOutline, overlay, rectangle } from "./review/marks.js";
-import { showAnswers, tally } from "./review/panel.js";
+import { drawKinds, showAnswers, tally } from "./review/panel.js";
 import { Stage } from "./review/stage.js";
 import { isFlagged, verdict } from "./verdicts.js";
 
@@ -37,6 +37,8 @@ const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→" };
 const NOT_REPEATED = ["f", "d", "u"];
 
 let marksShown = true;
+
+const keyCap = (key) => el("kbd", { "aria-hidden": "true" }, KEY_CAPS[key] ?? key);
 
 function picture(entry, look, result) {
   if (!look?.picture) {
@@ -103,7 +105,7 @@ export class Viewer {
     const keyed = (text, key, action, attributes) => {
       this.#actions.set(key.toLowerCase(), action);
       const made = button(text, action, { "aria-keyshortcuts": key, ...attributes });
-      if (key !== text) made.append(el("kbd", { "aria-hidden": "true" }, KEY_CAPS[key] ?? key));
+      if (key !== text) made.append(keyCap(key));
       return made;
     };
     const zoom = (sign, label, factor) =>
@@ -121,11 +123,12 @@ export class Viewer {
     };
     this.#actions.set("=", this.#actions.get("+"));
     this.#actions.set("k", () => this.#kind.select());
+    this.#kind.onfocus = drawKinds;
     this.#kind.onchange = () => this.#renameKind();
     this.#kind.onkeydown = (event) => {
       if (event.key === "Enter" && !event.isComposing) guarded(() => this.#judge("defect"))();
     };
-    const kind = el("label", { class: "kind-field" }, "Kind of defect", el("kbd", { "aria-hidden": "true" }, "K"), this.#kind);
+    const kind = el("label", { class: "kind-field" }, "Kind of defect", keyCap("K"), this.#kind);
     const { fine, defect, ...others } = this.#buttons;
     const keys = el("div", { class: "keys" }, fine, defect, kind, Object.values(others));
     show(this.#place, this.#heading, this.#stage.element, keys, this.#facts);
@@ -237,10 +240,11 @@ export class Viewer {
 
   #drawPicture() {
     const { key, thumbnail } = this.#entry;
-    const sources = [key, thumbnail, this.#look?.picture, this.#look?.result, this.#result?.verdict, this.#obstacle, marksShown];
+    const look = this.#look;
+    const sources = [key, thumbnail, look?.picture, look?.result, this.#result?.verdict, this.#obstacle, marksShown];
     if (sources.every((source, rank) => source === this.#drawnPicture[rank])) return;
     this.#drawnPicture = sources;
-    this.#stage.show(key, picture(this.#entry, this.#look, this.#result));
+    this.#stage.show(key, picture(this.#entry, look, this.#result));
   }
 
   #drawButtons(given) {

@@ -23,7 +23,8 @@ let latestLoad = null;
 let shapes = null;
 
 const chosenKind = () => document.querySelector("[name=area-kind]:checked").value;
-const sameShape = (first, second) => Math.abs(Math.log((first[0] * second[1]) / (first[1] * second[0]))) < SHAPE_TOLERANCE;
+const shapeOf = ([width, height]) => width / height;
+const sameShape = (first, second) => Math.abs(shapeOf(first) / shapeOf(second) - 1) < SHAPE_TOLERANCE;
 
 function shape({ kind, box, url }) {
   const [x, y, width, height] = drawing.inPixels(box);
@@ -135,6 +136,7 @@ export async function offerPictures(files) {
 export function forgetPicture() {
   picture = null;
   latestLoad = null;
+  draw();
 }
 
 /** Starts from a version's region and mask, or from none, unless the user has drawn. Gives whether it did. */

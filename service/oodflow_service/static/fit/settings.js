@@ -37,7 +37,8 @@ function fill(field) {
 
 function drawOthers() {
   const others = Object.entries(otherOptions()).map(([name, value]) => `${name} ${value}`);
-  const keep = el("input", { type: "checkbox", id: "fit-keep-others", checked: byId("fit-keep-others")?.checked ?? true });
+  const checked = byId("fit-keep-others")?.checked ?? true;
+  const keep = el("input", { type: "checkbox", id: "fit-keep-others", checked });
   show(byId("fit-others"), others.length && el("label", {}, keep, ` Keep its other settings: ${others.join("; ")}`));
 }
 
@@ -78,6 +79,7 @@ export function fitOptions() {
 }
 
 for (const field of fields) {
+  fill(field);
   field.addEventListener("input", () => {
     edited.add(field);
     drawOthers();

@@ -30,11 +30,14 @@ function shortage() {
   if (chosen.some((each) => isArchiveOrVideo(each) || STACK.test(each.name))) return "";
   const count = chosen.filter(({ name }) => !LABELS_AND_NOTES.test(name)).length;
   if (count >= LEAST_IMAGES) return "";
-  return `A fit takes ${LEAST_IMAGES} different images, and you have chosen ${count}. Add ${LEAST_IMAGES - count} or more.`;
+  const missing = LEAST_IMAGES - count;
+  return `A fit takes ${LEAST_IMAGES} different images, and you have chosen ${count}. Add ${missing} or more.`;
 }
 
 function drawFiles() {
-  const prompt = chosen.length ? `${counted(chosen.length, "file")} chosen. Drop more here, or` : "Drop a folder or an archive here, or";
+  const prompt = chosen.length
+    ? `${counted(chosen.length, "file")} chosen. Drop more here, or`
+    : "Drop a folder or an archive here, or";
   setText(byId("fit-chosen"), prompt);
   setText(byId("fit-problem"), chosen.length ? shortage() : "");
   byId("fit-clear").hidden = !chosen.length;
@@ -112,7 +115,8 @@ async function submit() {
   await loadSettings();
   if (!(await mayUse(name))) return;
   const files = chosen;
-  const job = await uploader.start(withQuery("v1/detectors", { name, ...fitOptions() }), { files, mask: await maskFiles() });
+  const path = withQuery("v1/detectors", { name, ...fitOptions() });
+  const job = await uploader.start(path, { files, mask: await maskFiles() });
   if (!job) return;
   submittedJob = files === chosen ? job.id : null;
   if (address().view === "fit") go(`jobs/${job.id}`);

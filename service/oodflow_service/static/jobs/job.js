@@ -16,7 +16,9 @@ import { showResults } from "./results.js";
 const POLL_MILLISECONDS = 500;
 
 async function cancel(job) {
-  const text = job.kind === "score" ? "The results so far are kept, and marked as partial." : "No new version will be made.";
+  const text = job.kind === "score"
+    ? "The results so far are kept, and marked as partial."
+    : "No new version will be made.";
   if (await confirmed("Cancel this job?", text, "Cancel the job")) await cancelJob(job);
 }
 
@@ -36,10 +38,11 @@ function heading(job) {
 
 function ending(job) {
   const formIsKept = job.kind === "fit" && fitHasEnded(job);
+  const backToForm = el("a", { href: "#fit" }, "Back to the form");
   return [
     job.error && el("p", { class: "bad" }, sentence(job.error)),
     job.kind === "fit" && job.summary?.note && notice(sentence(job.summary.note)),
-    formIsKept && el("p", {}, el("a", { href: "#fit" }, "Back to the form"), ", which still has your files and drawing."),
+    formIsKept && el("p", {}, backToForm, ", which still has your files and drawing."),
     job.kind === "teach" && !job.summary && muted("No version was made. Your answers are kept."),
   ];
 }
@@ -61,7 +64,8 @@ export function showJob(signal, id) {
   return poll(signal, POLL_MILLISECONDS, async () => {
     const job = await json(`v1/jobs/${encodeURIComponent(id)}`, { signal }).catch(ifDeleted(null));
     if (!job) {
-      show(byId("jobs-view"), el("h2", {}, "No such job"), muted("It has expired or been erased, or the address is wrong."));
+      const cause = muted("It has expired or been erased, or the address is wrong.");
+      show(byId("jobs-view"), el("h2", {}, "No such job"), cause);
       return true;
     }
     update(top, job.status, () => heading(job));

@@ -4,7 +4,7 @@ import { address, remember, withQuery } from "../address.js";
 import { call, ifDeleted, json, ofDetector } from "../api.js";
 import { contextOf, pinned, putOnScreen } from "../context.js";
 import {
-  bullets, button, choice, counted, el, figures, guarded, muted, notice, number, sentence, show, table,
+  bullets, button, choice, counted, el, figures, guarded, muted, notice, number, percent, sentence, show, table,
 } from "../dom.js";
 import { alphaControl, isFlagged, pValue, place, verdict } from "../verdicts.js";
 import { reviewImages } from "../viewer.js";
@@ -85,7 +85,9 @@ class Results {
     this.#job = job;
     this.#described = described;
     this.#signal = signal;
-    this.#context = contextOf(described, alpha ?? job.alpha);
+    const asked = contextOf(described, alpha ?? job.alpha);
+    // Stored results can be judged again only by their p-values.
+    this.#context = asked.rateAlone ? asked : { ...asked, alpha: job.alpha };
     this.#filter = {
       show: Object.hasOwn(SHOWS, shown) ? shown : "all",
       order: Object.hasOwn(ORDERS, order) ? order : "strangest",
@@ -97,6 +99,7 @@ class Results {
     const job = this.#job;
     const whole = job.status === "succeeded";
     const { done, total } = job.progress;
+    const downloadText = whole ? "Download CSV" : "Download partial CSV";
     return [
       !whole && notice(`These results are partial: ${number(done)} of ${counted(total, "image")}.`),
       muted(`Scored with version ${job.version}, and kept until ${new Date(job.expires).toLocaleString()}.`),
@@ -104,13 +107,21 @@ class Results {
       drift(job),
       skipped(job),
       el("div", { class: "fields" },
-        alphaControl(this.#described, this.#context, (alpha) => this.#setRate(alpha)),
+        this.#rateControl(),
         choice("Show", SHOWS, this.#filter.show, (shown) => this.refilter({ show: shown })),
         choice("Order", ORDERS, this.#filter.order, (order) => this.refilter({ order })),
         el("label", {}, "Name has", this.#searchField()),
-        button(whole ? "Download CSV" : "Download partial CSV", () => download(job, this.#context), { class: "quiet push" })),
+        button(downloadText, () => download(job, this.#context), { class: "quiet push" })),
       el("div", { class: "card" }, this.#pager, this.#table),
     ];
+  }
+
+  #rateControl() {
+    const { rateAlone, ownThreshold, alpha } = this.#context;
+    if (!rateAlone && ownThreshold === null) {
+      return muted(`This version passes small flaws, so the batch stays at its rate of ${percent(alpha)}.`);
+    }
+    return alphaControl(this.#described, this.#context, (chosen) => this.#setRate(chosen));
   }
 
   #searchField() {

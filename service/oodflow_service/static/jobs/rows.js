@@ -29,7 +29,8 @@ export class Rows {
   }
 
   async #fetch(number) {
-    const options = { ...this.#filter, alpha: this.#context.alpha, offset: (number - 1) * ROWS_A_PAGE, limit: ROWS_A_PAGE };
+    const offset = (number - 1) * ROWS_A_PAGE;
+    const options = { ...this.#filter, alpha: this.#context.alpha, offset, limit: ROWS_A_PAGE };
     try {
       const found = await json(withQuery(`page/jobs/${this.#job.id}/rows`, options));
       this.length = found.matching;

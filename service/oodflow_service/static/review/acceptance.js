@@ -19,7 +19,8 @@ function rate({ flagged, count, share, interval: [low, high] }) {
 
 function requirement(found) {
   if (!found) return "No target";
-  return [badge(...OUTCOMES[found.outcome]), found.more_images && muted(`About ${number(found.more_images)} more images`)];
+  const more = found.more_images && muted(`About ${number(found.more_images)} more images`);
+  return [badge(...OUTCOMES[found.outcome]), more];
 }
 
 function tables(found) {
@@ -52,7 +53,10 @@ async function assess(answers, context) {
   }
   const options = { alpha: context.alpha };
   for (const [name, value] of Object.entries(targets)) options[name] = value && value / 100;
-  const body = decided.map(({ label, kind, result }) => ({ ...result, defect: label === "defect" ? kind || UNNAMED : null }));
+  const body = decided.map(({ label, kind, result }) => ({
+    ...result,
+    defect: label === "defect" ? kind || UNNAMED : null,
+  }));
   const found = await postJson(withQuery(`page/detectors/${pinned(context)}/acceptance`, options), body);
   return [scope, tables(found)];
 }
@@ -66,7 +70,8 @@ export function acceptanceTest(answers, context) {
     if (!isOpen) return;
     const thisRun = Symbol("run");
     latestRun = thisRun;
-    const content = await assess(answers(), context).catch((error) => el("p", { class: "bad" }, sentence(error.message)));
+    const failure = (error) => el("p", { class: "bad" }, sentence(error.message));
+    const content = await assess(answers(), context).catch(failure);
     if (thisRun === latestRun) show(outcome, content);
   }
 
@@ -75,13 +80,13 @@ export function acceptanceTest(answers, context) {
       targets[name] = target.value;
       return run();
     };
-    const attributes = { type: "number", min: 0, max: 100, step: "any", value: targets[name], "data-key": name, onchange };
-    return el("label", {}, label, el("input", attributes));
+    const attributes = { type: "number", min: 0, max: 100, step: "any", value: targets[name], "data-key": name };
+    return el("label", {}, label, el("input", { ...attributes, onchange }));
   }
 
   const details = el("details", { class: "acceptance", open: isOpen },
     el("summary", { "data-key": "acceptance" }, "Acceptance test on these answers"),
-    muted("The rates are fair only if you answered a fair sample, not just what was flagged, and none of it has been taught."),
+    muted("The rates hold only for a fair sample: not just what was flagged, and nothing that has been taught."),
     el("div", { class: "fields" },
       targetField("Most false alarms, %", "max_false_alarms"),
       targetField("Least caught, %", "min_catch")),

@@ -24,7 +24,8 @@ function rule(result, entry, look) {
     return muted(`The score is ${number(result.score)}. An image is flagged above ${number(entry.ownThreshold)}.`);
   }
   const bound = result.p_value <= look?.smallest_alpha ? "at most " : "";
-  return muted(`The p-value is ${pValue(result)}: ${bound}${percent(result.p_value)} of normal images are this strange.`);
+  const share = `${bound}${percent(result.p_value)}`;
+  return muted(`The p-value is ${pValue(result)}: ${share} of normal images are this strange.`);
 }
 
 function similar([name, picture]) {

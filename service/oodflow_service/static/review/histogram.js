@@ -23,12 +23,13 @@ export function placeOnHistogram({ histogram: { edges, counts }, threshold }, sc
   }
 
   const label = `Score ${number(score)}; images above ${number(threshold)} are flagged`;
+  const caption = `this image: ${number(score)}${score > high ? " →" : ""}`;
   const anchor = x(score) > WIDTH / 2 ? "end" : "start";
   return svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
     svg("rect", { class: "zone", x: x(threshold), y: TOP, width: WIDTH - x(threshold), height: BASE - TOP }),
     counts.map(bar),
     svg("line", { class: "mark", x1: x(score), x2: x(score), y1: TOP - 2, y2: BASE }),
-    svg("text", { class: "here", x: x(score), y: 10, "text-anchor": anchor }, `this image: ${number(score)}${score > high ? " →" : ""}`),
+    svg("text", { class: "here", x: x(score), y: 10, "text-anchor": anchor }, caption),
     svg("text", { x: 0, y: HEIGHT - 2 }, "scores of normal images"),
     svg("text", { x: WIDTH, y: HEIGHT - 2, "text-anchor": "end" }, "flagged"));
 }

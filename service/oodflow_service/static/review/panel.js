@@ -3,7 +3,7 @@
 import { go } from "../address.js";
 import { contextOnScreen } from "../context.js";
 import { confirmed, openDialog } from "../dialogs.js";
-import { button, byId, counted, el, muted, notice, number, sentence, setText, show, table, update } from "../dom.js";
+import { button, byId, counted, el, muted, notice, number, sentence, setText, table, update } from "../dom.js";
 import { Uploader } from "../jobs/upload.js";
 import { acceptanceTest } from "./acceptance.js";
 import { amend, cleanKind, openAnswers, takeBack, withLabel } from "./answers.js";
@@ -78,17 +78,26 @@ function section(detector) {
     table(["Image", "Your answer", "Action"], answers.map((answer) => row(answer, acceptance.run))));
 }
 
+/** The kinds that a field for one suggests: those of the answers, and those that the version on screen knows. */
+export function drawKinds() {
+  const given = openAnswers().map(({ kind }) => kind);
+  const kinds = [...new Set([...given, ...(contextOnScreen()?.knownKinds ?? [])])].filter(Boolean).sort();
+  update(byId("kinds"), kinds, () => kinds.map((kind) => el("option", { value: kind })));
+}
+
 function draw() {
   const answers = openAnswers();
   setText(byId("answers"), `Answers: ${number(answers.length)}`);
   byId("answers").hidden = !answers.length;
-  const kinds = new Set(answers.map(({ kind }) => kind).filter(Boolean));
-  show(byId("kinds"), [...kinds].sort().map((kind) => el("option", { value: kind })));
+  drawKinds();
   if (!dialog.open) return;
   const detectors = [...new Set(answers.map(({ detector }) => detector))];
   // A new kind draws nothing, or the field's blur would replace the button that is being clicked.
   const drawn = [teaching, answers.map(({ id, label, lost, version, result }) => [id, label, lost, version, result])];
-  update(byId("answers-list"), drawn, () => (detectors.length ? detectors.map(section) : muted("You have no answers waiting.")));
+  update(byId("answers-list"), drawn, () => [
+    detectors.map(section),
+    !detectors.length && muted("You have no answers waiting."),
+  ]);
 }
 
 export function showAnswers() {

@@ -32,7 +32,12 @@ let selectedKey = null;
 
 function summary(entries) {
   const count = (wanted) => entries.filter(({ result }) => result?.verdict === wanted).length;
-  const counts = { flagged: count("ood"), normal: count("normal"), unreadable: count("error"), waiting: count(undefined) };
+  const counts = {
+    flagged: count("ood"),
+    normal: count("normal"),
+    unreadable: count("error"),
+    waiting: count(undefined),
+  };
   const parts = Object.entries(counts).filter(([, each]) => each).map(([word, each]) => `${number(each)} ${word}`);
   const scorer = context ? ` By ${inWords(context)}.` : "";
   return `${counted(entries.length, "image")}: ${parts.join(", ")}.${scorer}`;

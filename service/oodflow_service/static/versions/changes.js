@@ -38,7 +38,8 @@ export function ownLesson(version, previous) {
 export function origin(version, previous) {
   const lesson = ownLesson(version, previous);
   if (!lesson) return `Made from ${counted(normalImageCount(version.images), "normal image")}.`;
-  const taught = `${counted(lesson.fine.files.length, "fine image")} and ${counted(lesson.defect.files.length, "defect")}`;
+  const { fine, defect } = lesson;
+  const taught = `${counted(fine.files.length, "fine image")} and ${counted(defect.files.length, "defect")}`;
   return `A lesson of ${taught}${lesson.based_on ? `, given to ${lesson.based_on}` : ""}.`;
 }
 

@@ -8,28 +8,42 @@ import { tookOver } from "../review/lessons.js";
 import { alphaControl } from "../verdicts.js";
 import { promise, tryLink } from "./words.js";
 
-const hasPValues = ({ fine, defect }) => [fine, defect].every((each) => each.p_values_after?.length === each.files.length);
+/** Lessons of earlier releases have only their counts. */
+function hasPValues({ fine, defect }) {
+  return [fine, defect].every((each) => each.p_values_after.length === each.files.length);
+}
 
 /** How many of these images were flagged before and after: at a rate, or else as the lesson counted them. */
-function flagged(images, alpha) {
-  if (!alpha) return [images.flagged_before, images.flagged_after];
-  return [images.p_values_before, images.p_values_after].map((each) => each.filter((value) => value <= alpha).length);
+function beforeAndAfter(images, verb, alpha) {
+  const count = (pValues) => pValues.filter((pValue) => pValue <= alpha).length;
+  const before = alpha ? count(images.p_values_before) : images.flagged_before;
+  const after = alpha ? count(images.p_values_after) : images.flagged_after;
+  return `${before} ${verb} before, and ${after} now`;
+}
+
+/** How it does on known defects that it was not trained on, which is what says whether the lesson helped. */
+function heldOut({ held_out: check, expected_catch: expected, alpha }) {
+  if (!check && expected == null) return null;
+  if (!check) return `At ${percent(alpha)}, expect ${percent(expected)} of such defects to be caught.`;
+  return `Of ${counted(check.defects, "known defect")}, each judged without itself at ${percent(check.alpha)}, `
+    + `${check.caught_before} were caught before, and ${check.caught_after} now.`;
 }
 
 /** Without `alpha`, the counts are at the lesson's own rates. */
 export function lessonSummary(lesson, alpha = null) {
   const { fine, defect } = lesson;
-  const [fineBefore, fineAfter] = flagged(fine, alpha);
-  const [caughtBefore, caughtAfter] = flagged(defect, alpha);
   const rateChanged = lesson.alpha !== lesson.alpha_before;
-  const counts = fine.files.length + defect.files.length > 0;
+  const ownRate = !rateChanged && !alpha && lesson.threshold == null;
+  const rate = ownRate ? ` at ${percent(lesson.alpha)}` : "";
+  const kinds = Object.entries(lesson.kinds ?? {}).map(([kind, count]) => `${kind} (${count})`);
   return bullets([
-    counts && !rateChanged && !alpha && `These counts are at a false-alarm rate of ${percent(lesson.alpha)}.`,
-    fine.files.length && `Of ${counted(fine.files.length, "fine image")}, ${fineBefore} flagged before, and ${fineAfter} now.`,
-    defect.files.length && `Of ${counted(defect.files.length, "defect")}, ${caughtBefore} caught before, and ${caughtAfter} now.`,
+    heldOut(lesson),
+    fine.files.length
+      && `Of ${counted(fine.files.length, "fine image")}, ${beforeAndAfter(fine, "flagged", alpha)}${rate}.`,
+    defect.files.length
+      && `Of ${counted(defect.files.length, "taught defect")}, ${beforeAndAfter(defect, "caught", alpha)}${rate}.`,
+    kinds.length && `The kinds that were named: ${kinds.join(", ")}.`,
     rateChanged && `The default false-alarm rate went from ${percent(lesson.alpha_before)} to ${percent(lesson.alpha)}.`,
-    lesson.expected_catch != null
-      && `At ${percent(lesson.alpha)}, expect ${percent(lesson.expected_catch)} of such defects to be caught: each was tried without itself.`,
   ]);
 }
 
@@ -50,7 +64,7 @@ function standing(job, described) {
     const rollBack = promoteButton(`Roll back to version ${base}`, job.detector, base);
     return el("p", { class: "row" }, `${made}It is in use.`, tryLink(described), rollBack);
   }
-  const cause = tookOver(job) ? "" : `${sentence(job.summary.note) ?? ""} Your answers are kept.`;
+  const cause = tookOver(job) ? "" : `${sentence(job.summary.note ?? lesson.objection) ?? ""} Your answers are kept.`;
   return [
     notice(el("b", {}, `Version ${version} is saved, but not in use: version ${inUse} is. `), cause),
     el("p", { class: "row" }, made, tryLink(described), promoteButton("Put it to use anyway", job.detector, version)),

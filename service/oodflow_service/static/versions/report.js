@@ -16,9 +16,20 @@ function misses({ smallest_flaw: flaw }, described) {
       : "Small flaws: it judges each image as a whole.",
     described?.spaces.join() === "pixel-ae" && "A wrong subject. It was asked to watch image quality only.",
     described?.roi && `Anything outside its region of ${place(described.roi)}${described.masked ? ", or masked" : ""}.`,
+    described?.min_size && `Flaws under ${counted(described.min_size, "pixel")}, which it was told to pass.`,
     "Any fault that was common in the images that you gave it.",
     !taught && "How many real defects it catches is not known yet, since it has seen none. Score a few to find out.",
   ];
+}
+
+function plantedFlaws({ planted = [] }) {
+  const sizes = planted.map(({ width, caught, planted: count }) => `${caught} of ${count} at ${width} pixels`);
+  return sizes.length && `Of spots that it planted on its own test images, it caught ${sizes.join(", ")}.`;
+}
+
+function products({ products: found = [] }) {
+  const each = found.map(({ count, examples }) => `${number(count)} like ${examples[0]}`);
+  return each.length && `The images show ${found.length} products or views, each judged by itself: ${each.join("; ")}.`;
 }
 
 function intake(images) {
@@ -41,7 +52,9 @@ function strangest(files, pictures) {
   return [
     el("h3", {}, "The strangest images that it was given"),
     muted("If any of these is not normal, remove it and fit again."),
-    pictures.length ? el("div", { class: "grid wide" }, files.map(figure)) : bullets(files.map(({ filename }) => filename)),
+    pictures.length
+      ? el("div", { class: "grid wide" }, files.map(figure))
+      : bullets(files.map(({ filename }) => filename)),
   ];
 }
 
@@ -55,12 +68,17 @@ async function report(facts, described, signal) {
     el("h3", {}, "How good it is"),
     bullets([
       promise(described ?? facts),
+      plantedFlaws(facts.images),
+      products(facts.images),
       described?.smallest_alpha > 0.01 && `With 100 different images it could aim for ${percent(0.01)}.`,
-      "It also flags any harmless change that these images do not show, until you tell it that this is fine.",
+      "It also flags a harmless change beyond these images and its tolerance, until you tell it that this is fine.",
     ]),
     el("h3", {}, "What it will miss"),
     bullets(misses(facts, described)),
-    suspects.length && [el("h3", {}, "These may be defective, so what is odd in them was not learned"), bullets(suspects)],
+    suspects.length && [
+      el("h3", {}, "These may be defective, so what is odd in them was not learned"),
+      bullets(suspects),
+    ],
     strangest(facts.strangest, pictures),
   ];
 }
@@ -69,7 +87,8 @@ async function report(facts, described, signal) {
 export async function fitReport(name, summary, signal) {
   const described = await json(ofDetector(`${name}@${summary.version}`), { signal }).catch(ifDeleted(null));
   return [
-    el("p", {}, `This made version ${summary.version} of ${name}. `, described ? tryLink(described) : "It has been deleted since."),
+    el("p", {}, `This made version ${summary.version} of ${name}. `,
+      described ? tryLink(described) : "It has been deleted since."),
     await report(summary, described, signal),
   ];
 }

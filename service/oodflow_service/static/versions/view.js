@@ -37,8 +37,12 @@ function body(described, previous) {
   return [
     el("p", {}, origin(described, previous)),
     lesson && lessonSummary(lesson),
+    lesson?.objection && el("p", { class: "bad" }, `It was held back. ${lesson.objection}`),
     differences(described, previous),
-    el("p", { class: "row" }, report, tryLink(described), el("span", { class: "muted push" }, new Date(created).toLocaleString())),
+    el("p", { class: "row" },
+      report,
+      tryLink(described),
+      el("span", { class: "muted push" }, new Date(created).toLocaleString())),
   ];
 }
 
@@ -87,7 +91,8 @@ export function showVersions(signal) {
     const detector = await current(signal);
     const { name, versions } = detector;
     const unknown = versions.filter((version) => !known.has(version));
-    for (const each of await Promise.all(unknown.map((version) => describe(name, version, signal)))) known.set(each.version, each);
+    const described = await Promise.all(unknown.map((version) => describe(name, version, signal)));
+    for (const each of described) known.set(each.version, each);
     update(byId("versions"), [name, detector.current_version, versions], () => [
       name !== "demo" && el("p", {}, el("a", { href: withQuery("#fit", { name }) }, `Fit ${name} again`)),
       versions.toReversed().map((version) => card(detector, version)),
