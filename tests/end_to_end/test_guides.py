@@ -76,5 +76,6 @@ def test_watch_a_camera(follow):
     statuses, (_, table, live) = follow("watch-a-camera.md")
     assert set(statuses) == {0}
     assert len(list(Path("events").iterdir())) == 1 and "2.0" in table
-    (event,) = map(json.loads, live.splitlines())
-    assert event["start"] == pytest.approx(RAG_SECONDS[0], abs=1)
+    opened, ended = map(json.loads, live.splitlines())
+    assert (opened["open"], ended["open"]) == (True, False)
+    assert opened["start"] == ended["start"] == pytest.approx(RAG_SECONDS[0], abs=1)
