@@ -13,6 +13,7 @@ Parts that start servers, and need Linux, Redis and the benchmarks extra:
   batch      a job through Redis, against Detector.score
   serving    32 clients, against LitServe
   service    latency, memory, start-up and the load on Redis
+  gpu        a fit, and 1080p JPEGs in process and over HTTP; give --device cuda; runs only when asked for
 """
 
 from importlib import import_module
@@ -20,7 +21,19 @@ from pathlib import Path
 
 from parts import bench
 
-PARTS = ("flow", "backbone", "patchcore", "photos", "stages", "frames", "batch", "serving", "service", "precision")
+PARTS = (
+    "flow",
+    "backbone",
+    "patchcore",
+    "photos",
+    "stages",
+    "frames",
+    "batch",
+    "serving",
+    "service",
+    "gpu",
+    "precision",
+)
 _QUICK_PARTS = ("flow", "backbone")
 _NEED_DATA = {"patchcore", "precision"}
 
@@ -31,7 +44,7 @@ def main() -> None:
     options.add_argument("--device", default="cpu", help="cpu or cuda:N")
     options.add_argument("--cache", type=Path, default=bench.CACHE)
     arguments = options.parse_args()
-    usual = [part for part in PARTS[:-1] if arguments.data or part not in _NEED_DATA]
+    usual = [part for part in PARTS[:-2] if arguments.data or part not in _NEED_DATA]
     chosen = arguments.part or (_QUICK_PARTS if arguments.quick else usual)
     if not arguments.data and (lacking := _NEED_DATA.intersection(chosen)):
         options.error(f"--part {min(lacking)} needs --data")

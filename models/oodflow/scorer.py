@@ -16,6 +16,7 @@ from oodflow.inputs.data import Data
 from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress, Stopwatch, silent
 from oodflow.results import Heatmap, Result, SpaceResult
+from oodflow.runtimes import device_decoding
 from oodflow.scoring.executor import Reading
 from oodflow.scoring.feedback import NO_KIND
 from oodflow.signals.kinds import LIKELIHOOD, TAUGHT, key_of
@@ -69,7 +70,11 @@ class Scorer:
         size = min(executor.batch_size, most_rows or executor.batch_size)
         # On a CPU the model already takes every core, and decoding beside it would stall its threads.
         read_ahead = executor.device.type == "cuda" and not most_rows
-        batches = decoded(data, self._manifest.view, size, torch.get_num_threads(), read_ahead, self._progress)
+        view = self._manifest.view
+        if executor.device.type == "cuda" and self._manifest.precision == "float16" and device_decoding.suits(view):
+            batches = device_decoding.decoded_on_device(data, view, size, executor.device, read_ahead, self._progress)
+        else:
+            batches = decoded(data, view, size, torch.get_num_threads(), read_ahead, self._progress)
         while True:
             with self._stopwatch.timing("decode"):
                 batch = next(batches, [])

@@ -26,16 +26,16 @@ _KINDS = {
 
 
 def fresh(cache: Path, size: tuple[int, int]) -> list[Path]:
-    return [_file(cache, size, seed) for seed in range(_FITTED, _FITTED + _FRESH)]
+    return [file(cache, size, seed) for seed in range(_FITTED, _FITTED + _FRESH)]
 
 
 def detector(arguments: argparse.Namespace, size: tuple[int, int], kind: str) -> Detector:
     """It is kept in the cache's store."""
-    files = [_file(arguments.cache, size, seed) for seed in range(_FITTED)]
+    files = [file(arguments.cache, size, seed) for seed in range(_FITTED)]
     return judging.fitted(arguments.cache, f"{size[1]}p-{kind}", files, device=arguments.device, **_KINDS[kind])[0]
 
 
-def _file(cache: Path, size: tuple[int, int], seed: int) -> Path:
+def file(cache: Path, size: tuple[int, int], seed: int) -> Path:
     if not (path := cache / f"photographs/{size[1]}p/{seed:03}.jpg").exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         _scene(size, np.random.default_rng(seed)).save(partial := path.with_suffix(".partial"), "JPEG", quality=QUALITY)

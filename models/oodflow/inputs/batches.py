@@ -61,13 +61,13 @@ def _begin(
             continue
         # Only bytes can wait: a caller may fill the same array or image again for the next item.
         if not isinstance(picture, bytes) or len(picture) < _LARGE_FILE:
-            yield label, _outcome(picture, data.limits, view)
+            yield label, outcome_of(picture, data.limits, view)
             continue
         while len(waiting) > threads and waiting_bytes > most_bytes:
             oldest, file_size = waiting.popleft()
             oldest.result()
             waiting_bytes -= file_size
-        waiting.append((pool.submit(_outcome, picture, data.limits, view), len(picture)))
+        waiting.append((pool.submit(outcome_of, picture, data.limits, view), len(picture)))
         waiting_bytes += len(picture)
         yield label, waiting[-1][0]
 
@@ -82,7 +82,7 @@ def _finish(begun: list[_Begun], progress: Progress) -> Batch:
     return batch
 
 
-def _outcome(picture: Picture, limits: ImageLimits, view: View) -> Outcome:
+def outcome_of(picture: Picture, limits: ImageLimits, view: View) -> Outcome:
     try:
         return decode(picture, limits, view)
     except InputError as error:

@@ -1,7 +1,7 @@
 """A decoded picture that remembers where it came from."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -30,6 +30,8 @@ class Frame:
     """The view's mask over the box, in mode L."""
     vector: np.ndarray | None = None
     """In place of a picture, for a view of vectors."""
+    resident: tuple[Any, Any] | None = field(default=None, repr=False)
+    """If a GPU has decoded it: the overview and the detail, as tensors there."""
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> Self:

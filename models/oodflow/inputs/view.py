@@ -16,7 +16,7 @@ from oodflow.inputs.frames import OVERVIEW_SIDE, Box, Frame, Size, resampled, wi
 from oodflow.inputs.window import Window
 
 CELL = 16
-"""The side of the finest patch, in pixels of a frame's detail."""
+"""The sides of a frame's detail are multiples of this. The smallest flaw that can be seen is half as wide."""
 SHAPE_TOLERANCE = 0.03
 MOST_STRETCH = 4
 _LEAST_SHOWN = 0.005
@@ -75,7 +75,7 @@ class View(BaseModel, frozen=True):
 
     @property
     def smallest_flaw(self) -> int | None:
-        """In pixels of a usual image: about half of a patch."""
+        """In pixels of a usual image."""
         return math.ceil(CELL / 2 * max(self.region_size) / self.resolution) if self.resolution else None
 
     def reduction(self, size: Size) -> int:
@@ -90,7 +90,7 @@ class View(BaseModel, frozen=True):
 
     def frame(self, upright: Upright) -> Frame:
         """The region is cut and masked before any resizing, so that nothing outside it bleeds in."""
-        left, top, width, height = box = self._box_in(upright.size)
+        left, top, width, height = box = self.box_in(upright.size)
         factor = self.reduction((width, height))
         if upright.ready and not self.roi:
             reduced = upright.ready.reduce(factor) if factor > 1 else upright.ready
@@ -121,14 +121,16 @@ class View(BaseModel, frozen=True):
         overview = at(tuple(min(side, OVERVIEW_SIDE) for side in region.size))
         if not self.resolution:
             return Frame(overview, size, box, visible=self.visible)
-        detail = at(with_area(box[2:], self.detail_area, CELL, MOST_STRETCH * self.resolution)[::order])
-        return Frame(overview, size, box, detail, self.visible)
+        return Frame(overview, size, box, at(self.detail_size(box)[::order]), self.visible)
+
+    def detail_size(self, box: Box) -> Size:
+        return with_area(box[2:], self.detail_area, CELL, MOST_STRETCH * (self.resolution or 0))
 
     @cached_property
     def visible(self) -> Image.Image | None:
         return Image.open(io.BytesIO(base64.b64decode(self.mask))).convert("L") if self.mask else None
 
-    def _box_in(self, size: Size) -> Box:
+    def box_in(self, size: Size) -> Box:
         """The same camera at another resolution has the same region."""
         if self.roi is None or self.size is None:
             return (0, 0, *size)

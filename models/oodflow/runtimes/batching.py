@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from oodflow.inputs.frames import Frame
-from oodflow.inputs.specs import InputSpec
+from oodflow.inputs.frames import Frame, Size
+from oodflow.inputs.specs import Detail, InputSpec, Overview
+
+_MOST_THREADS = 8
 
 
 def by_shape(frames: Sequence[Frame], specs: Iterable[InputSpec]) -> list[list[int]]:
@@ -16,13 +21,33 @@ def by_shape(frames: Sequence[Frame], specs: Iterable[InputSpec]) -> list[list[i
     specs = list(specs)
     groups = defaultdict(list)
     for row, frame in enumerate(frames):
-        groups[tuple(spec.size(frame) for spec in specs)].append(row)
+        resident_shapes = tuple(each.shape for each in frame.resident or ())
+        groups[tuple(spec.size(frame) for spec in specs), resident_shapes].append(row)
     return list(groups.values())
 
 
 def stacked(frames: Sequence[Frame], specs: Iterable[InputSpec], device: torch.device) -> dict[InputSpec, Tensor]:
     """Frames of one shape, as a tensor on the device for each input."""
-    return {spec: on_device(np.stack([spec.array(frame) for frame in frames]), device) for spec in specs}
+    # A GPU would wait for one thread's resizing.
+    each = _resizing_threads().map if device.type == "cuda" and len(frames) > _MOST_THREADS else map
+    tensors = {}
+    for spec in specs:
+        if frames[0].resident and isinstance(spec, Overview | Detail):
+            pixels = torch.stack([frame.resident[isinstance(spec, Detail)] for frame in frames if frame.resident])
+            width, height = spec.size(frames[0])
+            is_ready = pixels.shape[1:3] == (height, width)
+            tensors[spec] = (
+                pixels if is_ready else resized_on_device(pixels.permute(0, 3, 1, 2).float(), (width, height))
+            )
+        else:
+            tensors[spec] = on_device(np.stack(list(each(spec.array, frames))), device)
+    return tensors
+
+
+def resized_on_device(levels: Tensor, size: Size) -> Tensor:
+    """Floats, N x 3 x H x W, to uint8 N x height x width x 3, with Pillow's bicubic filter."""
+    resized = functional.interpolate(levels, size[::-1], mode="bicubic", antialias=True)
+    return resized.round_().clamp_(0, 255).byte().permute(0, 2, 3, 1).contiguous()
 
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -30,3 +55,8 @@ def on_device(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor
+
+
+@cache
+def _resizing_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS))
