@@ -10,9 +10,13 @@ from oodflow.flows.field import Field
 from oodflow.flows.likelihood import DATA_ANGLE, log_likelihood
 from oodflow.runtimes.training import Stage, Tally
 
-_BATCH, _LEAST_BATCH = 256, 64
+_BATCH = 256
+_LEAST_BATCH = 64
 _LEARNING_RATE = 1e-3
 _MOST_STEPS = 6000
+_FEW_POINTS = 400
+_MOST_STEPS_WITH_FEW = 125
+"""Such a flow is trained once for each fold, and has seen each point about a hundred times by then."""
 _PATIENCE = 3
 _LEAST_GAIN = 0.002
 """Nats that a checkpoint must add to be the new best."""
@@ -27,13 +31,15 @@ def train(field: Field, training: Tensor, validation: Tensor, blur: Tensor, stag
     the flow would otherwise squeeze without end.
     """
     validation = validation[:_VALIDATION_POINTS]
-    learner, average = copy.deepcopy(field), copy.deepcopy(field)
+    learner = copy.deepcopy(field)
+    average = copy.deepcopy(field)
     optimiser = torch.optim.AdamW(learner.parameters(), _LEARNING_RATE, weight_decay=0.01, fused=True)
     interval = min(250, max(25, len(training) // 20))
     batch = min(_BATCH, max(_LEAST_BATCH, len(training)))
     start = float(log_likelihood(field, validation, 0).mean())
     tally = Tally(best=start)
-    for step in stage.steps(_MOST_STEPS, tally, optimiser, learner, average, field):
+    most = _MOST_STEPS_WITH_FEW if len(training) < _FEW_POINTS else _MOST_STEPS
+    for step in stage.steps(most, tally, optimiser, learner, average, field):
         data = training[torch.randint(len(training), (batch,), device=training.device)]
         optimiser.zero_grad()
         _loss(learner, data + blur * torch.randn_like(data)).backward()
@@ -46,7 +52,8 @@ def train(field: Field, training: Tensor, validation: Tensor, blur: Tensor, stag
             held_out = float(log_likelihood(average, validation, _VALIDATION_GRID).mean())
         tally.stale += 1
         if held_out > tally.best + _LEAST_GAIN:
-            tally.best, tally.stale = held_out, 0
+            tally.best = held_out
+            tally.stale = 0
             field.load_state_dict(average.state_dict())
         tally.stopped = tally.stale >= _PATIENCE
     return tally.best > start
