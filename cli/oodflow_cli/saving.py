@@ -92,6 +92,11 @@ def lesson_notes(facts: Facts) -> Notes:
             yield f"Of {len(count.files)} {what}: {count.flagged_before} {verb} before, {count.flagged_after} now."
     if lesson.masks:
         yield f"Masks marked {lesson.masks} of the {len(lesson.defect.files)} defects."
+    if lesson.other_day:
+        yield (
+            "The known defects all differ from the normal images in light, colour or focus, as on another day. "
+            "So only their patches were learned, and not the whole image."
+        )
     if lesson.kinds:
         yield f"Kinds of defect: {', '.join(f'{kind} ({count})' for kind, count in lesson.kinds.items())}."
     if lesson.alpha != lesson.alpha_before:
@@ -157,7 +162,7 @@ def _threshold_notes(images: DatasetSummary, alpha: float) -> Notes:
     from oodflow.scoring.conformal import flagged_ranks
 
     if images.capped:
-        yield "These lie far beyond all the others, so they do not set the threshold, and their like will be flagged:"
+        yield "These lie beyond the spread of the others, so they do not set the threshold, and their like is flagged:"
         yield from (f"  {name}" for name in images.capped)
     rank = flagged_ranks(alpha, images.calibration)
     if rank <= len(images.highest):

@@ -9,16 +9,19 @@ import numpy as np
 from oodflow.results import Reason
 from oodflow.scoring.reference import Reference
 from oodflow.signals import kinds
+from oodflow.space_names import RESNET18
 
 _LEAST_DEVIATION = 0.03
 """Measurements are logarithms, so this is a change of 3%."""
 _GROSS = 2
 _OVERWHELMING_LIGHT = 0.5
 """A change of light beyond this moves every other measurement too."""
+_OVERWHELMING_DARK = -1.0
 _FLAT = math.log(2.5 / 255)
 _BLACK = math.log(16 / 255)
 _OTHER_SUBJECT = 0.6
-"""The cosine distance from the nearest normal images."""
+_OTHER_SURFACE = 0.38
+"""Cosine distances from the nearest normal images."""
 _OF_THE_SUBJECT = (kinds.LIKELIHOOD, kinds.NEIGHBOURS)
 _DENSITIES = (kinds.LIKELIHOOD, kinds.PROFILE)
 
@@ -81,8 +84,11 @@ class Evidence(NamedTuple):
 
     @property
     def shows_another_subject(self) -> bool:
+        """By the network that knows subjects best. ResNet-18's early layers see less of them, and move less."""
         keys = [key for key in self.strengths if kinds.kind_of(key) is kinds.NEIGHBOURS]
-        return bool(keys) and all(self.values[key] > _OTHER_SUBJECT and self.surprises[key] > 3 for key in keys)
+        knowing = [key for key in keys if not key.startswith(RESNET18)]
+        least = _OTHER_SUBJECT if knowing else _OTHER_SURFACE
+        return any(self.values[key] > least and self.surprises[key] > 3 for key in knowing or keys)
 
 
 def explain(reference: Reference, evidence: Evidence, local: bool, move: Callable[[], str | None]) -> list[Reason]:
@@ -116,7 +122,8 @@ def _diagnosis(evidence: Evidence, change: Change | None, local: bool, move: Cal
     moved = move()
     if moved:
         return moved
-    if evidence.shows_another_subject and not (change and of_pixels and not local and change.name != "brightness"):
+    darkness_explains = change and change.name == "brightness" and change.log_ratio < _OVERWHELMING_DARK
+    if evidence.shows_another_subject and not darkness_explains:
         return "another subject"
     if change:
         return change.text

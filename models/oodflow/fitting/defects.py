@@ -9,18 +9,24 @@ from torch.nn import functional
 
 from oodflow.encoders.base import unit
 from oodflow.fitting.split import FOLDS
+from oodflow.runtimes.training import Tensors
 from oodflow.scoring import conformal
-from oodflow.scoring.defects import WORST_PATCHES, DefectScorer, levels, patch_boost, signature
+from oodflow.scoring.defects import LEAST_BOOST, WORST_PATCHES, DefectScorer, levels, patch_boost, signature
 from oodflow.scoring.feedback import FOLD, KIND, NO_KIND, Examples, Feedback
 from oodflow.scoring.fusion import Fusion
 from oodflow.signals.patch_search import HOT_HEAT, HOT_PATCHES
 
 _STEPS = 60
-_LEARNING_RATE = 0.05
-_PATCH_PENALTY = 0.003
-_IMAGE_PENALTY = 0.03
-_IMAGE_PENALTY_ALONE = 0.003
+_LEARNING_RATE = 0.2
+_PATCH_PENALTY = 0.001
+_IMAGE_PENALTY = 0.004
+_KIND_RIDGE = 0.5
 _LEAST_LIKENESS = 0.15
+_ENERGIES = "pixel-ae/energies"
+_LEAST_DEVIATION = 0.05
+_LEAST_FOR_THE_WHOLE_IMAGE = 3
+_OTHER_DAY = 0.9
+"""The AUROC with which light, colour and focus alone tell the defects from the normal images."""
 
 
 @dataclass
@@ -30,6 +36,8 @@ class Learned:
     """For each calibration image, by a function that was trained without its fold."""
     held_out_p_values: np.ndarray
     """Of each known defect, by a function that never saw it."""
+    other_day: bool
+    """Whether the defects seem to have been photographed under other conditions than the normal images."""
 
 
 def learn(feedback: Feedback, fusion: Fusion) -> Learned:
@@ -39,6 +47,8 @@ def learn(feedback: Feedback, fusion: Fusion) -> Learned:
     normal = feedback.normal
     groups = [each for each in (normal, feedback.fine, feedback.defects) if each]
     base = torch.tensor(np.concatenate([fusion.forgiven_scores(each) for each in groups])).float()
+    descriptors = {key: np.concatenate([each.descriptors[key] for each in groups]) for key in normal.descriptors}
+    tensors = {key: torch.tensor(each) for key, each in descriptors.items()}
     is_defect = torch.arange(len(base)) >= len(base) - len(feedback.defects)
     folds = torch.full((len(base),), -1)
     folds[: len(normal)] = torch.tensor(normal.labels[FOLD])
@@ -46,84 +56,91 @@ def learn(feedback: Feedback, fusion: Fusion) -> Learned:
     left_out = folds == torch.arange(FOLDS)[:, None]
     used = torch.cat([torch.ones(1, len(base), dtype=torch.bool), ~(left_out & ~is_defect), ~left_out])
 
-    descriptors = {
-        key: torch.tensor(np.concatenate([each.descriptors[key] for each in groups])) for key in normal.descriptors
-    }
-    scorer = DefectScorer()
-    scorer.image_keys = feedback.image_keys
-    means, scales = (torch.tensor(np.concatenate(each)).float() for each in zip(*feedback.usual.values(), strict=True))
-    image = torch.cat([descriptors[key].float() for key in feedback.image_keys], 1) - means
-    problem = _Problem(base, is_defect, image / scales, descriptors)
-    boosts = problem.solve(used)
-
-    scorer.image_mean = means
-    scorer.image_weights = problem.image_weights[0].detach() / scales
-    if problem.patches is not None:
-        scorer.patch_weights = problem.patch_weights[0].detach()
-        scorer.heat_gain = problem.heat_gain
-    _remember_kinds(scorer, signature(descriptors, image), feedback.defects, len(normal))
+    scorer = _untrained(feedback, tensors, is_defect)
+    image = scorer.departures(tensors)
+    has_patches = HOT_PATCHES in tensors
+    other_day = has_patches and _is_another_day(feedback)
+    # A function of the whole image would learn the day. Those of patches are relative to their own image, and cannot.
+    wary = has_patches and (other_day or len(feedback.defects) < _LEAST_FOR_THE_WHOLE_IMAGE)
+    boosts = _train(scorer, base, is_defect, used, 0 * image if wary else image, tensors).clamp(min=LEAST_BOOST)
+    _remember_kinds(scorer, signature(tensors, image), feedback.defects, len(normal))
 
     rows = torch.arange(len(base))
     without_normal = boosts[1 + folds, rows].double().numpy()
     without_either = (base + boosts[1 + FOLDS + folds, rows]).double().numpy()
     calibration = np.sort(conformal.capped(without_either[: len(normal)]))
     held_out = conformal.p_values(without_either[is_defect.numpy()] - conformal.TIE, calibration)
-    return Learned(scorer, without_normal[: len(normal)], held_out)
+    return Learned(scorer, without_normal[: len(normal)], held_out, other_day)
 
 
-class _Problem:
-    """F functions, each of which adds a boost to the base scores of N images."""
+def _untrained(feedback: Feedback, descriptors: Tensors, is_defect: Tensor) -> DefectScorer:
+    scorer = DefectScorer()
+    scorer.image_keys = feedback.image_keys
+    means, scales = zip(*feedback.usual.values(), strict=True)
+    scorer.image_mean = torch.tensor(np.concatenate(means)).float()
+    scorer.image_scale = torch.tensor(np.concatenate(scales)).float()
+    if HOT_HEAT in descriptors:
+        worst = levels(descriptors[HOT_HEAT][~is_defect], torch.ones(())).topk(WORST_PATCHES).values.mean(1)
+        low, high = worst.quantile(torch.tensor([0.16, 0.84]))
+        scorer.heat_gain = 1 / (high - low).clamp(min=0.1).reshape(1)
+    return scorer
 
-    def __init__(self, base: Tensor, is_defect: Tensor, image: Tensor, descriptors: dict[str, Tensor]) -> None:
-        self._base = base
-        self._is_defect = is_defect
-        self._image = image / image.norm(dim=1, keepdim=True).clamp(min=1).max().sqrt()
-        self._image_scale = image.norm(dim=1, keepdim=True).clamp(min=1).max().sqrt()
-        self.patches = descriptors[HOT_PATCHES].float() if HOT_PATCHES in descriptors else None
-        if self.patches is not None:
-            worst = levels(descriptors[HOT_HEAT], torch.ones(())).topk(WORST_PATCHES).values.mean(1)
-            low, high = worst[~is_defect].quantile(torch.tensor([0.16, 0.84]))
-            self.heat_gain = (2 / (high - low).clamp(min=0.1)).reshape(1)
-            self._levels = levels(descriptors[HOT_HEAT], self.heat_gain)
 
-    def solve(self, used: Tensor) -> Tensor:
-        """`used` is F x N: the images that each function learns from. Gives the boosts, F x N."""
-        defects = used & self._is_defect
-        normals = used & ~self._is_defect
-        shares = defects / defects.sum(1, keepdim=True).clamp(min=1) + normals / normals.sum(1, keepdim=True)
-        shares = shares * defects.any(1, keepdim=True) / 2
-        signs = 2.0 * self._is_defect - 1
-        cut = (self._base[~self._is_defect].quantile(0.95)).expand(len(used), 1).clone().requires_grad_()
-        self.image_weights = torch.zeros(len(used), self._image.shape[1], requires_grad=True)
-        self.patch_weights = torch.zeros(len(used), 0 if self.patches is None else self.patches.shape[2])
-        self.patch_weights.requires_grad_()
-        image_penalty = _IMAGE_PENALTY_ALONE if self.patches is None else _IMAGE_PENALTY
-        optimiser = torch.optim.Adam([cut, self.image_weights, self.patch_weights], _LEARNING_RATE)
-        with torch.enable_grad():
-            for step in range(_STEPS):
-                optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * (1 - step / _STEPS))
-                optimiser.zero_grad()
-                loss = (shares * functional.softplus(-signs * (self._base + self._boosts() - cut))).sum()
-                loss = loss + image_penalty * self.image_weights.square().sum()
-                (loss + _PATCH_PENALTY * self.patch_weights.square().sum()).backward()
-                optimiser.step()
-        boosts = self._boosts().detach()
-        self.image_weights = self.image_weights.detach() / self._image_scale
-        return boosts
+def _train(
+    scorer: DefectScorer, base: Tensor, is_defect: Tensor, used: Tensor, image: Tensor, descriptors: Tensors
+) -> Tensor:
+    """`used` is F x N: the images that each function learns from. Gives their boosts, and keeps the first's weights."""
+    patches = descriptors[HOT_PATCHES].float() if HOT_PATCHES in descriptors else None
+    defects = used & is_defect
+    normals = used & ~is_defect
+    shares = defects / defects.sum(1, keepdim=True).clamp(min=1) + normals / normals.sum(1, keepdim=True)
+    shares = shares * defects.any(1, keepdim=True) / 2
+    signs = 2.0 * is_defect - 1
+    cuts = base[~is_defect].quantile(0.9).repeat(len(used), 1).requires_grad_()
+    image_weights = torch.zeros(len(used), image.shape[1], requires_grad=True)
+    patch_weights = torch.zeros(len(used), 0 if patches is None else patches.shape[2], requires_grad=True)
 
-    def _boosts(self) -> Tensor:
-        boosts = self.image_weights @ self._image.T
-        if self.patches is None:
-            return boosts
-        return boosts + patch_boost(self._levels, (self.patches @ self.patch_weights.T).permute(2, 0, 1))
+    def boosts() -> Tensor:
+        of_image = image_weights @ image.T
+        if patches is None:
+            return of_image
+        of_patches = (patches @ patch_weights.T).permute(2, 0, 1)
+        return of_image + patch_boost(levels(descriptors[HOT_HEAT], scorer.heat_gain), of_patches)
+
+    optimiser = torch.optim.Adam([cuts, image_weights, patch_weights])
+    with torch.enable_grad():
+        for step in range(_STEPS):
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * (1 - step / _STEPS))
+            optimiser.zero_grad()
+            loss = (shares * functional.softplus(-signs * (base + boosts() - cuts))).sum()
+            penalty = _IMAGE_PENALTY * image_weights.square().sum() + _PATCH_PENALTY * patch_weights.square().sum()
+            (loss + penalty).backward()
+            optimiser.step()
+    scorer.image_weights = image_weights[0].detach().clone()
+    scorer.patch_weights = patch_weights[0].detach().clone()
+    return boosts().detach()
+
+
+def _is_another_day(feedback: Feedback) -> bool:
+    """Whether the defects share a change of spectrum and levels: each is tried along the mean change of the others."""
+    if _ENERGIES not in feedback.normal.descriptors or len(feedback.defects) < 2:
+        return False
+    normal = feedback.normal.descriptors[_ENERGIES].astype(float)
+    changes = feedback.defects.descriptors[_ENERGIES] - normal.mean(0)
+    covariance = np.cov(normal.T) + _LEAST_DEVIATION**2 * np.eye(normal.shape[1])
+    directions = np.linalg.solve(covariance, (changes.sum(0) - changes).T)
+    own = (changes * directions.T).sum(1)
+    return bool(np.mean((normal - normal.mean(0)) @ directions < own) > _OTHER_DAY)
 
 
 def _remember_kinds(scorer: DefectScorer, signatures: Tensor, defects: Examples, normal_count: int) -> None:
+    """Kernel ridge regression from the named defects' signatures to their kinds."""
     kinds = torch.tensor(defects.labels[KIND])
     named = kinds != NO_KIND
     if not named.any():
         return
     scorer.signature_mean = signatures[:normal_count].mean(0)
     scorer.signatures = unit(signatures[-len(defects) :][named] - scorer.signature_mean)
-    scorer.signature_kinds = kinds[named]
+    gram = scorer.signatures @ scorer.signatures.T + _KIND_RIDGE * torch.eye(len(scorer.signatures))
+    scorer.kind_weights = torch.linalg.solve(gram, functional.one_hot(kinds[named]).float())
     scorer.least_likeness = torch.tensor([_LEAST_LIKENESS])

@@ -75,6 +75,7 @@ def give(
         catch=target.catch,
         expected_catch=None if held_out is None else float(np.mean(held_out <= alpha)),
         held_out=check,
+        other_day=after.other_day,
         kinds=Counter(each.kind for each in defects if each.kind),
         masks=sum(each.marked is not None for each in defects),
         threshold=threshold,

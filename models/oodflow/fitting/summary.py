@@ -109,6 +109,9 @@ class Lesson(BaseModel):
         default=None, description="The share of all known defects that is caught when each is left out of the lesson."
     )
     held_out: HeldOutCheck | None = None
+    other_day: bool = Field(
+        default=False, description="Whether the defects differ in light, colour or focus, so that only patches learned."
+    )
     kinds: dict[str, int] = Field(default={}, description="How many of its defects were of each named kind.")
     masks: int = Field(default=0, description="How many of its defects were marked by a mask.")
     threshold: float | None = None

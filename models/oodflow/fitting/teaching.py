@@ -58,6 +58,7 @@ class DetectorState:
     kinds: list[str]
     held_out_p_values: np.ndarray | None = None
     """Of each known defect, by a function that never saw it."""
+    other_day: bool = False
 
 
 def corrections(data: Data | None, what: str, view: View, progress: Progress) -> list[Correction]:
@@ -137,16 +138,16 @@ def relearned(state: DetectorState) -> DetectorState:
     if not feedback.normal.values:  # a converted detector has only its scores
         return state
     scores = fusion.untaught_scores(feedback.normal)
-    held_out = None
+    state = replace(state, held_out_p_values=None, other_day=False)
     fusion.defects = DefectScorer()
     if feedback.defects and fusion.learns_defects:
         learned = defect_training.learn(feedback, fusion)
         fusion.defects = learned.scorer.to(fusion.heat_scales.device)
         scores = scores + learned.normal_boosts
-        held_out = learned.held_out_p_values
+        state = replace(state, held_out_p_values=learned.held_out_p_values, other_day=learned.other_day)
     scores = np.sort(conformal.capped(scores))
     fusion.adopt(feedback, scores)
-    return replace(state, calibration_scores=scores, held_out_p_values=held_out)
+    return replace(state, calibration_scores=scores)
 
 
 def held_out_before(before: DetectorState, after: DetectorState, executor: Executor) -> np.ndarray:

@@ -12,8 +12,11 @@ TIE = 1e-4
 """Scores this close count as equal, so that rounding cannot carry a calibration image's twin across it."""
 _MOST_CAPPED = 3
 _LEAST_TO_CAP = 30
-_TAIL_LEVELS = (0.7, 0.9)
-_TAIL_MARGIN = 1.5
+_TAIL_SHARES = (0.1, 0.3)
+_TAIL_FROM = 100
+"""The tail is measured between the tenth and the thirtieth highest of 100 scores or more."""
+_TAIL_SCALE = 0.9
+"""A score is a sum of compressed terms, so its tail falls a little faster than an exponential one."""
 _ROUNDING = 1e-9
 _CROSSED_WORTH = 0.6
 _FORGOTTEN = 0.05
@@ -31,17 +34,17 @@ def threshold(sorted_calibration: np.ndarray, alpha: float) -> float:
 
 
 def capped(scores: np.ndarray) -> np.ndarray:
-    """Calibration scores, with up to three that lie far beyond the others brought down to where the highest belongs.
+    """Calibration scores, with up to three that lie beyond the others brought down to where the highest belongs.
 
     With 100 images, alpha 0.01 means "beyond the highest", so one odd image would blunt the detector. The cap continues
-    the bulk of the scores by an exponential tail, with a margin. If such images really are normal, they are flagged.
+    the bulk of the scores by an exponential tail. If such images really are normal, they are flagged.
     """
     count = len(scores)
     if count < _LEAST_TO_CAP:
         return scores
-    low, high = np.quantile(scores, _TAIL_LEVELS)
-    scale = (high - low) / math.log((1 - _TAIL_LEVELS[0]) / (1 - _TAIL_LEVELS[1]))
-    cap = high + _TAIL_MARGIN * scale * math.log((1 - _TAIL_LEVELS[1]) * (count + 1))
+    outer, inner = (min(share, share * _TAIL_FROM / count) for share in _TAIL_SHARES)
+    low, high = np.quantile(scores, [1 - inner, 1 - outer])
+    cap = high + _TAIL_SCALE * (high - low) / math.log(inner / outer) * math.log(outer * (count + 1))
     most = min(_MOST_CAPPED, count // _LEAST_TO_CAP)
     return np.minimum(scores, max(cap, np.sort(scores)[-1 - most]))
 

@@ -11,6 +11,11 @@ from oodflow.scoring.feedback import NO_KIND
 from oodflow.signals.patch_search import HOT_HEAT, HOT_PATCHES
 
 WORST_PATCHES = 6
+LONGEST_DEPARTURE = 3
+"""A longer one is shortened to this, so that the whole image adds no more than a bounded amount."""
+LEAST_BOOST = -1
+"""So a defect of a kind that was never taught can lose only this much."""
+_LEAST_HEAT = 0.05
 
 
 class Recognition(NamedTuple):
@@ -32,27 +37,35 @@ class DefectScorer(nn.Module):
     heat_gain: Tensor
     """What turns the logarithm of a patch's heat into the units of the score."""
     image_mean: Tensor
+    image_scale: Tensor
     image_weights: Tensor
     signature_mean: Tensor
     signatures: Tensor
-    signature_kinds: Tensor
+    """M x D: how each named defect looks."""
+    kind_weights: Tensor
+    """M x kinds: what likeness to each of those counts for each kind."""
     least_likeness: Tensor
-    """M x D and M: how each named defect looks, and its kind. An image less like them than this has no kind."""
 
     def __init__(self) -> None:
         super().__init__()
         self.image_keys: list[str] = []
-        for name in ("patch_weights", "heat_gain", "image_mean", "image_weights"):
+        for name in ("patch_weights", "heat_gain", "image_mean", "image_scale", "image_weights"):
             self.register_buffer(name, torch.zeros(0))
-        for name in ("signature_mean", "signatures", "signature_kinds", "least_likeness"):
+        for name in ("signature_mean", "signatures", "kind_weights", "least_likeness"):
             self.register_buffer(name, torch.zeros(0))
 
     @property
     def is_trained(self) -> bool:
         return len(self.image_weights) > 0
 
+    def departures(self, descriptors: Mapping[str, Tensor]) -> Tensor:
+        """N x D: how each image as a whole differs from normal ones."""
+        joined = torch.cat([descriptors[key].float() for key in self.image_keys], 1)
+        departures = (joined - self.image_mean) / self.image_scale
+        return departures / (departures.norm(dim=1, keepdim=True) / LONGEST_DEPARTURE).clamp(min=1)
+
     def forward(self, descriptors: Mapping[str, Tensor]) -> Recognition:
-        image = torch.cat([descriptors[key].float() for key in self.image_keys], 1) - self.image_mean
+        image = self.departures(descriptors)
         boost = (image * self.image_weights).sum(1)
         patch_boosts = None
         if len(self.patch_weights):
@@ -60,13 +73,13 @@ class DefectScorer(nn.Module):
             boost = boost + patch_boost(levels(descriptors[HOT_HEAT], self.heat_gain), patch_boosts)
         kind = torch.full_like(boost, NO_KIND, dtype=torch.int64)
         if len(self.signatures):
-            likeness, nearest = (unit(signature(descriptors, image) - self.signature_mean) @ self.signatures.T).max(1)
-            kind = torch.where(likeness >= self.least_likeness, self.signature_kinds[nearest], kind)
-        return Recognition(boost.double(), patch_boosts, kind)
+            likeness = unit(signature(descriptors, image) - self.signature_mean) @ self.signatures.T
+            kind = torch.where(likeness.amax(1) >= self.least_likeness, (likeness @ self.kind_weights).argmax(1), kind)
+        return Recognition(boost.clamp(min=LEAST_BOOST).double(), patch_boosts, kind)
 
 
 def levels(heat: Tensor, gain: Tensor) -> Tensor:
-    return gain * heat.float().clamp(min=0.05).log()
+    return gain * heat.float().clamp(min=_LEAST_HEAT).log()
 
 
 def patch_boost(own_levels: Tensor, boosts: Tensor) -> Tensor:
@@ -78,6 +91,6 @@ def signature(descriptors: Mapping[str, Tensor], image: Tensor) -> Tensor:
     """N x D: what an image's hottest patches show, or without patches how it departs as a whole."""
     if HOT_PATCHES not in descriptors:
         return image
-    heat = descriptors[HOT_HEAT].float().clamp(min=0.05)
-    weights = (heat / heat.amax(1, keepdim=True)) ** 4
+    heat = descriptors[HOT_HEAT].float().clamp(min=_LEAST_HEAT)
+    weights = (heat / heat.amax(1, keepdim=True)).square()
     return unit((weights[..., None] * descriptors[HOT_PATCHES].float()).sum(1))

@@ -18,9 +18,10 @@ from oodflow.signals.kinds import Family, SignalKind
 
 _IMAGE_WEIGHT = 0.5
 """Of the whole image's family, beside the patches' 1."""
-_KNEE_BESIDE_PATCHES = 3.0
-_KNEE = 1.0
-_QUALITY_GAIN = 2.0
+_KNEES_BESIDE_PATCHES = {"count": 2.0, "profile": 2.5, "likelihood": 4.0}
+_USUAL_KNEE_BESIDE_PATCHES = 3.0
+_KNEES = {"likelihood": 3.0}
+_USUAL_KNEE = 1.0
 _PRIOR_IMAGES = 8
 """A product's spread is drawn towards that of all products as if by this many images."""
 _HEAT_QUANTILE = 0.95
@@ -32,8 +33,9 @@ class Term(BaseModel):
     low_is_strange: bool
     least_spread: float
     weight: float
-    knee: float = 0.0
-    """A term of quality counts only from here on."""
+    """In the sum. A signal of quality has none."""
+    knee: float | None
+    """Past this it also counts by itself."""
 
 
 class FamiliesConfig(BaseModel):
@@ -41,7 +43,12 @@ class FamiliesConfig(BaseModel):
     product_embedding: str | None = None
     """The descriptor by which products are told apart."""
     compression: float = 0.5
+    gain: float = 2.0
     sharpness: float = 2.0
+    knee_quantile: float = 0.97
+    """No knee lies below this share of normal images, or a heavy tail would take all the false alarms."""
+    ordinary: float = 0.5
+    """No lesson forgives a term below this."""
 
     @classmethod
     def of(cls, signals: Mapping[str, SignalKind], product_embedding: str | None) -> Self:
@@ -51,19 +58,21 @@ class FamiliesConfig(BaseModel):
             for key, kind in signals.items()
         }
         sizes = Counter(families.values())
-        shares = {"patches": 1.0, "image": _IMAGE_WEIGHT if sizes["patches"] else 1.0}
-        knee = _KNEE_BESIDE_PATCHES if sizes["patches"] else _KNEE if sizes["image"] else 0.0
+        shares = {"patches": 1.0, "image": _IMAGE_WEIGHT if sizes["patches"] else 1.0, "quality": 0.0}
+        knees = _KNEES_BESIDE_PATCHES if sizes["patches"] else _KNEES
+        usual_knee = _USUAL_KNEE_BESIDE_PATCHES if sizes["patches"] else _USUAL_KNEE
         terms = []
         for key, family in families.items():
-            guards = family == "quality"
+            kind = signals[key]
+            stands_alone = family == "quality" or kind is kinds.COUNT
             terms.append(
                 Term(
                     key=key,
                     family=family,
-                    low_is_strange=signals[key].low_is_strange,
-                    least_spread=signals[key].least_spread,
-                    weight=(_QUALITY_GAIN if knee else 1.0) if guards else shares[family] / sizes[family],
-                    knee=knee if guards else 0.0,
+                    low_is_strange=kind.low_is_strange,
+                    least_spread=kind.least_spread,
+                    weight=shares[family] / sizes[family],
+                    knee=knees.get(kind.name, usual_knee) if stands_alone else None,
                 )
             )
         return cls(terms=terms, product_embedding=product_embedding)
@@ -72,11 +81,11 @@ class FamiliesConfig(BaseModel):
 class FamilyFusion(Fusion):
     """Each value becomes a robust z-score, which is compressed far out so that no heavy tail can run away.
 
-    The terms of the patches and of the whole image are added, since both speak of the same part. Each term of quality
-    stands alone, and takes over once it is past its knee:
+    The terms of the patches and of the whole image are added, since both speak of the same part. A signal that watches
+    for one kind of fault stands alone, and takes over once it is past its knee:
 
         z = asinh(c (value - median) / spread) / asinh(c)
-        score = softmax(sum of weight z; weight (z - knee) for each term of quality)
+        score = soft maximum of the sum of weight z, and of gain (z - knee) for each term that has a knee
     """
 
     Config = FamiliesConfig
@@ -86,18 +95,21 @@ class FamilyFusion(Fusion):
     medians: Tensor
     spreads: Tensor
     """P x S. A spread is negative where a low value is strange."""
-    scales: Tensor
     knees: Tensor
+    sum_weights: Tensor
+    alone: Tensor
+    """The columns of the terms that have a knee."""
 
     def __init__(self, config: FamiliesConfig) -> None:
         super().__init__(config)
-        for name in ("centres", "medians", "spreads"):
-            self.register_buffer(name, torch.zeros(0, 0))
-        scales = torch.tensor([term.weight for term in config.terms], dtype=torch.float64)
-        knees = torch.tensor([term.knee for term in config.terms], dtype=torch.float64)
-        self.register_buffer("scales", scales, persistent=False)
-        self.register_buffer("knees", knees, persistent=False)
-        self._guards = [term.family == "quality" for term in config.terms]
+        for name in ("centres", "medians", "spreads", "knees"):
+            self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
+        alone = [column for column, term in enumerate(config.terms) if term.knee is not None]
+        weights = [term.weight for term in config.terms]
+        self.register_buffer("sum_weights", torch.tensor(weights, dtype=torch.float64), persistent=False)
+        self.register_buffer("alone", torch.tensor(alone, dtype=torch.int64), persistent=False)
+        self._has_sum = any(weights)
+        self._host_knees: np.ndarray | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -113,21 +125,24 @@ class FamilyFusion(Fusion):
         products = self.products(descriptors, values[self.keys[0]]).cpu().numpy()
         signs = np.array([-1 if term.low_is_strange else 1 for term in self.config.terms])
         strangeness = signs * np.stack([normal.values[key] for key in self.keys], 1)
-        count = max(1, len(self.centres))
+        as_buffer = self.sum_weights.new_tensor
         if not len(self.medians):
-            self.medians = self.scales.new_tensor(signs * np.median(strangeness, 0)).repeat(count, 1)
-            self.spreads = self.scales.new_tensor(signs * self._spread(strangeness)).repeat(count, 1)
-            self.heat_scales = self.scales.new_ones(count).float()
+            count = max(1, len(self.centres))
+            self.medians = as_buffer(signs * np.median(strangeness, 0)).repeat(count, 1)
+            self.spreads = as_buffer(signs * self._spread(strangeness)).repeat(count, 1)
+            self.heat_scales = as_buffer([1] * count).float()
         members = {int(product): products == product for product in np.unique(products)}
         medians = {product: np.median(strangeness[rows], 0) for product, rows in members.items()}
         pooled = self._spread(strangeness - np.stack([medians[product] for product in products]))
         for product, rows in members.items():
             trust = rows.sum() / (rows.sum() + _PRIOR_IMAGES)
             own = self._spread(strangeness[rows])
-            spread = np.maximum(own, trust * own + (1 - trust) * pooled)
-            self.medians[product] = self.medians.new_tensor(signs * medians[product])
-            self.spreads[product] = self.spreads.new_tensor(signs * spread)
+            self.medians[product] = as_buffer(signs * medians[product])
+            self.spreads[product] = as_buffer(signs * np.maximum(own, trust * own + (1 - trust) * pooled))
             self.heat_scales[product] = max(float(np.quantile(peaks[rows], _HEAT_QUANTILE)), 1e-6)
+        least = as_buffer([term.knee or 0 for term in self.config.terms])
+        self.knees = self.terms_of(normal).quantile(self.config.knee_quantile, 0).maximum(least)
+        self._host_knees = None
 
     def products(self, descriptors: Mapping[str, Tensor], like: Tensor) -> Tensor:
         if len(self.centres) < 2 or self.config.product_embedding is None:
@@ -143,26 +158,23 @@ class FamilyFusion(Fusion):
         return compressed / math.asinh(self.config.compression)
 
     def combine(self, terms: Tensor) -> Tensor:
-        columns = (self.scales * (terms - self.knees)).unbind(1)
-        rivals = [column for column, guards in zip(columns, self._guards, strict=True) if guards]
-        added = [column for column, guards in zip(columns, self._guards, strict=True) if not guards]
-        if added:
-            rivals.append(torch.stack(added).sum(0))
-        return soft_maximum(self.config.sharpness * torch.stack(rivals, 1)) / self.config.sharpness
+        rivals = [(terms * self.sum_weights).sum(1, keepdim=True)] if self._has_sum else []
+        if len(self.alone):
+            rivals.append(self.config.gain * (terms - self.knees).index_select(1, self.alone))
+        return soft_maximum(self.config.sharpness * torch.cat(rivals, 1)) / self.config.sharpness
 
     def ordinary_terms(self) -> Tensor:
-        return torch.zeros_like(self.knees) + 0.5
+        return torch.full_like(self.sum_weights, self.config.ordinary)
 
     def strengths(self, terms: np.ndarray) -> np.ndarray:
-        shares = Counter[str]()
-        for term in self.config.terms:
-            shares[term.family] += term.weight  # type: ignore[assignment]
-        return np.array(
-            [
-                term.weight * (z - term.knee) if term.family == "quality" else shares[term.family] * z
-                for term, z in zip(self.config.terms, terms, strict=True)
-            ]
-        )
+        if self._host_knees is None:
+            self._host_knees = self.knees.cpu().numpy()
+        strengths = []
+        for term, z, knee in zip(self.config.terms, terms, self._host_knees, strict=True):
+            family_weight = sum(each.weight for each in self.config.terms if each.family == term.family)
+            alone = -math.inf if term.knee is None else self.config.gain * (z - knee)
+            strengths.append(max(family_weight * z, alone) if term.weight else alone)
+        return np.array(strengths)
 
     def surprises(self, terms: np.ndarray) -> np.ndarray:
         return np.asarray(-scipy.special.log_ndtr(-terms))

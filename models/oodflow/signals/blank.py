@@ -20,6 +20,7 @@ _LEAST_GRAIN = 0.02
 
 class Blank(QualitySignal):
     kind = kinds.BLANK
+    useful_beside_patches = False
 
     @property
     def inputs(self) -> list[InputSpec]:

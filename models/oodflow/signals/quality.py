@@ -17,9 +17,12 @@ class QualityConfig(SignalConfig):
 class QualitySignal(ImageSignal):
     Config = QualityConfig
     config: QualityConfig
+    useful_beside_patches = True
 
     @classmethod
     def configure(cls, encoders: Mapping[str, Encoder], context: FitContext) -> list[SignalConfig]:
+        if not cls.useful_beside_patches and any(encoder.has_patches for encoder in encoders.values()):
+            return []
         return [
             QualityConfig(spaces=[space], size=encoder.config.measured_size, masked=bool(context.view.mask))
             for space, encoder in encoders.items()

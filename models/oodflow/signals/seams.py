@@ -20,6 +20,7 @@ class Seams(QualitySignal):
     """First differences see a hard step. Third differences see a faint one on a slope."""
 
     kind = kinds.SEAMS
+    useful_beside_patches = False
     mean: Tensor
     deviation: Tensor
     row_grids: Tensor
