@@ -61,10 +61,96 @@ def test_a_detector_without_patches_learns_a_change_of_the_whole_image(detector)
 
 
 def test_known_defects_make_their_like_stand_out_at_the_same_false_alarm_rate(inspector):
-    taught, faint = inspector.teach(defect=changed(stain, 5, 1)), changed(stain, 20, 2)
+    taught = inspector.teach(defect=changed(stain, 10, 1))
+    faint = changed(stain, 20, 2)
+    good = plates(100, seed=3)
     assert flagged(taught, faint) >= flagged(inspector, faint) + 0.2
-    assert flagged(taught, plates(60, seed=3)) <= 0.15
-    assert "more like a known defect" in {(result.reason or "").partition(" than")[0] for result in taught.score(faint)}
+    assert flagged(taught, good) <= max(flagged(inspector, good), ALPHA) + 0.03
+    assert flagged(taught, changed(scratch, 10, 4)) == 1
+    assert any("like a known defect" in (result.reason or "") for result in taught.score(faint, alpha=ALPHA))
+    check = taught.lessons[0].held_out
+    assert check.auroc_after > check.auroc_before
+    assert not taught.objection
+
+
+def test_defects_from_another_day_do_not_teach_the_day(inspector):
+    def on_another_day(images):
+        return [(image * [1.07, 1.05, 1.03]).clip(0, 255).astype(np.uint8) for image in noisy(images, 1.2)]
+
+    taught = inspector.teach(defect=on_another_day(changed(scratch, 10, 1)))
+    good = on_another_day(plates(40, seed=3))
+    assert taught.lessons[0].other_day
+    assert flagged(taught, good) <= flagged(inspector, good) + 0.05
+    assert not inspector.teach(defect=changed(stain, 10, 1)).lessons[0].other_day
+
+
+def test_subfolders_name_kinds_and_a_defect_like_none_of_them_gets_none(inspector, tmp_path):
+    for seed, change in enumerate((sticker, scratch), 5):
+        folder_of(tmp_path / "bad" / change.__name__, changed(change, 4, seed))
+    Store(tmp_path).save(inspector.teach(defect=tmp_path / "bad"), "named")
+    named = Store(tmp_path).load("named")
+    assert named.lessons[0].kinds == {"scratch": 4, "sticker": 4}
+    for change in (sticker, scratch):
+        assert {result.kind for result in named.score(changed(change, 6, 2))} == {change.__name__}
+    others = named.score([plates(1, seed=3)[0], noisy(plates(1, seed=4)[0], 30)])
+    assert [(result.ood, result.kind) for result in others] == [(False, None), (True, None)]
+    assert not inspector.teach(defect=tmp_path / "bad/scratch").manifest.kinds
+
+
+def test_the_newer_answer_wins(inspector):
+    marked = changed(sticker, 2, 1)
+    as_fine = inspector.teach(fine=marked)
+    as_defects = as_fine.teach(defect=marked)
+    assert [flagged(each, marked) for each in (as_fine, as_defects, as_defects.teach(fine=marked))] == [0, 1, 0]
+    assert (len(as_defects.feedback.fine), len(as_defects.feedback.defects)) == (0, 2)
+
+
+def test_fine_images_never_raise_a_score(inspector):
+    """Not even ones that explain most of an image, and so would lower the median that is taken off."""
+    grainy = noisy(plates(6, seed=1), 9)
+    taught = inspector.teach(fine=grainy[:4])
+    images = [*(scratched(image, (60, 60, 12, 12)) for image in grainy), *plates(6, seed=2)]
+    before, after = (np.array([result.score for result in each.score(images)]) for each in (inspector, taught))
+    assert (after <= before + 1e-4).all()
+    assert (after < before - 1).any()
+
+
+def test_a_threshold_and_a_least_size_are_stored_and_decide(inspector, tmp_path):
+    plate = plates(1, seed=1)[0]
+    images = [scratched(plate, (60, 60, 6, 6)), scratched(plate, (30, 30, 120, 12)), plate // 5]
+    small, _, dark = found = inspector.score(images)
+    assert all(result.ood for result in found)
+
+    Store(tmp_path).save(inspector.teach(threshold=small.score + 0.5), "own")
+    own = Store(tmp_path).load("own")
+    assert [result.ood for result in own.score(images[::2], alpha=0.5)] == [False, dark.score > small.score + 0.5]
+    assert own.score(images[0])[0].margin == pytest.approx(-0.5, abs=1e-3)
+    assert own.false_alarm_interval == (0, 1)
+    assert own.teach(alpha=0.05).score(images[0])[0].ood
+
+    sized = inspector.teach(min_size=80)
+    assert [(result.ood, bool(result.regions)) for result in sized.score(images)] == [
+        (False, False),
+        (True, True),
+        (True, False),
+    ]
+    assert sized.teach(min_size=0).score(images[0])[0].ood
+
+
+def test_a_lesson_that_costs_too_many_false_alarms_is_saved_but_does_not_become_current(oodflow, detector, tmp_path):
+    Store().save(detector, "shop")
+    folder_of(tmp_path / "bad", [*noisy(scenes(4, seed=1), 30), *scenes(6, seed=2)])
+    status, printed, notes = oodflow("teach", "shop", "--defect", "bad", "--catch", 0.9)
+    assert (status, printed, Store().current("shop")) == (0, "shop@2\n", 1)
+    assert notes.index("each tried without having been learned") < notes.index("Of 10 defects")
+    assert "is not made current" in notes and "10.0% is the most that is allowed" in notes
+    oodflow("teach", "shop", "--defect", "bad", "--catch", 0.4)
+    assert Store().current("shop") == 3
+
+
+def test_a_lesson_that_ranks_known_defects_worse_has_an_objection(inspector):
+    knowing = inspector.teach(defect=changed(sticker, 5, 1))
+    assert "ranks known defects worse" in knowing.teach(fine=changed(sticker, 6, 2)).objection
 
 
 def test_catch_picks_the_least_alpha_that_catches_that_share(detector):
@@ -90,6 +176,7 @@ def test_catch_picks_the_least_alpha_that_catches_that_share(detector):
         ({"catch": 2}, "at most 1"),
         ({"alpha": 0.1, "catch": 0.9}, "not both"),
         ({"alpha": 0.0001}, "needs 9999 calibration images"),
+        ({"alpha": 0.1, "threshold": 3}, "not both"),
         ({"alpha": 0}, "between 0 and 1"),
     ],
 )
