@@ -184,8 +184,12 @@ class Trainer:
                 self.suspects += [rows[row] for row in signal.suspects]
 
     def _observations(self, table: Table, examples: list[Example]) -> Observations:
-        labels = [(each.group, each.fold, self.product_of.get(each, 0)) for each in examples]
-        return Observations(table[examples], *torch.tensor(labels, device=self.device).reshape(-1, 3).T)
+        originals = {each.variant: row for row, each in enumerate(examples)}
+        labels = [
+            (each.group, each.fold, self.product_of.get(each, 0), originals.get(each, row))
+            for row, each in enumerate(examples)
+        ]
+        return Observations(table[examples], *torch.tensor(labels, device=self.device).reshape(-1, 4).T)
 
     def _score(
         self,

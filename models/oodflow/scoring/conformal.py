@@ -17,6 +17,8 @@ _TAIL_FROM = 100
 """The tail is measured between the tenth and the thirtieth highest of 100 scores or more."""
 _TAIL_SCALE = 0.9
 """A score is a sum of compressed terms, so its tail falls a little faster than an exponential one."""
+_STRAY = 2
+"""A score this many of the tail's scales beyond the cap is no sign of a long tail, and raises no threshold."""
 _ROUNDING = 1e-9
 _CROSSED_WORTH = 0.6
 _FORGOTTEN = 0.05
@@ -44,9 +46,14 @@ def capped(scores: np.ndarray) -> np.ndarray:
         return scores
     outer, inner = (min(share, share * _TAIL_FROM / count) for share in _TAIL_SHARES)
     low, high = np.quantile(scores, [1 - inner, 1 - outer])
-    cap = high + _TAIL_SCALE * (high - low) / math.log(inner / outer) * math.log(outer * (count + 1))
+    scale = _TAIL_SCALE * (high - low) / math.log(inner / outer)
+    cap = high + scale * math.log(outer * (count + 1))
+    ordered = np.sort(scores)
+    plausible = ordered[ordered <= cap + _STRAY * scale]
+    if len(plausible) < count:
+        cap = min(cap, plausible[-1])
     most = min(_MOST_CAPPED, count // _LEAST_TO_CAP)
-    return np.minimum(scores, max(cap, np.sort(scores)[-1 - most]))
+    return np.minimum(scores, max(cap, ordered[-1 - most]))
 
 
 def default_alpha(chosen: float | None, count: int) -> float:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from oodflow.encoders.base import unit
 from oodflow.runtimes.linear import BLOCK, frozen, largest
+from oodflow.signals.base import Observations
 from oodflow.signals.coreset import k_centres
 from oodflow.signals.suspects import doubtful
 
@@ -63,8 +64,9 @@ class MemoryBank(nn.Module):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
         self.register_load_state_dict_post_hook(lambda bank, _: bank._index())
 
-    def fit(self, candidates: Tensor, groups: Tensor, folds: Tensor, products: Tensor) -> list[int]:
+    def fit(self, candidates: Tensor, images: Observations) -> list[int]:
         """From N x K x depth candidates, padded with zeros. Gives the images whose strangest patches it left out."""
+        folds = images.folds
         owners, places = candidates.any(2).nonzero(as_tuple=True)
         step = math.ceil(len(owners) / _AXIS_SAMPLE)
         self.axes = _principal_axes(candidates[owners[::step], places[::step]].float(), self.config.components)
@@ -75,9 +77,9 @@ class MemoryBank(nn.Module):
             kept.append(pool[k_centres(projected, self.config.size // len(folds.unique()))])
         chosen = torch.cat(kept)
         owners = owners[chosen]
-        self._hold(candidates[owners, places[chosen]], groups[owners])
+        self._hold(candidates[owners, places[chosen]], images.groups[owners])
         distances = self(self.patches.float(), self.groups, _FIT_SEARCH_ROWS).distances
-        dropped, suspects = doubtful(distances, owners, products)
+        dropped, suspects = doubtful(distances, owners, images.products, images.originals)
         self._hold(self.patches[~dropped], self.groups[~dropped])
         return suspects
 

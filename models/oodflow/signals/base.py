@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 from pydantic import BaseModel
 from torch import Tensor, nn
@@ -57,13 +57,11 @@ class Observations:
     """N: each group lies in one of five folds."""
     products: Tensor
     """N: which of the folder's products each image shows."""
+    originals: Tensor
+    """N: for a variant, the row of the image that it was made from, and for any other its own."""
 
     def __len__(self) -> int:
         return len(self.groups)
-
-    def __getitem__(self, rows: list[int]) -> Self:
-        tensors = {name: each[rows] for name, each in self.tensors.items()}
-        return type(self)(tensors, self.groups[rows], self.folds[rows], self.products[rows])
 
 
 class SignalConfig(BaseModel):

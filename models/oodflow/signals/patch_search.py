@@ -105,7 +105,7 @@ class PatchSearch(Signal):
         self.suspects = []
         for number, (space, bank) in enumerate(self._each_bank()):
             candidates = training.tensors[f"{space} candidates"]
-            self.suspects += bank.fit(candidates, training.groups, training.folds, training.products)
+            self.suspects += bank.fit(candidates, training)
             sample = training.tensors[f"{space} sample"].float()
             hidden = training.groups.repeat_interleave(_SAMPLED_PATCHES)
             distances = bank(sample.flatten(0, 1), hidden, _SEARCH_ROWS).distances.view(sample.shape[:2])

@@ -54,7 +54,7 @@ def test_the_count_sees_one_part_more_under_noise_that_hides_it_from_the_distanc
         cells = torch.stack([part] * parts + [background] * (200 - parts)) + 0.015 * torch.randn(images, 1, 64)
         patches = cells[:, None] + 0.01 * torch.randn(images, 1, 200, 64)
         tensors = count.observe(Encoded({}, {"net": Features(cells.mean(1), patches)}))
-        return Observations(tensors, *torch.zeros(3, images))
+        return Observations(tensors, *torch.zeros(4, images))
 
     count = Count(SignalConfig(spaces=["net"]))
     count.fit(observed(1000, 10), observed(100, 10), None)

@@ -19,6 +19,7 @@ from oodflow.inputs.frames import Frame
 from oodflow.inputs.view import View
 from oodflow.runtimes.batching import stacked
 from oodflow.signals.bank import BankConfig, MemoryBank
+from oodflow.signals.base import Observations
 from oodflow.signals.coreset import k_centres
 from support.pictures import noisy
 
@@ -44,7 +45,7 @@ def bank_of(offered, size):
     """Images are dealt into five folds in turn. Gives the bank and its suspects."""
     bank = MemoryBank(BankConfig(size=size, components=96, nearest=8))
     rows = torch.arange(len(offered))
-    return bank, bank.fit(normalize(offered, dim=-1).half(), rows, rows % 5, torch.zeros_like(rows))
+    return bank, bank.fit(normalize(offered, dim=-1).half(), Observations({}, rows, rows % 5, 0 * rows, rows))
 
 
 def test_a_hidden_image_is_as_if_it_had_never_been_offered():
