@@ -94,8 +94,8 @@ def lesson_notes(facts: Facts) -> Notes:
         yield f"Masks marked {lesson.masks} of the {len(lesson.defect.files)} defects."
     if lesson.other_day:
         yield (
-            "The known defects all differ from the normal images in light, colour or focus, as on another day. "
-            "So only their patches were learned, and not the whole image."
+            "The known defects all differ from the normal images in light, colour or fine detail. Since that may come "
+            "from another day's conditions, only their patches were learned, and not the whole image."
         )
     if lesson.kinds:
         yield f"Kinds of defect: {', '.join(f'{kind} ({count})' for kind, count in lesson.kinds.items())}."

@@ -12,6 +12,8 @@ _WIDESPREAD = 0.1
 _SPECK = 0.02
 _CELLS_A_SPECK = 18
 """Patches overlap, so the smallest flaw heats up to this many."""
+_TOWERING = (5, 0.5)
+"""A peak above the first, in a map whose median is below the second, is a large flaw and no change of the whole."""
 _TELLING_HEAT = 0.8
 """From here on, an image that is flagged as a whole is taken to be strange at its hottest place."""
 
@@ -43,12 +45,16 @@ def _is_local(signal: str, heat: np.ndarray, evidence: Evidence) -> bool:
     """Blur, noise or another subject makes patches strange too, but then the heat is widespread."""
     if signal not in evidence.strengths or evidence.flat_text:
         return False
+    change = evidence.gross_change
+    is_blurred = change is not None and change.name == "detail" and change.log_ratio < 0
+    if heat.max() > _TOWERING[0] and np.median(heat) < _TOWERING[1] and not is_blurred:
+        return True
     hot_cells = np.sum(heat > max(1, heat.max() / 2))
     widespread = hot_cells > max(_WIDESPREAD * heat.size, _CELLS_A_SPECK)
-    if widespread and (evidence.gross_change or evidence.shows_another_subject):
+    if widespread and (change or evidence.shows_another_subject):
         return False
     if evidence.leader == signal:
         return True
-    if evidence.gross_change:
+    if change:
         return bool(heat.max() > 2 and hot_cells <= max(_SPECK * heat.size, _CELLS_A_SPECK))
     return bool(heat.max() > (1 if kinds.is_pixel_space(kinds.space_of(evidence.leader)) else _TELLING_HEAT))

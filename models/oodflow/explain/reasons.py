@@ -17,6 +17,7 @@ _GROSS = 2
 _OVERWHELMING_LIGHT = 0.5
 """A change of light beyond this moves every other measurement too."""
 _OVERWHELMING_DARK = -1.0
+_OVERWHELMING_NOISE = 0.7
 _FLAT = math.log(2.5 / 255)
 _BLACK = math.log(16 / 255)
 _OTHER_SUBJECT = 0.6
@@ -83,6 +84,12 @@ class Evidence(NamedTuple):
         return "a black frame" if measured["brightness"] < _BLACK else "a blank frame"
 
     @property
+    def hides_the_subject(self) -> bool:
+        """In deep darkness or heavy noise, the usual subject looks like another one."""
+        ratios = {each.name: each.log_ratio for each in self.changes}
+        return ratios.get("brightness", 0) < _OVERWHELMING_DARK or ratios.get("noise", 0) > _OVERWHELMING_NOISE
+
+    @property
     def shows_another_subject(self) -> bool:
         """By the network that knows subjects best. ResNet-18's early layers see less of them, and move less."""
         keys = [key for key in self.strengths if kinds.kind_of(key) is kinds.NEIGHBOURS]
@@ -122,8 +129,7 @@ def _diagnosis(evidence: Evidence, change: Change | None, local: bool, move: Cal
     moved = move()
     if moved:
         return moved
-    darkness_explains = change and change.name == "brightness" and change.log_ratio < _OVERWHELMING_DARK
-    if evidence.shows_another_subject and not darkness_explains:
+    if evidence.shows_another_subject and not (local or evidence.hides_the_subject):
         return "another subject"
     if change:
         return change.text

@@ -21,7 +21,9 @@ _LEARNING_RATE = 0.2
 _PATCH_PENALTY = 0.001
 _IMAGE_PENALTY = 0.004
 _KIND_RIDGE = 0.5
-_LEAST_LIKENESS = 0.15
+_LIKENESS_RANGE = (0.15, 0.8)
+_KIND_REACH = 3
+"""A defect has no kind if it lies this many times further from all examples than those of one kind lie apart."""
 _ENERGIES = "pixel-ae/energies"
 _LEAST_DEVIATION = 0.05
 _LEAST_FOR_THE_WHOLE_IMAGE = 3
@@ -143,4 +145,11 @@ def _remember_kinds(scorer: DefectScorer, signatures: Tensor, defects: Examples,
     scorer.signatures = unit(signatures[-len(defects) :][named] - scorer.signature_mean)
     gram = scorer.signatures @ scorer.signatures.T + _KIND_RIDGE * torch.eye(len(scorer.signatures))
     scorer.kind_weights = torch.linalg.solve(gram, functional.one_hot(kinds[named]).float())
-    scorer.least_likeness = torch.tensor([_LEAST_LIKENESS])
+    scorer.least_likeness = _least_likeness(scorer.signatures, kinds[named])
+
+
+def _least_likeness(signatures: Tensor, kinds: Tensor) -> Tensor:
+    fellows = (kinds[:, None] == kinds).fill_diagonal_(False)
+    nearest = (signatures @ signatures.T).masked_fill(~fellows, -1).amax(1)
+    usual = nearest[fellows.any(1)].median() if fellows.any() else torch.zeros(())
+    return (1 - _KIND_REACH * (1 - usual)).clamp(*_LIKENESS_RANGE).reshape(1)

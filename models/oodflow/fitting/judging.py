@@ -1,11 +1,33 @@
 """Whether a lesson made a detector better, judged on defects that it was not trained on, at equal alpha."""
 
 import numpy as np
+import torch
 
+from oodflow.encoders.base import unit
 from oodflow.fitting.summary import HeldOutCheck
+from oodflow.scoring.defects import signature
+from oodflow.scoring.feedback import Examples, Feedback
+from oodflow.signals.patch_search import HOT_PATCHES
 
 _LEAST_LOSS = 0.005
 """Of AUROC. A smaller fall is noise."""
+_LOOKALIKE = 0.9
+
+
+def with_lookalikes(p_values: np.ndarray, feedback: Feedback, fine: Examples, fine_p_values: np.ndarray) -> np.ndarray:
+    """The known defects' p-values, where each that looks just like a fine image is taken to pass as that one does.
+
+    A detector keeps no picture of its defects, so their patches cannot be searched again after a lesson.
+    """
+    if HOT_PATCHES not in fine.descriptors:
+        return p_values
+    normal, defects, taught = (_signatures(each) for each in (feedback.normal, feedback.defects, fine))
+    likeness = unit(defects - normal.mean(0)) @ unit(taught - normal.mean(0)).T
+    return np.maximum(p_values, np.where(likeness.numpy() > _LOOKALIKE, fine_p_values, 0).max(1))
+
+
+def _signatures(examples: Examples) -> torch.Tensor:
+    return signature({key: torch.tensor(each) for key, each in examples.descriptors.items()}, torch.zeros(0))
 
 
 def held_out_check(before: np.ndarray, after: np.ndarray, alpha: float) -> HeldOutCheck:

@@ -10,7 +10,7 @@ from oodflow.fitting import judging, teaching
 from oodflow.fitting.summary import Counted, Lesson
 from oodflow.fitting.teaching import Correction, DetectorState
 from oodflow.progress import Progress
-from oodflow.scoring.executor import Executor
+from oodflow.scoring.executor import Executor, examples_of
 
 _USUAL_MAX_FALSE_ALARMS = 0.1
 
@@ -34,7 +34,7 @@ def give(
 ) -> tuple[DetectorState, Lesson]:
     teaching.check(before, fine, defects, target)
     frames = [each.frame for each in fine + defects]
-    old = executor.read(before.network, frames, progress=progress)
+    old = executor.read(before.network, frames, describe=not defects, progress=progress)
     learns = fine or defects or target.catch
     after = teaching.teach(before, executor, fine, defects, progress) if learns else before
     new = executor.read(after.network, frames, progress=progress)
@@ -52,6 +52,8 @@ def give(
         earlier = np.array([reading.p_value for reading in old[len(fine) :]])
         check = judging.held_out_check(earlier, held_out[-len(defects) :], alpha)
     elif fine and held_out is not None:
+        passing = np.array([reading.p_value for reading in new])
+        held_out = judging.with_lookalikes(held_out, after.feedback, examples_of(old), passing)
         check = judging.held_out_check(teaching.held_out_before(before, after, executor), held_out, alpha)
 
     flagged_before = [_flags(each.score, each.p_value, decision) for each in old]

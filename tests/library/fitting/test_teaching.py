@@ -81,7 +81,8 @@ def test_defects_from_another_day_do_not_teach_the_day(inspector):
     good = on_another_day(plates(40, seed=3))
     assert taught.lessons[0].other_day
     assert flagged(taught, good) <= flagged(inspector, good) + 0.05
-    assert not inspector.teach(defect=changed(stain, 10, 1)).lessons[0].other_day
+    specks = [scratched(image, (90, 60, 1, 1)) for image in plates(10, seed=5)]
+    assert not inspector.teach(defect=specks).lessons[0].other_day
 
 
 def test_subfolders_name_kinds_and_a_defect_like_none_of_them_gets_none(inspector, tmp_path):

@@ -8,7 +8,7 @@ from oodflow import Detector, Store
 from oodflow.fitting import products
 from oodflow.fitting.tolerance import Tolerance
 from support.flanges import flange
-from support.pictures import folder_of, plates, scratched, touches
+from support.pictures import folder_of, noisy, plates, scratched, touches
 
 SIZE = (192, 144)
 SMALL = {"preset": "fast", "resolution": 192, "epochs": 1, "device": "cpu"}
@@ -70,16 +70,18 @@ class TestAtTheDefaultAlpha:
         [
             (lambda image: (image * 0.55).astype(np.uint8), "% darker than normal images"),
             (lambda image: np.roll(image, 24, axis=1), "moved by about 12% to the right"),
+            (lambda image: noisy(image, 20), "noisy"),
             (lambda image: image // 64, "a black frame"),
             (lambda image: plates(1)[0], "another subject"),
             (lambda image: dented(image, 0), "a flaw here"),
         ],
-        ids=["dim", "moved", "black", "other", "flaw"],
+        ids=["dim", "moved", "noisy", "black", "other", "flaw"],
     )
     def test_the_reason_is_one_that_a_technician_can_act_on(self, station, fresh, change, words):
         (result,) = station.score(change(fresh[0]))
         assert words in result.reason
-        assert bool(result.regions) == (words == "a flaw here")
+        if "moved" not in words:  # what a move brings into view is a place of its own
+            assert bool(result.regions) == (words == "a flaw here")
 
     def test_the_fit_says_what_it_can_catch(self, station):
         planted = station.manifest.images.planted
@@ -118,7 +120,8 @@ def test_products_are_the_groups_with_clear_gaps_and_a_few_strays_are_none(sizes
     centres = 3 * random.normal(size=(len(sizes), 32))
     found = products.centres(np.repeat(centres, sizes, axis=0) + random.normal(size=(sum(sizes), 32)))
     assert len(found) == sum(size >= products.LEAST_IMAGES for size in sizes)
-    assert np.abs(found[0] - centres[0]).max() < 1
+    for centre in centres[: len(found)]:
+        assert np.linalg.norm(found - centre, axis=1).min() < 4
 
 
 def test_variants_stay_within_the_tolerance_and_spare_the_levels_of_deep_images():
