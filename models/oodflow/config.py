@@ -118,7 +118,7 @@ class FitConfig:
         "float32", "Of the pretrained networks. int8 is the fastest on a CPU, and float16 on a GPU."
     )
     epochs: int | None = option(
-        None, "The most that the autoencoder may train, and the paper recipe's flow.", ge=1, le=100_000
+        None, "The most that the autoencoder may train, and the paper recipe's flow.", ge=1, le=10**9
     )
     width: int | None = option(None, "Of the paper recipe's network, in place of the paper's own.", ge=1)
     alpha: float | None = option(None, "The false-alarm rate to store as the default.", gt=0, lt=1)

@@ -166,7 +166,7 @@ class Scorer:
         if reading.boost > 0:
             strengths[TAUGHT] = reading.boost
             surprises[TAUGHT] = reading.boost
-        return reasons.Evidence.of(self._reference, reading.values, strengths, surprises)
+        return reasons.Evidence.of(self._reference, reading.values, strengths, surprises, self._threshold)
 
     def _spaces(self, readings: list[Reading]) -> list[dict[str, SpaceResult]]:
         results: list[dict[str, SpaceResult]] = [{} for _ in readings]

@@ -25,6 +25,7 @@ _OTHER_SURFACE = 0.38
 """Cosine distances from the nearest normal images."""
 _OF_THE_SUBJECT = (kinds.LIKELIHOOD, kinds.NEIGHBOURS)
 _DENSITIES = (kinds.LIKELIHOOD, kinds.PROFILE)
+_PLAIN = (kinds.ARRANGEMENT, kinds.BLANK, kinds.SEAMS, kinds.PALETTE)
 
 
 class Change(NamedTuple):
@@ -60,9 +61,19 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(
-        cls, reference: Reference, values: dict[str, float], strengths: dict[str, float], surprises: dict[str, float]
+        cls,
+        reference: Reference,
+        values: dict[str, float],
+        strengths: dict[str, float],
+        surprises: dict[str, float],
+        threshold: float,
     ) -> "Evidence":
-        ordered = dict(sorted(strengths.items(), key=lambda each: -each[1]))
+        """A density of pixels answers to everything, so it yields to a plainer signal that flags the image alone."""
+        keys = sorted(strengths, key=lambda key: -strengths[key])
+        plain = [key for key in keys if kinds.kind_of(key) in _PLAIN and strengths[key] > threshold]
+        if plain and kinds.is_pixel_space(kinds.space_of(keys[0])):
+            keys.insert(0, plain[0])
+        ordered = {key: strengths[key] for key in keys}
         return cls(values, ordered, surprises, sorted(_changes(reference, values), reverse=True))
 
     @property

@@ -11,6 +11,9 @@ from pydantic import BaseModel, Field
 
 from oodflow.config import ToleranceName
 
+_TINT_LEVELS = 100
+"""A white balance that may change by 2% may also shift each colour by 2 levels, as a camera's black level does."""
+
 
 class Tolerance(BaseModel, frozen=True):
     light: float = Field(description="The most by which the gain may change, as a share.")
@@ -33,12 +36,13 @@ class Tolerance(BaseModel, frozen=True):
 
     def draw(self, random: np.random.Generator) -> "Variation":
         """Resampling and compression soften a picture as no real move does, so only some variants get them."""
-        either_way = random.uniform(-1, 1, 8)
+        either_way = random.uniform(-1, 1, 11)
         warped = random.random() < 1 / 3
         compressed = self.jpeg_quality is not None and random.random() < 1 / 4
         gains = (1 + self.light * either_way[0]) * (1 + self.white_balance * either_way[1:4])
         return Variation(
             gains=tuple(gains.tolist()),
+            tint=tuple((_TINT_LEVELS * self.white_balance * either_way[8:]).tolist()),
             shift=(self.shift * either_way[4], self.shift * either_way[5]),
             zoom=1 + warped * self.zoom * either_way[6],
             turn=warped * self.turn * either_way[7],
@@ -50,6 +54,7 @@ class Tolerance(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Variation:
     gains: tuple[float, ...]
+    tint: tuple[float, ...]
     shift: tuple[float, float]
     zoom: float
     turn: float
@@ -58,7 +63,8 @@ class Variation:
     jpeg_quality: int | None
 
     def __call__(self, image: Image.Image) -> Image.Image:
-        levels = (np.outer(self.gains, np.arange(256)).round().clip(0, 255)).astype(int)
+        curves = np.outer(self.gains, np.arange(256)) + np.array(self.tint)[:, None]
+        levels = curves.round().clip(0, 255).astype(int)
         varied = self._moved(image).convert("RGB").point(levels.ravel().tolist())
         if self.jpeg_quality is None:
             return varied

@@ -10,7 +10,7 @@ from oodflow.errors import InputError
 USUAL_ALPHA = 0.01
 TIE = 1e-4
 """Scores this close count as equal, so that rounding cannot carry a calibration image's twin across it."""
-_MOST_CAPPED = 3
+_MOST_CAPPED = 2
 _LEAST_TO_CAP = 30
 _TAIL_SHARES = (0.1, 0.3)
 _TAIL_FROM = 100
@@ -36,7 +36,7 @@ def threshold(sorted_calibration: np.ndarray, alpha: float) -> float:
 
 
 def capped(scores: np.ndarray) -> np.ndarray:
-    """Calibration scores, with up to three that lie beyond the others brought down to where the highest belongs.
+    """Calibration scores, with up to two that lie beyond the others brought down to where the highest belongs.
 
     With 100 images, alpha 0.01 means "beyond the highest", so one odd image would blunt the detector. The cap continues
     the bulk of the scores by an exponential tail. If such images really are normal, they are flagged.

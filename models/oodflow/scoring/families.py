@@ -18,9 +18,9 @@ from oodflow.signals.kinds import Family, SignalKind
 
 _IMAGE_WEIGHT = 0.5
 """Of the whole image's family, beside the patches' 1."""
-_KNEES_BESIDE_PATCHES = {"count": 2.0, "profile": 2.5, "likelihood": 4.0}
+_KNEES_BESIDE_PATCHES = {"count": 2.0, "profile": 2.5, "palette": 3.5, "likelihood": 4.0}
 _USUAL_KNEE_BESIDE_PATCHES = 3.0
-_KNEES = {"likelihood": 3.0}
+_KNEES = {"palette": 3.0, "likelihood": 3.0}
 _USUAL_KNEE = 1.0
 _PRIOR_IMAGES = 8
 """A product's spread is drawn towards that of all products as if by this many images."""

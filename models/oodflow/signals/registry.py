@@ -6,6 +6,7 @@ from oodflow.signals.blank import Blank
 from oodflow.signals.count import Count
 from oodflow.signals.likelihood import Likelihood
 from oodflow.signals.neighbours import Neighbours
+from oodflow.signals.palette import Palette
 from oodflow.signals.patch_search import PatchSearch
 from oodflow.signals.profile import Profile
 from oodflow.signals.seams import Seams
@@ -16,6 +17,7 @@ SIGNALS: dict[str, type[Signal]] = {
     "neighbours": Neighbours,
     "count": Count,
     "profile": Profile,
+    "palette": Palette,
     "seams": Seams,
     "blank": Blank,
     "arrangement": Arrangement,

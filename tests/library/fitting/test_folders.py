@@ -107,7 +107,7 @@ def lookalikes(count, seed):
     """Parts of one make, each with a grain of its own, in which a third share a stain: near, but no copies."""
     stains = scenes(count, seed, side=96).astype(float)
     stains[: count // 3] = stains[0]
-    return noisy(ndimage.gaussian_filter(stains, (0, 2, 2, 0)), 7, seed)
+    return noisy(ndimage.gaussian_filter(stains, (0, 2, 2, 0)), 5, seed)
 
 
 def test_parts_that_only_look_alike_are_all_kept_and_a_few_such_share_a_fold():

@@ -47,10 +47,10 @@ def test_capping_keeps_the_mean_false_alarm_rate_within_twice_alpha(law):
     assert 0.01 <= np.mean(rates) + 0.0005 <= 0.02
 
 
-def test_however_heavy_the_tail_no_more_than_three_scores_are_capped_and_the_interval_allows_for_them():
+def test_however_heavy_the_tail_no_more_than_two_scores_are_capped_and_the_interval_allows_for_them():
     scores = np.concatenate([np.linspace(0, 1, 94), 10.0 ** np.arange(2, 8)])
-    assert (conformal.capped(scores) < scores).sum() == 3
-    assert conformal.false_alarm_interval(0.01, 100, capped_count=3)[1] == pytest.approx(stats.beta(4, 97).ppf(0.975))
+    assert (conformal.capped(scores) < scores).sum() == 2
+    assert conformal.false_alarm_interval(0.01, 100, capped_count=2)[1] == pytest.approx(stats.beta(3, 98).ppf(0.975))
 
 
 def test_signed_bhattacharyya_follows_its_formula():

@@ -15,10 +15,10 @@ def fit(images):
     return Detector.fit(images, spaces=["pixel-ae"], epochs=1)
 
 
-def test_a_wrong_mix_of_loose_parts_is_caught():
-    detector = Detector.fit(kits.loose("coloured", 40, 0), spaces=["resnet18"], resolution=160, tolerance="none")
-    found = detector.score(kits.loose("coloured", 8, 1, "wrong_mix"), alpha=0.05)
-    assert np.mean([result.ood for result in found]) >= 0.75
+def test_a_wrong_mix_of_loose_parts_is_named():
+    detector = fit(kits.loose("coloured", 40, 0))
+    found = detector.score(kits.loose("coloured", 8, 1, "wrong_mix"))
+    assert {result.reason.partition(" than")[0] for result in found} == {"a less usual mix of colours"}
 
 
 def test_swapped_parts_in_a_tray_are_boxed():

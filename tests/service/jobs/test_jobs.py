@@ -106,5 +106,5 @@ def test_a_full_backlog_is_a_429_and_ended_jobs_expire(cluster):
     assert server.http.post("/v1/detectors/demo/score", content=bytes(30_000)).status_code == 429
 
     server.http.delete(f"/v1/jobs/{job}")
-    eventually(lambda: not [path for path in cluster.store.rglob("*") if path.is_file()])
+    eventually(lambda: not [path for path in cluster.store.glob("*/**/*") if path.is_file()])  # the history stays
     assert server.http.get(f"/v1/jobs/{job}").status_code == 404

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 _Fields = dict[str, Any]
 _Arrays = dict[str, np.ndarray]
 _BACKBONES = (space_names.DINOV2, space_names.HUB, space_names.TIMM, space_names.EFFICIENTNET)
-_DROPPED_SIGNALS = ("palette",)
 _TAUGHT_FOLD = 5
 _MOST_CELLS_OF_A_SQUARE = 200
 
@@ -93,7 +92,7 @@ def _signals(space: _Fields, masked: bool) -> list[_Fields]:
             settings |= {"centring": old["centring"], "ranks": (old["first_rank"], 5)}
         elif name != "count":
             settings |= {"size": (old["height"], old["width"]), "masked": masked}
-        parts.append({"type": PREFIX + name if name in _DROPPED_SIGNALS else name, "settings": settings})
+        parts.append({"type": name, "settings": settings})
     return parts
 
 

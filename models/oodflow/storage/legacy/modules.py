@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from oodflow.signals.patch_search import PatchSearch, PatchSearchConfig
 from oodflow.storage.legacy import PREFIX
 from oodflow.storage.legacy.backbone import FirstBackbone, FirstClassifier
-from oodflow.storage.legacy.palette import Palette
 from oodflow.storage.legacy.surprises import SurpriseFusion
 
 
@@ -28,7 +27,6 @@ class EarlierSearch(PatchSearch):
 MODULES: dict[str, type[nn.Module]] = {
     f"{PREFIX}backbone": FirstBackbone,
     f"{PREFIX}classifier": FirstClassifier,
-    f"{PREFIX}palette": Palette,
     f"{PREFIX}patches": EarlierSearch,
     f"{PREFIX}surprises": SurpriseFusion,
 }

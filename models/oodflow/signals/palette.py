@@ -1,20 +1,22 @@
 """Whether an image holds the usual amount of each colour, whatever the light."""
 
+from collections.abc import Mapping
 from itertools import product
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oodflow.encoders.base import as_images
+from oodflow.encoders.base import Encoder, FitContext, as_images
 from oodflow.encoders.photometry import LUMA_CHROMA
 from oodflow.inputs.specs import InputSpec, Overview
 from oodflow.signals import kinds
 from oodflow.signals.amounts import Amounts
-from oodflow.signals.base import Encoded, SignalOutput
+from oodflow.signals.base import Encoded, SignalConfig, SignalOutput
 from oodflow.signals.quality import QualityConfig, QualitySignal
 
 _SIDES = (16, 48)
+_LEAST_PIXELS = 64 * 64
 _BLACK = 0.05
 _CHROMA_GAIN = 3
 _DIRECTIONS = [each for each in product((-1.0, 0.0, 1.0), repeat=3) if each > (0, 0, 0)]
@@ -38,6 +40,12 @@ class Palette(Amounts, QualitySignal):
         basis = functional.pad(torch.cartesian_prod(ramp, ramp), (1, 0), value=1)
         self.register_buffer("directions", directions, persistent=False)
         self.register_buffer("basis", basis, persistent=False)
+
+    @classmethod
+    def configure(cls, encoders: Mapping[str, Encoder], context: FitContext) -> list[SignalConfig]:
+        """On grey parts it only finds glints, and in a tiny image there are no parts to count."""
+        width, height = context.view.region_size
+        return super().configure(encoders, context) if context.channels == 3 and width * height >= _LEAST_PIXELS else []
 
     @property
     def picture(self) -> InputSpec:
