@@ -15,7 +15,7 @@ from support.processes import ROOT
 
 def members(name, signatures):
     units = signatures / np.linalg.norm(signatures, axis=1, keepdims=True)
-    return [Member(f"{name}/{number}", name, None, each) for number, each in enumerate(units)]
+    return [Member(f"{name}/{number}", name, None, each, number) for number, each in enumerate(units)]
 
 
 def test_every_image_of_a_large_batch_is_counted_and_one_like_no_other_is_left_out():
@@ -25,6 +25,7 @@ def test_every_image_of_a_large_batch_is_counted_and_one_like_no_other_is_left_o
         members("few", axes[0] + noise[:30]) + members("odd", axes[1:3]) + members("many", axes[3] + noise)
     )
     assert [(each.reason, each.count, len(each.filenames)) for each in groups] == [("many", 2500, 200), ("few", 30, 30)]
+    assert [f"many/{position}" for position in groups[0].positions] == groups[0].filenames
     assert grouped(members("odd", axes[:3])) == grouped(members("odd", axes[:1])) == []
 
 
@@ -40,7 +41,7 @@ def test_kinds_that_have_much_in_common_are_told_apart_but_one_kind_is_not_split
 def test_changes_of_the_whole_image_are_grouped_by_a_detector_without_patches(detector):
     images = [*noisy(scenes(4, seed=1), 30), *scenes(3, seed=2) // 6]
     scored = Scorer(detector, signatures=True).stream(Data(images))
-    groups = grouped([Member(each.result.filename, "", None, np.array(each.signature)) for each in scored])
+    groups = grouped([Member(each.result.filename, "", None, np.array(each.signature), 0) for each in scored])
     assert [sorted(group.filenames) for group in groups] == [["#0", "#1", "#2", "#3"], ["#4", "#5", "#6"]]
 
 

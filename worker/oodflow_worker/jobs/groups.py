@@ -24,6 +24,8 @@ class Member(NamedTuple):
     reason: str
     kind: str | None
     signature: np.ndarray
+    position: int
+    """Among the batch's results."""
 
 
 def grouped(flagged: list[Member]) -> list[Group]:
@@ -71,6 +73,7 @@ def _group(members: list[Member]) -> Group:
     return Group(
         count=len(members),
         filenames=[member.filename for member in members[:_MOST_NAMED]],
+        positions=[member.position for member in members[:_MOST_NAMED]],
         reason=members[0].reason,
         kinds=dict(Counter(member.kind for member in members if member.kind).most_common()),
     )

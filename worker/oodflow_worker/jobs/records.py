@@ -131,6 +131,7 @@ class Group(BaseModel):
 
     count: int
     filenames: list[str] = Field(description="The most typical first, and at most 200.")
+    positions: list[int] = Field(description="Of those files among the batch's results, counted from 0.")
     reason: str = Field(description="Of the most typical.")
     kinds: dict[str, int] = Field(description="How many were flagged as each taught kind of defect.")
 

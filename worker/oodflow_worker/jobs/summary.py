@@ -32,12 +32,14 @@ def summarise(
     rows = []
     strangest = []
     members = []
+    start = 0
     for index, entries in enumerate(jobs.results(job)):
         good = {position: entry for position, entry in enumerate(entries) if "error" not in entry.result}
         scored += len(good)
         flagged += sum(entry.result["ood"] for entry in good.values())
         kinds.update(entry.result["kind"] for entry in good.values() if "kind" in entry.result)
-        members += [_member(entry) for entry in good.values() if entry.signature]
+        members += [_member(entry, start + position) for position, entry in good.items() if entry.signature]
+        start += len(entries)
         # Neighbours are kept together, so that repeats can still be seen.
         rows.append(test.rows([entry.values for entry in good.values()][: math.ceil(share * len(good))]))
         strangest += [(-entry.result["score"], (index, position), entry.result) for position, entry in good.items()]
@@ -55,6 +57,7 @@ def summarise(
     )
 
 
-def _member(entry: Entry) -> Member:
+def _member(entry: Entry, position: int) -> Member:
     result = entry.result
-    return Member(result["filename"], result["reason"], result.get("kind"), np.array(entry.signature, np.float32))
+    signature = np.array(entry.signature, np.float32)
+    return Member(result["filename"], result["reason"], result.get("kind"), signature, position)
