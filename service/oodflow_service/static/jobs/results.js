@@ -8,6 +8,7 @@ import {
 } from "../dom.js";
 import { alphaControl, isFlagged, pValue, place, verdict } from "../verdicts.js";
 import { reviewImages } from "../viewer.js";
+import { Groups } from "./groups.js";
 import { ROWS_A_PAGE, Rows } from "./rows.js";
 
 const TYPING_MILLISECONDS = 200;
@@ -76,6 +77,7 @@ class Results {
   #filter;
   /** The rows of this context and filter. A change to either makes new ones. */
   #rows;
+  #groups;
   #totals = el("div");
   #pager = el("div", { class: "row" });
   #table = el("div", {}, muted("Reading the results…"));
@@ -85,6 +87,7 @@ class Results {
     this.#job = job;
     this.#described = described;
     this.#signal = signal;
+    this.#groups = new Groups(job, signal);
     const asked = contextOf(described, alpha ?? job.alpha);
     // Stored results can be judged again only by their p-values.
     this.#context = asked.rateAlone ? asked : { ...asked, alpha: job.alpha };
@@ -106,6 +109,7 @@ class Results {
       this.#totals,
       drift(job),
       skipped(job),
+      this.#groups.element,
       el("div", { class: "fields" },
         this.#rateControl(),
         choice("Show", SHOWS, this.#filter.show, (shown) => this.refilter({ show: shown })),
@@ -160,6 +164,7 @@ class Results {
     const offset = (page - 1) * ROWS_A_PAGE;
     const lines = found.rows.map((row, index) => cells(row, () => reviewImages(rows, offset + index)));
     show(this.#totals, totals(found.counts, this.#job, this.#context), kinds(this.#job, this.#context));
+    this.#groups.show(this.#context);
     show(this.#table, lines.length ? table(["Image", "Verdict", "P-value"], lines) : muted("No result matches."));
     this.#table.inert = false;
     this.#drawPager(page, pages);

@@ -4,7 +4,10 @@ import { withQuery } from "../address.js";
 import { json } from "../api.js";
 
 export const ROWS_A_PAGE = 50;
-const NOT_KEPT = "This batch did not keep its images, so they cannot be shown or taught.";
+export const NOT_KEPT = "This batch did not keep its images, so they cannot be shown or taught.";
+
+/** Names an image of a batch, by its position among the results. */
+export const keyOf = (job, position) => `${job.id}/${position}`;
 
 /** It is also the list of entries that the viewer takes. */
 export class Rows {
@@ -48,7 +51,7 @@ export class Rows {
     const notable = summary?.strangest.find(({ filename, score }) => filename === row.filename && score === row.score);
     return {
       ...this.#context,
-      key: `${id}/${row.position}`,
+      key: keyOf(this.#job, row.position),
       result: { ...row, regions: row.box && [{ box: row.box }] },
       url: kept && !row.error ? `page/jobs/${id}/images/${row.position}` : null,
       thumbnail: notable?.thumbnail,

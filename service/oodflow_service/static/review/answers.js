@@ -2,7 +2,8 @@
 //
 // An answer is { id, detector, key, name, label, kind, time }, with the context and the `result` of its image.
 // Its `label` is "fine" or "defect". It gains `file` once its image has been copied, or `lost` with the cause if that
-// failed, and `job` while a lesson is using it. The window gets an "answers" event at each change.
+// failed, and `job` while a lesson is using it. One that was given to a whole group has that kind as `groupKind` too.
+// The window gets an "answers" event at each change.
 
 import { call, ifDeleted } from "../api.js";
 import { showError } from "../dom.js";
@@ -87,18 +88,42 @@ function scoring({ version, alpha, rateAlone, ownThreshold, result }) {
 /** A kind becomes the name of a folder, so it can neither hold a slash nor be hidden. */
 export const cleanKind = (text) => text.replace(/[/\\"]/g, " ").replace(/^[.\s]+/, "").trim();
 
-/** Records the answer for one of the viewer's entries, in place of any earlier one. */
-export function answer(entry, label, kind = "") {
-  const id = idOf(entry);
-  const { detector, key, url, answerUrl } = entry;
-  const alike = withLabel(openAnswers(), label).filter((each) => each.detector === detector && each.id !== id);
-  if (alike.length >= MOST_WITH_ONE_LABEL) {
+/** Throws unless one lesson can take these entries, which are of one detector, beside its other answers. */
+function requireRoom(entries, label) {
+  const replaced = new Set(entries.map(idOf));
+  const others = withLabel(openAnswers(), label)
+    .filter(({ detector, id }) => detector === entries[0]?.detector && !replaced.has(id));
+  if (others.length + entries.length > MOST_WITH_ONE_LABEL) {
     throw new Error(`One version takes ${MOST_WITH_ONE_LABEL} answers of each sort: make it first`);
   }
+}
+
+function record(entry, given) {
+  const id = idOf(entry);
+  const { detector, key, url, answerUrl } = entry;
   const name = entry.result?.filename ?? entry.name;
   const file = answers.get(id)?.file;
-  commit(id, { id, detector, key, url, answerUrl, name, label, kind, file, time: Date.now(), ...scoring(entry) });
+  commit(id, { id, detector, key, url, answerUrl, name, ...given, file, time: Date.now(), ...scoring(entry) });
   copyImage(id, entry.original ?? (() => fetchOriginal(url)));
+}
+
+/** Records the answer for one of the viewer's entries, in place of any earlier one. */
+export function answer(entry, label, kind = "") {
+  requireRoom([entry], label);
+  record(entry, { label, kind });
+}
+
+/** Whether an answer is still the one that its whole group was given. */
+export const isOfGroup = ({ kind, groupKind }) => Boolean(groupKind) && kind === groupKind;
+
+/** Answers that the entries are defects of one kind. One that was called fine, or given a kind of its own, stays so. */
+export function answerGroup(entries, kind) {
+  const open = entries.filter((entry) => {
+    const given = answerTo(entry);
+    return !given || isOfGroup(given) || (given.label === "defect" && !given.kind);
+  });
+  requireRoom(open, "defect");
+  for (const entry of open) record(entry, { label: "defect", kind, groupKind: kind });
 }
 
 /** Keeps an answer's result in step when its image has been scored again. */
