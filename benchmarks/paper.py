@@ -12,7 +12,7 @@ Parts:
   training-length   the distance for CIFAR-10 against SVHN, as the autoencoder trains for --hours
 
 All of it takes about six hours on a CPU. --quick runs pixels, pixel-ae and shuffle for Fashion-MNIST alone.
-It needs: pip install '.[paper]'
+It needs: pip install '.[research,timm]'
 """
 
 from functools import partial

@@ -24,6 +24,8 @@ _PUBLIC = {
     oodflow.Store: "save load names versions resolve promote delete",
 }
 """Their other members serve the command, the service and the worker, and may change."""
+_SHARED = ("--every", "--fps", "--start", "--end", "--list-skipped", "--store", "--device")
+"""Options that mean the same for every command, and are described once."""
 _OPTIONS = {(oodflow.Detector, "fit"): FitConfig, (oodflow.Detector, "teach"): ThresholdTarget}
 
 
@@ -39,10 +41,21 @@ def pages() -> dict[str, str]:
 def _commands(command: Any, path: str) -> Iterator[str]:
     yield from (f"## {path}", inspect.cleandoc(command.help))
     shown = [option for option in command.params if not option.hidden]
-    if shown:
-        yield "\n".join(["| Argument or option | What it is | Default |", "| --- | --- | --- |", *map(_row, shown)])
+    own = [option for option in shown if option.opts[0] not in _SHARED]
+    if own:
+        yield _table(own)
+    if len(own) < len(shown):
+        flags = ", ".join(f"`{option.opts[0]}`" for option in shown if option not in own)
+        yield f"It also takes {flags}."
+    if path == "oodflow":
+        yield "Several commands share these options."
+        yield _table([option for option in command.commands["fit"].params if option.opts[0] in _SHARED])
     for name, child in getattr(command, "commands", {}).items():
         yield from _commands(child, f"{path} {name}")
+
+
+def _table(options: list[Any]) -> str:
+    return "\n".join(["| Argument or option | What it is | Default |", "| --- | --- | --- |", *map(_row, options)])
 
 
 def _row(option: Any) -> str:

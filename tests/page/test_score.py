@@ -23,6 +23,11 @@ _IS_UNCOVERED = """button => {
 
 
 def test_tries_show_their_verdict_on_a_phone_follow_the_rate_and_are_no_traffic(page, site, demo):
+    def traffic():
+        sources = site.http.get("/v1/detectors/demo/drift").json()["sources"]
+        return set(sources), site.metric('oodflow_images_total{detector="demo",mode="live"')
+
+    before = traffic()  # other tests share the site
     expect(page.get_by_role("heading", name="whether it is like your normal ones")).to_be_in_viewport()
     check_access(page)
     viewer = page.locator("#score-viewer")
@@ -43,8 +48,7 @@ def test_tries_show_their_verdict_on_a_phone_follow_the_rate_and_are_no_traffic(
     expect(page.locator("#tries .badge")).to_have_text(["Flagged", "Flagged"])
     expect(viewer.locator(".heading")).to_have_text(f"Flagged1 of 2{HOSTILE}")
 
-    assert site.http.get("/v1/detectors/demo/drift").json()["sources"] == {}
-    assert site.metric('oodflow_images_total{detector="demo",mode="live"') == 0
+    assert traffic() == before
 
 
 def test_any_format_is_shown_upright_with_its_box_and_each_bad_file_is_named(page):

@@ -20,6 +20,7 @@ WITHOUT_HISTORY = ("0.1.0", "0.2.0")
 REDUCED_TOLERANCE = 0.3
 NEVER_IN_THE_MANUAL = (
     *("assumed_tail", "doubled_from", "low_is_strange", "parametric", "tail_scale", "tail_shape"),
+    *("median", "reach", "shape"),
     *("edges", "flow_gain", "heat_scale", "histogram", "low", "own_calibration", "score_histogram", "space_details"),
 )
 """Internal statistics, which the first two releases recorded with the rest of their OpenAPI documents."""

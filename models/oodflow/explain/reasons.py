@@ -146,10 +146,10 @@ def _diagnosis(evidence: Evidence, change: Change | None, local: bool, move: Cal
         return change.text
     if leader is kinds.LIKENESS:
         return "a flaw here, like a known defect" if local else "like a known defect"
+    if local and leader not in (kinds.ARRANGEMENT, kinds.BLANK):
+        return "a flaw here"
     if of_pixels:
         return None
-    if local:
-        return "a flaw here"
     if leader is kinds.COUNT:
         return "a part is missing, extra or wrong"
     return "unusual as a whole" if leader in _OF_THE_SUBJECT else None

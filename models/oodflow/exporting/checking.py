@@ -29,7 +29,10 @@ class Tolerance(NamedTuple):
     share: float
 
     def holds(self, found: np.ndarray, expected: np.ndarray, times: float) -> bool:
-        return found.shape == expected.shape and np.allclose(found, expected, times * self.share, times * self.fixed)
+        """The cells of a map are differences of larger numbers, so each is allowed a share of the map's peak."""
+        size = np.abs(expected).max() if expected.ndim > 2 else np.abs(expected)
+        allowed = times * (self.fixed + self.share * size)
+        return found.shape == expected.shape and bool((np.abs(found - expected) <= allowed).all())
 
     def __str__(self) -> str:
         return f"{self.fixed:g} plus {self.share:.1%} of the score"

@@ -223,12 +223,14 @@ class PatchSearch(Signal):
         if encoded.options.marked is not None:
             hottest, cells, inside = _marked_first(heat, encoded.options.marked, count)
         cells = torch.where(hottest > _COLD, cells, 0)
+        cell_rows = cells // columns
+        cell_columns = cells - cell_rows * columns  # an export cannot take a remainder by a free length
         parts = []
         for space, found in zip(self.config.spaces, matches, strict=True):
             patches = encoded.features[space].patches
             assert patches is not None
-            own_rows = (2 * (cells // columns) + 1) * patches.shape[1] // (2 * rows)
-            own_columns = (2 * (cells % columns) + 1) * patches.shape[2] // (2 * columns)
+            own_rows = (2 * cell_rows + 1) * patches.shape[1] // (2 * rows)
+            own_columns = (2 * cell_columns + 1) * patches.shape[2] // (2 * columns)
             own = (own_rows * patches.shape[2] + own_columns)[..., None].expand(-1, -1, patches.shape[3])
             for vectors in (patches.flatten(1, 2), found.residuals.view_as(patches).flatten(1, 2)):
                 parts.append(unit(vectors.gather(1, own) - vectors.mean(1, keepdim=True)))
