@@ -236,6 +236,10 @@ class Detector:
         )
         taught = self._derive(type(self)(after.network, self.executor, record, after.feedback, self.album))
         taught.objection = report.objection
+        if old.min_size or report.min_size:
+            count_before = Scorer(self, progress=progress).count_flagged
+            count_after = Scorer(taught, progress=progress).count_flagged
+            lesson.recount(report, count_before, count_after, good, bad)
         return taught
 
     def _derive(self, new: Self) -> Self:

@@ -82,6 +82,10 @@ class Scorer:
                 return
             yield from self._score_batch(batch)
 
+    def count_flagged(self, frames: list[Frame]) -> int:
+        scored = self._score_batch([(Label("", None), frame) for frame in frames])
+        return sum(bool(each.result.ood) for each in scored)
+
     def _score_batch(self, batch: Batch) -> list[Scored]:
         frames = [frame for _, frame in batch if isinstance(frame, Frame)]
         with self._stopwatch.timing("network"):

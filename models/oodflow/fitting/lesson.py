@@ -1,6 +1,7 @@
 """One call of `teach`: the new state of the detector, its new default alpha, and the report."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ from oodflow.config import ThresholdTarget
 from oodflow.fitting import judging, teaching
 from oodflow.fitting.summary import Counted, Lesson
 from oodflow.fitting.teaching import Correction, DetectorState
+from oodflow.inputs.frames import Frame
 from oodflow.progress import Progress
 from oodflow.scoring.executor import Executor, examples_of
 
 _USUAL_MAX_FALSE_ALARMS = 0.1
+_CountFlagged = Callable[[list[Frame]], int]
 
 
 class Decision(NamedTuple):
@@ -86,5 +89,16 @@ def give(
     )
 
 
+def recount(
+    report: Lesson, before: _CountFlagged, after: _CountFlagged, fine: list[Correction], defects: list[Correction]
+) -> None:
+    """Count by whole verdicts. Under a least size these depend on boxes, which take a finished detector."""
+    for counted, taught in ((report.fine, fine), (report.defect, defects)):
+        frames = [each.frame for each in taught]
+        counted.flagged_before = before(frames)
+        counted.flagged_after = after(frames)
+
+
 def _flags(score: float, p_value: float, decision: Decision) -> bool:
+    """The verdict without a least size."""
     return p_value <= decision.alpha if decision.threshold is None else score > decision.threshold
