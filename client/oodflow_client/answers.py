@@ -167,6 +167,7 @@ class Group(_Answer):
 
     count: int
     filenames: list[str]
+    positions: list[int]
     reason: str
     kinds: dict[str, int]
 
