@@ -51,7 +51,9 @@ class Scorer:
         stopwatch: Stopwatch | None = None,
         compare: bool = False,
         signatures: bool = False,
+        pillow_only: bool = False,
     ) -> None:
+        """A caller that recognises learned images by their hashes needs `pillow_only`: a GPU decodes other pixels."""
         self.alpha = detector.manifest.alpha(alpha)
         self._detector = detector
         self._manifest = detector.manifest
@@ -62,6 +64,7 @@ class Scorer:
         self._stopwatch = stopwatch or Stopwatch()
         self._compare = compare and bool(detector.album)
         self._gives_signatures = signatures
+        self._may_decode_on_device = self._manifest.precision == "float16" and not pillow_only
         self._gives_ranks = explain and detector.space().density.has_local_rank
 
     def stream(self, data: Data, most_rows: int | None = None) -> Iterator[Scored]:
@@ -71,7 +74,7 @@ class Scorer:
         # On a CPU the model already takes every core, and decoding beside it would stall its threads.
         read_ahead = executor.device.type == "cuda" and not most_rows
         view = self._manifest.view
-        if executor.device.type == "cuda" and self._manifest.precision == "float16" and device_decoding.suits(view):
+        if executor.device.type == "cuda" and self._may_decode_on_device and device_decoding.suits(view):
             batches = device_decoding.decoded_on_device(data, view, size, executor.device, read_ahead, self._progress)
         else:
             batches = decoded(data, view, size, torch.get_num_threads(), read_ahead, self._progress)

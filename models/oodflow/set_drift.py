@@ -32,7 +32,7 @@ def assess(model: "Detector", data: Data, progress: Progress) -> SetDrift:
     sequences = defaultdict[str | int, list[tuple[int, np.ndarray]]](list)
     errors = []
     fitted_on = 0
-    for done, scored in enumerate(Scorer(model).stream(data), 1):
+    for done, scored in enumerate(Scorer(model, pillow_only=True).stream(data), 1):
         progress("scored", done, 0)
         result = scored.result
         if isinstance(scored.source, InputError):

@@ -103,7 +103,7 @@ class Judge:
         pixels = PixelCounts()
         gallery = Gallery(normal)
         learned = _Learned(self.model)
-        scorer = Scorer(self.model, self.alpha, explain=self.pictures or bool(self.masks))
+        scorer = Scorer(self.model, self.alpha, explain=self.pictures or bool(self.masks), pillow_only=True)
         for done, scored in enumerate(scorer.stream(Data.of(images)), 1):
             self.progress(name, done, 0)
             result = scored.result

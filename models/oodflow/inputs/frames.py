@@ -68,16 +68,18 @@ def resampled(
     extent: tuple[float, float] | None = None,
     kernel: Image.Resampling = Image.Resampling.BICUBIC,
 ) -> Image.Image:
-    """`extent` is the width and height that count, where the last column or row is partial.
-
-    Each of the two passes rounds, and Pillow's versions differ in which comes first. This order is version 13's.
-    """
+    """`extent` is the width and height that count, where the last column or row is partial."""
     (width, height), (across, down) = size, extent or image.size
-    if image.height - height > max(0, 2 * (image.width - width)):
+    if resizes_height_first(image.size, size):
         image = image.resize((image.width, height), kernel, (0, 0, image.width, down))
         return image.resize(size, kernel, (0, 0, across, height))
     image = image.resize((width, image.height), kernel, (0, 0, across, image.height))
     return image.resize(size, kernel, (0, 0, width, down))
+
+
+def resizes_height_first(old: Size, new: Size) -> bool:
+    """Each of the two passes rounds, and Pillow's versions differ in which comes first. This order is version 13's."""
+    return old[1] - new[1] > max(0, 2 * (old[0] - new[0]))
 
 
 def with_area(size: Size, area: float, unit: int, longest: float) -> Size:

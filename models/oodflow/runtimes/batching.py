@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oodflow.inputs.frames import Frame, Size
+from oodflow.inputs.frames import Frame, Size, resizes_height_first
 from oodflow.inputs.specs import Detail, InputSpec, Overview
 
 _MOST_THREADS = 8
@@ -45,9 +45,17 @@ def stacked(frames: Sequence[Frame], specs: Iterable[InputSpec], device: torch.d
 
 
 def resized_on_device(levels: Tensor, size: Size) -> Tensor:
-    """Floats, N x 3 x H x W, to uint8 N x height x width x 3, with Pillow's bicubic filter."""
-    resized = functional.interpolate(levels, size[::-1], mode="bicubic", antialias=True)
-    return resized.round_().clamp_(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+    """Floats, N x 3 x H x W, to uint8 N x height x width x 3, with Pillow's bicubic filter.
+
+    It rounds after each axis, as Pillow did for the images of the fit. A fixed camera's scores notice half a level.
+    """
+    height, width = levels.shape[2:]
+    halfway = (size[1], width) if resizes_height_first((width, height), size) else (height, size[0])
+    for shape in (halfway, size[::-1]):
+        if levels.shape[2:] != shape:
+            levels = functional.interpolate(levels, shape, mode="bicubic", antialias=True)
+            levels = levels.add_(0.5).floor_().clamp_(0, 255)
+    return levels.byte().permute(0, 2, 3, 1).contiguous()
 
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:

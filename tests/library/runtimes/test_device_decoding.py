@@ -8,10 +8,11 @@ from PIL import Image
 from oodflow import Detector, Store
 from oodflow.inputs.data import Data
 from oodflow.inputs.decode import decode
+from oodflow.inputs.frames import resized
 from oodflow.inputs.specs import AreaRule, Detail, Overview
 from oodflow.inputs.view import View
 from oodflow.progress import silent
-from oodflow.runtimes.batching import stacked
+from oodflow.runtimes.batching import resized_on_device, stacked
 from oodflow.runtimes.device_decoding import decoded_on_device
 from support.pictures import encoded, plates, scenes, scratched
 
@@ -39,6 +40,13 @@ def test_its_pixels_are_within_a_level_or_two_of_pillows(view, device):
         differences = (found[spec].cpu().float() - pillows).abs()
         assert differences.mean() < 0.7
         assert differences.flatten().quantile(0.99) <= 2
+
+
+@pytest.mark.parametrize("size", [(32, 32), (192, 48), (250, 140)])
+def test_its_resizing_rounds_as_pillows_does(size):
+    (image,) = plates(1)
+    (found,) = resized_on_device(torch.tensor(image).permute(2, 0, 1)[None].float(), size).numpy()
+    assert np.mean(found != resized(image, size)) < 0.01
 
 
 @pytest.mark.parametrize("device", DEVICES)
