@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +19,7 @@ from oodflow.explain.reference_thumbnails import ReferenceThumbnails
 from oodflow.explain.signatures import Signatures
 from oodflow.extras import import_extra
 from oodflow.fitting import lesson, pipeline, teaching
+from oodflow.fitting.calibration import with_normal
 from oodflow.fitting.checkpoints import Checkpoints
 from oodflow.fitting.summary import Lesson
 from oodflow.inputs.data import Data, Images, one_file
@@ -30,11 +30,12 @@ from oodflow.inputs.view import View
 from oodflow.options import taking
 from oodflow.progress import Progress, silent
 from oodflow.results import Result
+from oodflow.runtimes.arithmetic import with_autograd
 from oodflow.runtimes.devices import choose_device, naming_memory
 from oodflow.runtimes.training import Stage
 from oodflow.scorer import Scorer
 from oodflow.scoring.executor import Executor
-from oodflow.scoring.feedback import Feedback
+from oodflow.scoring.feedback import HASH, Feedback
 from oodflow.scoring.network import ScoringNetwork
 from oodflow.scoring.spaces import Space, sample_images
 from oodflow.set_drift import SetDrift, assess
@@ -121,6 +122,7 @@ class Detector:
 
     @classmethod
     @naming_memory()
+    @with_autograd()
     def from_config(
         cls, data: Data, config: FitConfig, device: str, progress: Progress = silent, checkpoints: str | None = None
     ) -> Self:
@@ -157,6 +159,7 @@ class Detector:
                 partial.write_bytes(import_extra("oodflow.exporting.checking", "onnx").export(self).file)
 
     @naming_memory()
+    @with_autograd()
     def calibrate(
         self,
         images: Images,
@@ -168,10 +171,14 @@ class Detector:
         seed: int = 0,
         progress: Progress = silent,
     ) -> Self:
-        """A detector with the same models, and reference statistics from these normal images."""
+        """A detector with the same models, and reference statistics from these normal images.
+
+        It leaves out those that it was fitted on, and those that it was taught are defects.
+        """
         data = Data.of(images, FrameSampling(every, fps, for_fit=True, start=start, end=end))
         old = self.manifest
         network = teaching.unshared(self.network, self.executor.device)
+        known_defects = self.feedback.defects.labels.get(HASH, np.zeros(0, np.int64))
         found = pipeline.recalibrate(
             network,
             self.executor,
@@ -179,14 +186,14 @@ class Detector:
             old.tolerance,
             {key: statistics.low_is_strange for key, statistics in old.signals.items()},
             data,
-            self.record.known_hashes,
+            np.union1d(self.record.known_hashes, known_defects),
             bool(self.album),
             check_seed(seed),
             progress,
         )
         found.summary.training = old.images.training
         found.summary.products = old.images.products
-        feedback = replace(self.feedback, normal=found.normal)
+        feedback = with_normal(self.feedback, found.normal)
         state = teaching.relearned(teaching.DetectorState(network, feedback, found.scores, old.kinds))
         changes = versioning.calibration_fields(found) | {"seed": seed, "threshold": None}
         scores = state.calibration_scores
@@ -194,6 +201,7 @@ class Detector:
         return self._derive(type(self)(network, self.executor, record, feedback, found.thumbnails))
 
     @naming_memory()
+    @with_autograd()
     @taking(ThresholdTarget)
     def teach(
         self,
@@ -363,6 +371,7 @@ class Detector:
 
     @classmethod
     @naming_memory()
+    @with_autograd()
     def restore(cls, record: Record, weights: Weights, device: str, name: str | None, version: int | None) -> Self:
         """Rebuild a stored detector, and check that this machine reproduces its test scores."""
         manifest = record.manifest
@@ -379,7 +388,8 @@ class Detector:
     def __reduce__(self) -> tuple[Any, ...]:
         """As what a store would keep. Networks hold handles that no other process can use, and it may have no GPU."""
         device = "cpu" if self.executor.device == torch.device("cpu") else "auto"
-        return type(self).restore, (self.record, self.weights(), device, self.name, self.version)
+        unsaved = {"base": self.base, "objection": self.objection}
+        return type(self).restore, (self.record, self.weights(), device, self.name, self.version), unsaved
 
     def packed(self, pictures: bool = False) -> bytes:
         """As one file that needs no hub."""

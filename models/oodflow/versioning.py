@@ -16,7 +16,7 @@ from oodflow.signals.kinds import Values
 from oodflow.storage import probes
 from oodflow.storage.manifest import FORMAT_VERSION, Manifest
 from oodflow.storage.record import Record
-from oodflow.storage.weights import parts_of
+from oodflow.storage.weights import parts_of, updated_scorers
 
 
 def first_record(fitted: Fitted, executor: Executor, config: FitConfig) -> Record:
@@ -39,6 +39,7 @@ def next_record(
     old: Record, network: ScoringNetwork, executor: Executor, values: Values, scores: np.ndarray, **changes: Any
 ) -> Record:
     changes |= _fresh_fields(network, executor, old.manifest.view, scores)
+    changes["scorers"] = updated_scorers(old.manifest.scorers, network)
     return Record(old.manifest.model_copy(update=changes), values, scores, old.known_hashes)
 
 

@@ -11,11 +11,11 @@ from oodflow.fitting.summary import DatasetSummary, StrangeFile
 from oodflow.fitting.trainer import HeldOut
 from oodflow.scoring import conformal
 from oodflow.scoring.families import FamiliesConfig, FamilyFusion
-from oodflow.scoring.feedback import FOLD, Examples
+from oodflow.scoring.feedback import FOLD, Descriptors, Examples, Feedback
 from oodflow.scoring.fusion import Fusion
 from oodflow.scoring.statistics import Statistics
 from oodflow.signals.kinds import Values
-from oodflow.signals.patch_search import HOT_CELLS, HOT_PATCHES
+from oodflow.signals.patch_search import HOT_CELLS, HOT_HEAT, HOT_PATCHES
 
 _LISTED = 10
 _SHOWN_AS_NORMAL = 0.9
@@ -80,10 +80,25 @@ def calibrate(
 
 def compact(examples: Examples) -> Examples:
     """As a detector stores them."""
-    descriptors = {key: each for key, each in examples.descriptors.items() if key != HOT_CELLS}
-    if HOT_PATCHES in descriptors:
-        descriptors[HOT_PATCHES] = descriptors[HOT_PATCHES].astype(np.float16)
-    return replace(examples, descriptors=descriptors)
+    return replace(examples, descriptors=compact_descriptors(examples.descriptors))
+
+
+def compact_descriptors(descriptors: Descriptors) -> Descriptors:
+    kept = {key: each for key, each in descriptors.items() if key != HOT_CELLS}
+    if HOT_PATCHES in kept:
+        kept[HOT_PATCHES] = kept[HOT_PATCHES].astype(np.float16)
+    return kept
+
+
+def with_normal(feedback: Feedback, normal: Examples) -> Feedback:
+    """With new calibration images. The taught ones keep as many of their hot patches as those have."""
+
+    def shortened(taught: Examples) -> Examples:
+        hot = [key for key in (HOT_HEAT, HOT_PATCHES) if key in taught.descriptors]
+        fewer = {key: taught.descriptors[key][:, : normal.descriptors[key].shape[1]] for key in hot}
+        return replace(taught, descriptors=taught.descriptors | fewer)
+
+    return Feedback(normal, shortened(feedback.fine), shortened(feedback.defects))
 
 
 def _as_calibrated(example: Example) -> Example:

@@ -12,7 +12,7 @@ import torch
 from oodflow.config import FitConfig
 from oodflow.encoders.base import Encoder
 from oodflow.fitting import architecture, forecast, gathering, planted, presets
-from oodflow.fitting.calibration import Calibration, calibrate
+from oodflow.fitting.calibration import Calibration, calibrate, compact_descriptors
 from oodflow.fitting.checkpoints import Checkpoints, Folder
 from oodflow.fitting.sample import Example
 from oodflow.fitting.split import Split, split_for_calibration, split_for_fit
@@ -30,6 +30,7 @@ from oodflow.scoring.executor import Executor, Reading, examples_of
 from oodflow.scoring.families import FamiliesConfig, FamilyFusion
 from oodflow.scoring.network import ScoringNetwork
 from oodflow.signals.base import Signal
+from oodflow.signals.patch_search import PatchSearch
 
 _NAMED = 3
 """Of each product's images."""
@@ -93,7 +94,7 @@ def recalibrate(
     seed: int,
     progress: Progress,
 ) -> Calibration:
-    """It changes the scales of the network's fusion. `directions` tells for each signal whether low is strange."""
+    """It changes the fusion and the patch search. `directions` tells of each signal whether low is strange."""
     with Spool() as spool:
         examples, summary = gathering.for_calibration(data, view, known_hashes, seed, spool, progress)
         split = split_for_calibration(examples, seed)
@@ -101,10 +102,15 @@ def recalibrate(
         summary.sampled -= len(examples) - len(split.calibration)
         if tolerance:
             add_variants(split, tolerance, view, seed, progress)
+        for signal in network.scorers.values():
+            if isinstance(signal, PatchSearch):
+                signal.limit_hot_patches(len(split.calibration))
         rows = with_variants(split.calibration)
         readings: list[Reading] = []
         for start in range(0, len(rows), executor.batch_size):
-            readings += executor.read(network, read_again(rows[start : start + executor.batch_size], view), True)
+            frames = read_again(rows[start : start + executor.batch_size], view)
+            for reading in executor.read(network, frames, describe=True):
+                readings.append(reading._replace(descriptors=compact_descriptors(reading.descriptors)))
             progress("calibration", len(readings), len(rows))
     peaks = np.array([each.maps[each.map_key].max() if each.map_key else 1 for each in readings])
     held_out = HeldOut({example: row for row, example in enumerate(rows)}, examples_of(readings), peaks)

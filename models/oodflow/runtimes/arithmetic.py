@@ -94,6 +94,13 @@ def exact_arithmetic(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
+def with_autograd() -> Iterator[None]:
+    """A host program that only runs models may have turned gradients off, and no network could then be trained."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for the block, and leave the caller's random state as it was. A GPU becomes the current one."""
     with ExitStack() as stack:

@@ -14,7 +14,7 @@ from oodflow.inputs.specs import InputSpec
 from oodflow.inputs.view import View
 from oodflow.progress import Progress, silent
 from oodflow.runtimes import cores
-from oodflow.runtimes.arithmetic import exact_arithmetic
+from oodflow.runtimes.arithmetic import exact_arithmetic, with_autograd
 from oodflow.runtimes.batching import by_shape, stacked
 from oodflow.runtimes.devices import batch_scale, in_batches
 from oodflow.scoring.feedback import NO_KIND, Examples
@@ -72,7 +72,8 @@ class Executor:
                 return work(part)
 
         if self.device.type == "cuda" or self._needs_gradients:
-            return [exactly(rows)]
+            with with_autograd():  # out of a caller's inference mode, in which a density could not turn them on
+                return [exactly(rows)]
         return cores.side_by_side(exactly, rows, self._part_size, rows_a_thread=self._part_size / 8 - 0.25)
 
     def read(

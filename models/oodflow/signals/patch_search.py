@@ -78,7 +78,7 @@ class PatchSearch(Signal):
             banks=[bank] * len(spaces),
             weights=[1.0] * len(spaces),
             candidates=math.ceil(_CANDIDATES_A_STORED_PATCH * size.patches / context.teachers),
-            hot_patches=min(max(_HOT_PATCH_BUDGET // context.calibration_images, _HOT_PATCHES[0]), _HOT_PATCHES[1]),
+            hot_patches=_hot_patch_count(context.calibration_images),
         )
         return [config]
 
@@ -113,6 +113,11 @@ class PatchSearch(Signal):
             median = ordered[len(ordered) // 2]
             self.usual[number, 0] = median
             self.usual[number, 1] = (ordered[int(0.99 * len(ordered))] - median).clamp(min=1e-7)
+
+    def limit_hot_patches(self, calibration_images: int) -> None:
+        """A detector stores those of every calibration image, so with more images each gets fewer."""
+        count = min(self.config.hot_patches, _hot_patch_count(calibration_images))
+        self.config = self.config.model_copy(update={"hot_patches": count})
 
     def update(self, fine: Iterable[tuple[int, Encoded]], forgotten: list[int]) -> None:
         """Forget the taught patches of some images, and learn the unfamiliar ones of others. Hashes name the images."""
@@ -238,6 +243,10 @@ class PatchSearch(Signal):
         if inside is not None:
             described = described * inside[..., None]
         return {HOT_HEAT: hottest, HOT_CELLS: cells, HOT_PATCHES: described}
+
+
+def _hot_patch_count(calibration_images: int) -> int:
+    return min(max(_HOT_PATCH_BUDGET // calibration_images, _HOT_PATCHES[0]), _HOT_PATCHES[1])
 
 
 def _marked_first(heat: Tensor, marked: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:

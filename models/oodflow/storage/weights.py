@@ -40,6 +40,12 @@ def parts_of(network: ScoringNetwork, flow_gains: dict[str, float]) -> dict[str,
     return {"spaces": spaces, "scorers": scorers, "fusion": _part(network.fusion, _FUSIONS)}
 
 
+def updated_scorers(parts: list[Part], network: ScoringNetwork) -> list[Part]:
+    """A manifest's `scorers`, with the settings that the network's signals have now."""
+    signals = zip(parts, network.scorers.values(), strict=True)
+    return [Part(type=part.type, settings=signal.config.model_dump(mode="json")) for part, signal in signals]
+
+
 def arrays_of(network: ScoringNetwork, standalone: bool) -> Weights:
     """With `standalone`, also the weights that it would otherwise fetch."""
     weights = {key: tensor.cpu().contiguous().numpy() for key, tensor in stored_weights(network).items()}
