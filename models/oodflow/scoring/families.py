@@ -24,6 +24,7 @@ _KNEES = {"palette": 3.0, "likelihood": 3.0}
 _USUAL_KNEE = 1.0
 _PRIOR_IMAGES = 8
 """A product's spread is drawn towards that of all products as if by this many images."""
+_LEAST_TO_RENEW = 4
 _HEAT_QUANTILE = 0.95
 
 
@@ -120,13 +121,14 @@ class FamilyFusion(Fusion):
         return {term.key: term.weight for term in self.config.terms}
 
     def refit(self, normal: Examples, peaks: np.ndarray) -> None:
-        """A product that these images do not show keeps what it had."""
+        """A product that these images hardly show keeps what it had."""
         values, descriptors = self.on_device(normal)
         products = self.products(descriptors, values[self.keys[0]]).cpu().numpy()
         signs = np.array([-1 if term.low_is_strange else 1 for term in self.config.terms])
         strangeness = signs * np.stack([normal.values[key] for key in self.keys], 1)
         as_buffer = self.sum_weights.new_tensor
-        if not len(self.medians):
+        is_first = not len(self.medians)
+        if is_first:
             count = max(1, len(self.centres))
             self.medians = as_buffer(signs * np.median(strangeness, 0)).repeat(count, 1)
             self.spreads = as_buffer(signs * self._spread(strangeness)).repeat(count, 1)
@@ -135,6 +137,8 @@ class FamilyFusion(Fusion):
         medians = {product: np.median(strangeness[rows], 0) for product, rows in members.items()}
         pooled = self._spread(strangeness - np.stack([medians[product] for product in products]))
         for product, rows in members.items():
+            if rows.sum() < _LEAST_TO_RENEW and not is_first:
+                continue
             trust = rows.sum() / (rows.sum() + _PRIOR_IMAGES)
             own = self._spread(strangeness[rows])
             self.medians[product] = as_buffer(signs * medians[product])

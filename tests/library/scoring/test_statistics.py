@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -10,7 +11,10 @@ from sklearn.metrics import roc_auc_score
 from oodflow.errors import InputError
 from oodflow.evaluation import metrics
 from oodflow.scoring import conformal
+from oodflow.scoring.families import FamiliesConfig, FamilyFusion
+from oodflow.scoring.feedback import Examples
 from oodflow.scoring.separation import signed_bhattacharyya
+from oodflow.signals import kinds
 
 
 def test_p_values_count_ties_against_the_image():
@@ -76,3 +80,16 @@ def test_perfect_separation_of_few_images_is_still_uncertain():
 
 def test_fpr_at_95_tpr():
     assert metrics.fpr_at_95_tpr(np.arange(10), np.arange(100)) == 0.5
+
+
+def test_one_image_of_a_product_does_not_replace_what_is_usual_for_it():
+    fusion = FamilyFusion(FamiliesConfig.of({"net/patches": kinds.PATCHES}, "net/embedding"))
+    fusion.centres = torch.tensor([[0.0], [1.0]])
+
+    def refit(values, products):
+        normal = Examples({"net/patches": np.array(values, float)}, {"net/embedding": np.array(products)[:, None]})
+        fusion.refit(normal, np.ones(len(values)))
+        return fusion.medians[:, 0].tolist()
+
+    assert refit([1] * 10 + [2] * 5, [0.0] * 10 + [1.0] * 5) == [1, 2]
+    assert refit([3] * 10 + [50], [0.0] * 10 + [1.0]) == [3, 2]
