@@ -12,7 +12,7 @@ from PIL import Image
 
 from oodflow import versioning
 from oodflow.config import FitConfig, Precision, ThresholdTarget, check_seed
-from oodflow.encoders.pixel_ae import PixelAeEncoder
+from oodflow.encoders.pixel_ae import mean_picture_of
 from oodflow.errors import InputError
 from oodflow.explain.moves import is_fixed_scene
 from oodflow.explain.reference_thumbnails import ReferenceThumbnails
@@ -350,11 +350,8 @@ class Detector:
     @cached_property
     def mean_picture(self) -> np.ndarray | None:
         """The mean of its normal images as a small grey square, if it has an autoencoder and they show one scene."""
-        for encoder in self.network.spaces.values():
-            if isinstance(encoder, PixelAeEncoder):
-                mean = encoder.autoencoder.mean.mean(0).cpu().numpy()
-                return mean if is_fixed_scene(mean, self.record.reference) else None
-        return None
+        mean = mean_picture_of(self.network.spaces.values())
+        return mean if mean is not None and is_fixed_scene(mean, self.record.reference) else None
 
     @cached_property
     def signatures(self) -> Signatures:

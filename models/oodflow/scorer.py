@@ -141,7 +141,8 @@ class Scorer:
             place = place_of(reading.map_key, heat, reading.maps, evidence, self._reference, bool(result.ood))
             place = self._boxed(result, frame, place)
         mean = self._detector.mean_picture
-        move = partial(move_of, frame, mean) if result.ood and mean is not None else lambda: None
+        usual_move = self._manifest.images.usual_move
+        move = partial(move_of, frame, mean, usual_move) if result.ood and mean is not None else lambda: None
         found = reasons.explain(self._reference, evidence, bool(place and place.local), move)
         if result.ood:
             result.reason = found[0].text

@@ -1,8 +1,10 @@
 """An autoencoder trained on the user's images, and what can be measured in them without training."""
 
 import math
+from collections.abc import Iterable
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -106,3 +108,11 @@ class PixelAeEncoder(Encoder, Decodable):
     def _in_own_channels(self, levels: Tensor) -> Tensor:
         images = as_images(levels)
         return photometry.luma(images) if self.config.channels == 1 else images
+
+
+def mean_picture_of(encoders: Iterable[Encoder]) -> np.ndarray | None:
+    """The mean of the training images as a small grey square, if one of the encoders keeps it."""
+    for encoder in encoders:
+        if isinstance(encoder, PixelAeEncoder):
+            return encoder.autoencoder.mean.mean(0).cpu().numpy()
+    return None

@@ -1,5 +1,7 @@
 """Whether a frame shows the usual scene, but somewhere else. Needs no torch."""
 
+import math
+
 import numpy as np
 
 from oodflow.inputs.frames import Frame, resized
@@ -7,8 +9,11 @@ from oodflow.scoring.reference import Reference
 from oodflow.signals.kinds import kind_of
 
 _REACH = 8
-_LEAST_MOVE = 1.0
-"""Both in pixels of the mean picture. One of 32 is 3%, which is just beyond the default tolerance."""
+"""In pixels of the mean picture."""
+_LEAST_MOVE = 0.04
+"""One of its 32 pixels may be mere rounding."""
+_MOST_SURVEYED = 200
+_DIRECTIONS = (("to the left", "to the right"), ("up", "down"))
 _LEAST_CONTRAST = 0.6
 _LEAST_LIKENESS = 0.8
 _MOST_LEFT = 0.5
@@ -21,23 +26,34 @@ def is_fixed_scene(mean: np.ndarray, reference: Reference) -> bool:
     return bool(mean.std() > _LEAST_CONTRAST * np.exp(usual["contrast"] + usual["brightness"]))
 
 
-def move_of(frame: Frame, mean: np.ndarray) -> str | None:
-    """`mean` is the mean of the normal images, as a small grey square."""
+def usual_move(frames: list[Frame], mean: np.ndarray) -> tuple[float, float]:
+    """The furthest that these normal frames lie from their mean, as shares of the width and the height."""
+    surveyed = frames[:: math.ceil(len(frames) / _MOST_SURVEYED)]
+    across, down = np.abs([_offset(frame, mean) for frame in surveyed]).max(0) / len(mean)
+    return float(across), float(down)
+
+
+def move_of(frame: Frame, mean: np.ndarray, usual: tuple[float, float]) -> str | None:
+    """`mean` is the mean of the normal images, as a small grey square. A move that they make too is none."""
+    shares = [pixels / len(mean) for pixels in _offset(frame, mean)]
+    parts = [
+        f"{abs(share):.0%} {words[share > 0]}"
+        for share, most, words in zip(shares, usual, _DIRECTIONS, strict=True)
+        if abs(share) > max(most, _LEAST_MOVE)
+    ]
+    return f"moved by about {' and '.join(parts)}" if parts else None
+
+
+def _offset(frame: Frame, mean: np.ndarray) -> tuple[int, int]:
+    """To the right and down, in pixels of the mean. It is zero unless a move explains the frame."""
     side = len(mean)
     grey = resized(frame.overview, (side, side)).mean(2)
     likeness = _likenesses(grey, mean)
     row, column = np.unravel_index(likeness.argmax(), likeness.shape)
     best = likeness[row, column]
     if best < _LEAST_LIKENESS or 1 - best > _MOST_LEFT * (1 - likeness[_REACH, _REACH]):
-        return None
-    down = int(row) - _REACH
-    right = int(column) - _REACH
-    parts = [
-        f"{abs(pixels) / side:.0%} {words[pixels > 0]}"
-        for pixels, words in ((right, ("to the left", "to the right")), (down, ("up", "down")))
-        if abs(pixels) >= _LEAST_MOVE
-    ]
-    return f"moved by about {' and '.join(parts)}" if parts else None
+        return 0, 0
+    return int(column) - _REACH, int(row) - _REACH
 
 
 def _likenesses(grey: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -57,4 +57,5 @@ def _is_local(signal: str, heat: np.ndarray, evidence: Evidence) -> bool:
         return True
     if change:
         return bool(heat.max() > 2 and hot_cells <= max(_SPECK * heat.size, _CELLS_A_SPECK))
-    return bool(heat.max() > (1 if kinds.is_pixel_space(kinds.space_of(evidence.leader)) else _TELLING_HEAT))
+    has_other_cause = evidence.change_of_grain or kinds.is_pixel_space(kinds.space_of(evidence.leader))
+    return bool(heat.max() > (1 if has_other_cause else _TELLING_HEAT))

@@ -88,6 +88,13 @@ class Evidence(NamedTuple):
         return next(iter(light + gross), None)
 
     @property
+    def change_of_grain(self) -> Change | None:
+        """Of focus or noise. The networks' signals of the whole image answer even to a slight one."""
+        if kinds.is_pixel_space(kinds.space_of(self.leader)):
+            return None
+        return next((each for each in self.changes if each.name in ("detail", "noise")), None)
+
+    @property
     def flat_text(self) -> str | None:
         measured = {kinds.kind_of(key).name: value for key, value in self.values.items()}
         if "contrast" not in measured or not self.changes or measured["contrast"] + measured["brightness"] > _FLAT:
@@ -129,7 +136,8 @@ def _cause(evidence: Evidence, local: bool) -> Change | None:
         return None
     leader = evidence.leader
     own = [each for each in evidence.changes if kinds.space_of(each.key) == kinds.space_of(leader)]
-    return evidence.gross_change or (own[0] if own and kinds.kind_of(leader) in _DENSITIES else None)
+    of_density = own[0] if own and kinds.kind_of(leader) in _DENSITIES else None
+    return evidence.gross_change or of_density or evidence.change_of_grain
 
 
 def _diagnosis(evidence: Evidence, change: Change | None, local: bool, move: Callable[[], str | None]) -> str | None:
@@ -151,7 +159,7 @@ def _diagnosis(evidence: Evidence, change: Change | None, local: bool, move: Cal
     if of_pixels:
         return None
     if leader is kinds.COUNT:
-        return "a part is missing, extra or wrong"
+        return "unusual as a whole: a part may be missing, extra or wrong"
     return "unusual as a whole" if leader in _OF_THE_SUBJECT else None
 
 

@@ -11,6 +11,8 @@ import torch
 
 from oodflow.config import FitConfig
 from oodflow.encoders.base import Encoder
+from oodflow.encoders.pixel_ae import mean_picture_of
+from oodflow.explain.moves import usual_move
 from oodflow.fitting import architecture, forecast, gathering, planted, presets
 from oodflow.fitting.calibration import Calibration, calibrate, compact_descriptors
 from oodflow.fitting.checkpoints import Checkpoints, Folder
@@ -77,6 +79,7 @@ def fit(data: Data, config: FitConfig, device: torch.device, progress: Progress,
         alpha = conformal.default_alpha(config.alpha, summary.calibration)
         summary.planted = planted.catch_rates(trainer, held_out, fusion, conformal.threshold(calibration.scores, alpha))
     _describe_training(summary, trainer, examples)
+    _describe_moves(summary, encoders, split)
     known_hashes = _known_hashes(split, view, signals)
     network = ScoringNetwork(encoders, signals, fusion)
     return Fitted(network, view, tolerance, calibration, known_hashes, trainer.flow_gains, checkpoints)
@@ -114,6 +117,7 @@ def recalibrate(
             progress("calibration", len(readings), len(rows))
     peaks = np.array([each.maps[each.map_key].max() if each.map_key else 1 for each in readings])
     held_out = HeldOut({example: row for row, example in enumerate(rows)}, examples_of(readings), peaks)
+    _describe_moves(summary, network.spaces, split)
     return calibrate(network.fusion, held_out, split, directions, summary, pictures)
 
 
@@ -133,6 +137,12 @@ def _describe_training(summary: DatasetSummary, trainer: Trainer, examples: list
             f"This detector missed most of the planted spots of {summary.planted[-1].width} pixels, so it will catch "
             "only gross defects. Remove images that are not normal, give a region or more images, or raise alpha."
         )
+
+
+def _describe_moves(summary: DatasetSummary, encoders: Mapping[str, Encoder], split: Split) -> None:
+    mean = mean_picture_of(encoders.values())
+    if mean is not None:
+        summary.usual_move = usual_move([example.frame for example in with_variants(split.held_out)], mean)
 
 
 def _known_hashes(split: Split, view: View, signals: list[Signal]) -> np.ndarray:

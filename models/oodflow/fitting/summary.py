@@ -52,6 +52,9 @@ class DatasetSummary(BaseModel):
     capped: list[str] = Field(default=[], description="Those that lay too far beyond the others to count in full.")
     products: list[Product] = Field(default=[], description="Empty if the images show one.")
     planted: list[PlantedFlaws] = []
+    usual_move: tuple[float, float] = Field(
+        default=(0.07, 0.07), description="How far normal images lie off centre, as shares of the width and the height."
+    )
     warnings: list[str] = []
 
     def count_unreadable(self, name: str, error: Exception) -> None:
