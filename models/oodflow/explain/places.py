@@ -14,6 +14,8 @@ _CELLS_A_SPECK = 18
 """Patches overlap, so the smallest flaw heats up to this many."""
 _TOWERING = (5, 0.5)
 """A peak above the first, in a map whose median is below the second, is a large flaw and no change of the whole."""
+_DIFFUSE = (1.5, 0.2)
+"""A peak below the first, in a map whose median is above the second, is only the top of a change of the whole."""
 _TELLING_HEAT = 0.8
 """From here on, an image that is flagged as a whole is taken to be strange at its hottest place."""
 
@@ -57,5 +59,7 @@ def _is_local(signal: str, heat: np.ndarray, evidence: Evidence) -> bool:
         return True
     if change:
         return bool(heat.max() > 2 and hot_cells <= max(_SPECK * heat.size, _CELLS_A_SPECK))
+    if heat.max() < _DIFFUSE[0] and np.median(heat) > _DIFFUSE[1]:
+        return False
     has_other_cause = evidence.change_of_grain or kinds.is_pixel_space(kinds.space_of(evidence.leader))
     return bool(heat.max() > (1 if has_other_cause else _TELLING_HEAT))
