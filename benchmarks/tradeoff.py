@@ -1,4 +1,4 @@
-"""Draws accuracy against speed for docs/speed.md, from what speed.py and inspection.py have printed."""
+"""Draws accuracy against speed, from what speed.py and inspection.py have printed."""
 
 import argparse
 import json

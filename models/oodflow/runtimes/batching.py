@@ -30,7 +30,7 @@ def stacked(frames: Sequence[Frame], specs: Iterable[InputSpec], device: torch.d
     """Frames of one shape, as a tensor on the device for each input."""
     # A GPU would wait for one thread's resizing.
     each = _resizing_threads().map if device.type == "cuda" and len(frames) > _MOST_THREADS else map
-    tensors = {}
+    tensors: dict[InputSpec, Tensor] = {}
     for spec in specs:
         if frames[0].resident and isinstance(spec, Overview | Detail):
             pixels = torch.stack([frame.resident[isinstance(spec, Detail)] for frame in frames if frame.resident])
