@@ -16,12 +16,14 @@ from oodflow.scoring.fusion import Fusion
 from oodflow.signals import kinds
 from oodflow.signals.kinds import Family, SignalKind
 
-_IMAGE_WEIGHT = 0.5
+_IMAGE_WEIGHT = 0.35
 """Of the whole image's family, beside the patches' 1."""
 _KNEES_BESIDE_PATCHES = {"count": 2.0, "profile": 2.5, "palette": 3.5, "likelihood": 4.0}
 _USUAL_KNEE_BESIDE_PATCHES = 3.0
 _KNEES = {"palette": 3.0, "likelihood": 3.0}
 _USUAL_KNEE = 1.0
+_GAIN_BESIDE_PATCHES = 1.5
+_GAIN = 2.0
 _PRIOR_IMAGES = 8
 """A product's spread is drawn towards that of all products as if by this many images."""
 _LEAST_TO_RENEW = 4
@@ -44,7 +46,7 @@ class FamiliesConfig(BaseModel):
     product_embedding: str | None = None
     """The descriptor by which products are told apart."""
     compression: float = 0.5
-    gain: float = 2.0
+    gain: float = _GAIN
     sharpness: float = 2.0
     knee_quantile: float = 0.97
     """No knee lies below this share of normal images, or a heavy tail would take all the false alarms."""
@@ -76,7 +78,8 @@ class FamiliesConfig(BaseModel):
                     knee=knees.get(kind.name, usual_knee) if stands_alone else None,
                 )
             )
-        return cls(terms=terms, product_embedding=product_embedding)
+        gain = _GAIN_BESIDE_PATCHES if sizes["patches"] else _GAIN
+        return cls(terms=terms, product_embedding=product_embedding, gain=gain)
 
 
 class FamilyFusion(Fusion):

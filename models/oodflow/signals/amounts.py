@@ -1,6 +1,7 @@
 """How much of each thing an image holds, wherever it lies."""
 
 from functools import lru_cache
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -11,7 +12,6 @@ from oodflow.runtimes.training import Begin, Tensors
 from oodflow.signals.base import Encoded, ImageSignal, Observations, SignalConfig, SignalOutput
 
 _SKETCH_ROWS = 8
-_LEAST_DEVIATION = 2e-5
 _FAULT_SHARE = 0.005
 """Of an image's cells: the size of change that the test is tuned for."""
 
@@ -24,6 +24,8 @@ class Amounts(ImageSignal):
     directions in which cells differ much and totals little. A plain Gaussian drowns those few in all the others.
     """
 
+    least_deviation: ClassVar[float] = 2e-5
+    """Assumed of normal means in any direction, however little the fit saw."""
     mean: Tensor
     matrix: Tensor
 
@@ -47,7 +49,7 @@ class Amounts(ImageSignal):
         within = sketches.T @ sketches / len(sketches)
         self.mean = means.mean(0)
         whitening = Whitening(len(self.mean)).to(means.device)
-        whitening.fit(means - self.mean, validation.tensors["mean"] - self.mean, _LEAST_DEVIATION)
+        whitening.fit(means - self.mean, validation.tensors["mean"] - self.mean, self.least_deviation)
         white = whitening.matrix.double()
         ratios, directions = torch.linalg.eigh(_FAULT_SHARE**2 * white @ within @ white.T)
         ratios = ratios.clamp(min=1e-12)

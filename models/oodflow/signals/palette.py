@@ -28,6 +28,7 @@ class Palette(Amounts, QualitySignal):
     """A pixel is described by how far it has passed each of 8 steps along 13 directions of log colour."""
 
     kind = kinds.PALETTE
+    least_deviation = 1e-3  # a slight tint can carry a plain surface onto a step that no image of the fit had reached
     directions: Tensor
     basis: Tensor
 

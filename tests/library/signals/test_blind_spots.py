@@ -8,7 +8,7 @@ from oodflow.encoders.base import Features
 from oodflow.signals.base import Encoded, Observations, SignalConfig
 from oodflow.signals.count import Count
 from parts.folders import kits
-from support.pictures import scenes, touches
+from support.pictures import plates, scenes, touches
 
 
 def fit(images):
@@ -19,6 +19,12 @@ def test_a_wrong_mix_of_loose_parts_is_named():
     detector = fit(kits.loose("coloured", 40, 0))
     found = detector.score(kits.loose("coloured", 8, 1, "wrong_mix"))
     assert {result.reason.partition(" than")[0] for result in found} == {"a less usual mix of colours"}
+
+
+def test_the_tint_of_one_plain_part_does_not_set_the_threshold():
+    detector = fit(plates(20))
+    highest, *others = (each.score for each in detector.manifest.images.highest)
+    assert highest < others[0] + 3
 
 
 def test_swapped_parts_in_a_tray_are_boxed():
