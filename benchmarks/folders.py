@@ -16,12 +16,13 @@ from functools import partial
 
 import numpy as np
 
-from oodflow import Detector
+from oodflow import Result
 from oodflow.config import PRESETS
 from oodflow.evaluation.metrics import auroc
 from parts import bench, judging
 from parts.folders import corrections, false_alarms, kits, lessons
 from parts.inspection import runs, sets
+from parts.inspection.ours import ALPHA
 
 _ON_PHOTOGRAPHS = {"lessons": lessons.figures, "contaminated": corrections.contaminated, "sticker": corrections.sticker}
 TRIALS = (*_ON_PHOTOGRAPHS, "false-alarms", "kits")
@@ -45,17 +46,21 @@ def on_kits(arguments: argparse.Namespace) -> dict:
         name = f"{arguments.preset}-{draw.__name__}-{style}"
         images = draw(style, sets.FITTED, 0)
         detector, _ = judging.fitted(arguments.cache, f"{name}-{arguments.precision}", images, **options)
-        good = _scores(detector, draw(style, _GOOD_KITS, 1))
-        figures[name] = {
-            fault: auroc(good, _scores(detector, draw(style, _FAULTY_KITS, seed, fault)))[0]
-            for seed, fault in enumerate(faults, 2)
-        }
+        good = detector.score(draw(style, _GOOD_KITS, 1), alpha=ALPHA)
+        figures[name] = {"false_alarms": _flagged(good)}
+        for seed, fault in enumerate(faults, 2):
+            faulty = detector.score(draw(style, _FAULTY_KITS, seed, fault), alpha=ALPHA)
+            figures[name][fault] = {"auroc": auroc(_scores(good), _scores(faulty))[0], "caught": _flagged(faulty)}
         bench.say(name, figures[name])
     return figures
 
 
-def _scores(detector: Detector, images: list[np.ndarray]) -> np.ndarray:
-    return np.array([result.score for result in detector.score(images)])
+def _scores(results: list[Result]) -> np.ndarray:
+    return np.array([result.score for result in results])
+
+
+def _flagged(results: list[Result]) -> float:
+    return float(np.mean([result.ood for result in results]))
 
 
 def run(arguments: argparse.Namespace, trial: str) -> dict:

@@ -2,11 +2,13 @@
 
 Detectors:
   fast, balanced, thorough          oodflow's presets, which are the default
-  patchcore, anomaly_dino, padim    anomalib's, on the CPU, which need: pip install '.[benchmarks]'
+  patchcore, anomaly_dino, padim,   anomalib's, on the CPU, which need: pip install '.[benchmarks]'
+  superadd
 
 Figures are means over the splits, at alpha 0.05 unless their names say otherwise:
   next_day                          good images flagged after a small change of light and position
   boxes_hit                         flagged defects whose first box is on the defect, where a part has masks
+  caught_at_2_percent               of a peer, by the lowest threshold that flags at most 2% of the good test images
   blur_*, noise_*, dark_*           20 spoilt good images of the first split
 
 --cost instead times a default fit on 100 images of the first part and on 1,000; run it on an otherwise idle machine.
@@ -25,6 +27,12 @@ from parts import bench
 from parts.inspection import cost, ours, peers, runs, sets
 
 
+def peer_figures(good: np.ndarray, defective: np.ndarray) -> runs.Row:
+    """A peer sets its threshold on labelled images, so it is given the best one that the test images allow."""
+    threshold = np.quantile(good, 0.98, method="inverted_cdf")
+    return {"auroc": auroc(good, defective)[0], "caught_at_2_percent": np.mean(defective > threshold)}
+
+
 def peer_rows(arguments: argparse.Namespace, peer: str, part: sets.Part) -> list[runs.Row]:
     kept = arguments.cache / "inspection" / f"{peer}-{part.name}-{arguments.splits}.json"
     if not kept.exists():
@@ -32,7 +40,7 @@ def peer_rows(arguments: argparse.Namespace, peer: str, part: sets.Part) -> list
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps([scores.tolist() for scores in peers.scores(peer, pairs)]))
     by_split = np.array(json.loads(kept.read_text()))
-    rows = [{"auroc": auroc(*np.split(scores, [-len(part.defective)]))[0]} for scores in by_split]
+    rows = [peer_figures(*np.split(scores, [-len(part.defective)])) for scores in by_split]
     bench.say(f"{peer}, {part.name}", rows)
     return rows
 

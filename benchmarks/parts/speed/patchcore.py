@@ -9,11 +9,12 @@ from oodflow import Detector
 from oodflow.config import PRESETS
 from parts import bench, judging
 from parts.inspection import sets
-from parts.inspection.peers import PEERS
+from parts.inspection.peers import new_module
 from parts.speed import peers
 from parts.speed.timing import in_turns, seconds
 
 _TIMED = 16
+_PEERS = ("patchcore", "padim")
 
 
 def run(arguments: argparse.Namespace) -> dict:
@@ -28,8 +29,8 @@ def run(arguments: argparse.Namespace) -> dict:
                 sides[preset, precision] = detector.score
     fits["balanced"] = seconds(partial(Detector.fit, fitted, device=arguments.device))
     with tempfile.TemporaryDirectory() as scratch:
-        for peer, kind in PEERS.items():
-            fits[peer] = seconds(partial(peers.fit, module := peers.new_module(kind), fitted))
+        for peer in _PEERS:
+            fits[peer] = seconds(partial(peers.fit, module := new_module(peer), fitted))
             (folder := Path(scratch, peer)).mkdir()
             forms = {"torch": peers.in_torch(module, files)} | peers.in_openvino(module, folder)
             sides |= {(peer, form): score for form, score in forms.items()}

@@ -17,12 +17,6 @@ Scoring = Callable[[list[Path]], object]
 _TRAINING_BATCH = 8
 
 
-def new_module(name: str) -> torch.nn.Module:
-    import anomalib.models
-
-    return getattr(anomalib.models, name)()
-
-
 @torch.no_grad()
 def fit(module: torch.nn.Module, files: list[Path]) -> None:
     """What its `Engine.fit` does, without Lightning's start-up and validation."""
