@@ -37,6 +37,12 @@ def test_swapped_parts_in_a_tray_are_boxed():
         assert any(touches(region.box, place) for region in result.regions[:2])
 
 
+def test_a_tolerance_for_moves_does_not_hide_swapped_parts():
+    detector = Detector.fit(kits.tray("mixed", 30, 0), preset="fast", resolution=160, epochs=1)
+    assert sum(result.ood for result in detector.score(kits.tray("mixed", 10, 2, "swapped"))) >= 9
+    assert sum(result.ood for result in detector.score(kits.tray("mixed", 10, 1))) <= 1
+
+
 def test_a_covered_subject_is_boxed(detector):
     (image,) = scenes(1, seed=1)
     image[4:14, 18:28] = image[9, 23]
