@@ -21,7 +21,7 @@ _TEST_ROWS = {"boot": 0, "pullover": 1, "trousers": 2, "sneaker": 9}
 
 def fit(folder: Path) -> None:
     with showing_progress() as progress, chdir(folder):  # so that the names that it keeps have no folder
-        detector = Detector.fit("train-images-idx3-ubyte.gz", spaces=["pixel-ae"], progress=progress)
+        detector = Detector.fit("train-images-idx3-ubyte.gz", spaces=["pixel-ae"], pictures=True, progress=progress)
     with tempfile.TemporaryDirectory() as store:
         Store(store).save(detector, "fitted")
         shutil.rmtree(PACKAGED / "detectors", ignore_errors=True)

@@ -18,6 +18,8 @@ from oodflow.signals.kinds import Family, SignalKind
 
 _IMAGE_WEIGHT = 0.35
 """Of the whole image's family, beside the patches' 1."""
+_WEIGHTS_OF_PIXELS_ALONE = {"profile": 1.0, "likelihood": 0.5}
+"""Without a pretrained space, these two speak for the whole image."""
 _KNEES_BESIDE_PATCHES = {"count": 2.0, "profile": 2.5, "palette": 3.5, "likelihood": 4.0}
 _USUAL_KNEE_BESIDE_PATCHES = 3.0
 _KNEES = {"palette": 3.0, "likelihood": 3.0}
@@ -36,7 +38,7 @@ class Term(BaseModel):
     low_is_strange: bool
     least_spread: float
     weight: float
-    """In the sum. A signal of quality has none."""
+    """In the sum. Beside another family, a signal of quality has none."""
     knee: float | None
     """Past this it also counts by itself."""
 
@@ -55,7 +57,7 @@ class FamiliesConfig(BaseModel):
 
     @classmethod
     def of(cls, signals: Mapping[str, SignalKind], product_embedding: str | None) -> Self:
-        """A likelihood of pixels prefers any simple image to a normal one, so it counts only as a sign of quality."""
+        """A likelihood of pixels prefers any simple image to a normal one, so it ranks with the signs of quality."""
         families: dict[str, Family] = {
             key: "quality" if kinds.is_pixel_space(kinds.space_of(key)) else kind.family
             for key, kind in signals.items()
@@ -64,6 +66,8 @@ class FamiliesConfig(BaseModel):
         shares = {"patches": 1.0, "image": _IMAGE_WEIGHT if sizes["patches"] else 1.0, "quality": 0.0}
         knees = _KNEES_BESIDE_PATCHES if sizes["patches"] else _KNEES
         usual_knee = _USUAL_KNEE_BESIDE_PATCHES if sizes["patches"] else _USUAL_KNEE
+        pixels_alone = set(sizes) == {"quality"} and kinds.PROFILE in signals.values()
+        own_weights = _WEIGHTS_OF_PIXELS_ALONE if pixels_alone else {}
         terms = []
         for key, family in families.items():
             kind = signals[key]
@@ -74,7 +78,7 @@ class FamiliesConfig(BaseModel):
                     family=family,
                     low_is_strange=kind.low_is_strange,
                     least_spread=kind.least_spread,
-                    weight=shares[family] / sizes[family],
+                    weight=own_weights.get(kind.name, shares[family] / sizes[family]),
                     knee=knees.get(kind.name, usual_knee) if stands_alone else None,
                 )
             )

@@ -1,10 +1,13 @@
 """Learning from corrections."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from oodflow import OodflowError, Store
 from support.pictures import assert_same_results, folder_of, noisy, plates, scenes, scratched
+from support.processes import ROOT
 
 ALPHA = 0.05
 
@@ -186,10 +189,11 @@ def test_a_lesson_that_cannot_be_is_refused_with_the_cause(detector, options, ca
         detector.teach(**options)
 
 
-def test_a_detector_of_the_first_format_takes_an_alpha_and_is_told_to_be_refitted_for_more(demo):
-    assert demo.teach(alpha=0.03).alpha == 0.03
+def test_a_detector_of_the_first_format_takes_an_alpha_and_is_told_to_be_refitted_for_more(tmp_path):
+    old = Store(shutil.copytree(ROOT / "tests/releases/0.1.0/store", tmp_path / "store")).load("pcf")
+    assert old.teach(alpha=0.03).alpha == 0.03
     with pytest.raises(OodflowError, match="refit"):
-        demo.teach(fine=scenes(1))
+        old.teach(fine=scenes(1))
 
 
 def test_the_command_makes_a_version_that_a_roll_back_undoes(oodflow, detector, tmp_path):
