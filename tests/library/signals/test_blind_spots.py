@@ -21,10 +21,11 @@ def test_a_wrong_mix_of_loose_parts_is_named():
     assert {result.reason.partition(" than")[0] for result in found} == {"a less usual mix of colours"}
 
 
-def test_the_tint_of_one_plain_part_does_not_set_the_threshold():
+def test_the_tint_of_one_plain_part_is_no_wild_outlier_of_the_palette():
     detector = fit(plates(20))
-    highest, *others = (each.score for each in detector.manifest.images.highest)
-    assert highest < others[0] + 3
+    fusion = detector.network.fusion
+    palette = fusion.terms_of(detector.feedback.normal)[:, fusion.keys.index("pixel-ae/palette")]
+    assert palette.max() < 5
 
 
 def test_swapped_parts_in_a_tray_are_boxed():

@@ -85,7 +85,8 @@ def test_a_name_in_any_script_comes_back(server):
 
 def test_explain_adds_reasons_and_a_heat_map(server):
     (result,) = server.score(STRANGE, explain=True).json()["results"]
-    assert {reason["signal"] for reason in result["reasons"]} == {"pixel-ae/likelihood", "pixel-ae/profile"}
+    signals = {f"pixel-ae/{kind}" for kind in ("likelihood", "profile", "seams", "blank", "arrangement")}
+    assert {reason["signal"] for reason in result["reasons"]} == signals
     assert [len(row) for row in result["heatmap"]["values"]] == [16] * 16
 
 
