@@ -8,7 +8,7 @@ Detectors:
 Figures are means over the splits, at alpha 0.05 unless their names say otherwise:
   next_day                          good images flagged after a small change of light and position
   boxes_hit                         flagged defects whose first box is on the defect, where a part has masks
-  caught_at_2_percent               of a peer, by the lowest threshold that flags at most 2% of the good test images
+  caught_at_2_percent               by the lowest threshold that flags at most 2% of the good test images
   blur_*, noise_*, dark_*           20 spoilt good images of the first split
 
 --cost instead times a default fit on 100 images of the first part and on 1,000; run it on an otherwise idle machine.
@@ -22,15 +22,8 @@ from functools import partial
 import numpy as np
 
 from oodflow.config import PRESETS
-from oodflow.evaluation.metrics import auroc
 from parts import bench
 from parts.inspection import cost, ours, peers, runs, sets
-
-
-def peer_figures(good: np.ndarray, defective: np.ndarray) -> runs.Row:
-    """A peer sets its threshold on labelled images, so it is given the best one that the test images allow."""
-    threshold = np.quantile(good, 0.98, method="inverted_cdf")
-    return {"auroc": auroc(good, defective)[0], "caught_at_2_percent": np.mean(defective > threshold)}
 
 
 def peer_rows(arguments: argparse.Namespace, peer: str, part: sets.Part) -> list[runs.Row]:
@@ -40,7 +33,7 @@ def peer_rows(arguments: argparse.Namespace, peer: str, part: sets.Part) -> list
         kept.parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(json.dumps([scores.tolist() for scores in peers.scores(peer, pairs)]))
     by_split = np.array(json.loads(kept.read_text()))
-    rows = [peer_figures(*np.split(scores, [-len(part.defective)])) for scores in by_split]
+    rows = [runs.ranking(*np.split(scores, [-len(part.defective)])) for scores in by_split]
     bench.say(f"{peer}, {part.name}", rows)
     return rows
 

@@ -26,8 +26,7 @@ def figures(arguments: argparse.Namespace, preset: str, part: sets.Part, seed: i
     defective = judge.score("defective", part.defective)
     evaluation = judge.summarise(normal, [defective])
     (found,) = evaluation.strange
-    row = {
-        "auroc": found.auroc,
+    row = runs.ranking(normal.scores, defective.scores) | {
         "caught": found.flagged,
         "false_alarms": evaluation.normal.flagged,
         "default_alpha": detector.alpha,

@@ -14,6 +14,7 @@ import torch
 
 from oodflow import Detector
 from oodflow.config import Precision
+from oodflow.evaluation.metrics import auroc
 from parts import bench, judging
 from parts.inspection import sets
 
@@ -60,6 +61,12 @@ def on_each_split(arguments: argparse.Namespace, label: str, measure: Measure) -
     for (part, _), row in zip(tasks, rows, strict=True):
         by_part[part.name].append(row)
     return by_part
+
+
+def ranking(good: np.ndarray, defective: np.ndarray) -> Row:
+    """From scores. A peer needs labels for its threshold, so this takes the best one that the test images allow."""
+    threshold = np.quantile(good, 0.98, method="inverted_cdf")
+    return {"auroc": auroc(good, defective)[0], "caught_at_2_percent": np.mean(defective > threshold)}
 
 
 def mean(rows: list[Row]) -> Row:
