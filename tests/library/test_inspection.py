@@ -29,6 +29,16 @@ def test_the_default_detector_boxes_a_small_defect_and_scores_the_same_however_i
     assert_same_results([fitted.score(image)[0].to_dict() for image in images], [r.to_dict() for r in together])
 
 
+@pytest.mark.slow
+def test_the_thorough_preset_boxes_a_small_defect_at_its_own_resolution():
+    detector = Detector.fit(plates(12), preset="thorough", tolerance="none", epochs=1)
+    good, bad = detector.score([GOOD[1], BAD])
+
+    assert detector.view.resolution == 448
+    assert bad.ood and touches(bad.regions[0].box, FLAW)
+    assert good.score < bad.score / 2
+
+
 def test_small_images_pay_for_no_search():
     detector = Detector.fit([image[:32, :32] for image in plates(50)], preset="fast", epochs=1)
     assert detector.smallest_flaw is None

@@ -74,7 +74,8 @@ class Executor:
         if self.device.type == "cuda" or self._needs_gradients:
             with with_autograd():  # out of a caller's inference mode, in which a density could not turn them on
                 return [exactly(rows)]
-        return cores.side_by_side(exactly, rows, self._part_size, rows_a_thread=self._part_size / 8 - 0.25)
+        rows_a_thread = max(self._part_size / 8 - 0.25, self._part_size / 16)
+        return cores.side_by_side(exactly, rows, self._part_size, rows_a_thread)
 
     def read(
         self, network: ScoringNetwork, frames: Sequence[Frame], describe: bool = False, progress: Progress = silent

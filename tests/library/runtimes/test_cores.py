@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+from oodflow.inputs.view import View
 from oodflow.runtimes import cores
+from oodflow.scoring.executor import Executor
 from support.pictures import assert_same_results, scenes
 
 
@@ -20,6 +22,14 @@ def test_rows_are_dealt_in_order_to_teams_that_share_the_threads(six_threads, co
     assert [row for part, _ in done for row in part] == list(range(count))
     assert [(len(part), given) for part, given in done] == [(size, threads) for size in sizes]
     assert torch.get_num_threads() == 6
+
+
+@pytest.mark.parametrize("resolution", [288, 336, 384, 448, 512, 2048])
+def test_one_photograph_gets_several_threads_at_any_resolution(inspector, six_threads, resolution):
+    view = View(size=(2048, 2048), resolution=resolution)
+    executor = Executor(inspector.network.spaces.values(), [], view, torch.device("cpu"))
+    (threads,) = executor.share(lambda _: torch.get_num_threads(), [0])
+    assert threads >= 4
 
 
 def test_threads_change_no_score(demo, request):
