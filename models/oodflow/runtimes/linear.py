@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-BLOCK = 40
+BLOCK = 10
 """`largest` copies rows whose length is not a multiple of this."""
+_SHORT_ROW = 40
+"""Up to so many values for each one that is wanted, a plain `topk` is as quick."""
 
 Product = Callable[[Tensor], Tensor]
 """... x inputs to ... x outputs."""
@@ -74,15 +76,15 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-def largest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def largest(values: Tensor, count: int, in_order: bool = True) -> tuple[Tensor, Tensor]:
     """`topk` of each row, several times sooner: the largest values lie in the blocks with the largest maxima."""
-    if torch.compiler.is_exporting():
-        return values.topk(count)
+    if torch.compiler.is_exporting() or values.shape[1] <= _SHORT_ROW * count:
+        return values.topk(count, sorted=in_order)
     padding = -values.shape[1] % BLOCK
     if padding:
         values = functional.pad(values, (0, padding), value=-torch.inf)
     blocks = values.unflatten(1, (BLOCK, -1))
-    best = blocks.amax(1).topk(min(count, blocks.shape[2]), sorted=False).indices
-    places = (best[:, None] + blocks.shape[2] * torch.arange(BLOCK, device=values.device)[:, None]).flatten(1)
-    found, order = values.gather(1, places).topk(count)
-    return found, places.gather(1, order)
+    _, best = largest(blocks.amax(1), count, in_order=False)
+    candidates = blocks.gather(2, best[:, None].expand(-1, BLOCK, -1)).flatten(1)
+    found, places = candidates.topk(count, sorted=in_order)
+    return found, best.gather(1, places % count) + blocks.shape[2] * (places // count)
