@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
-import scipy
 import torch
 from pydantic import BaseModel
 from torch import Tensor
@@ -188,7 +187,7 @@ class FamilyFusion(Fusion):
         return np.array(strengths)
 
     def surprises(self, terms: np.ndarray) -> np.ndarray:
-        return np.asarray(-scipy.special.log_ndtr(-terms))
+        return -torch.special.log_ndtr(-torch.tensor(terms)).numpy()
 
     def _spread(self, strangeness: np.ndarray) -> np.ndarray:
         """From the median to the 84th percentile, which is one deviation of a Gaussian, steadied by the lower side."""
