@@ -7,7 +7,7 @@ import sqlite3
 import sys
 import tempfile
 import tomllib
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +35,19 @@ def few_scenes(count: int, side: int = 32) -> np.ndarray:
 
 def taught_detector(folder: Path) -> Detector:
     """The default detector with a region and a mask, taught a fine image and two kinds of defect."""
-    parts = plates(27)
+    parts = plates(17)
     mask = np.full(parts.shape[1:3], 255, np.uint8)
     mask[112:] = 0
-    fitted = Detector.fit(parts[:20], roi=(64, 0, 128, 128), mask=encoded(mask), resolution=128)
-    folder_of(folder / "spot", [scratched(part, FLAW) for part in parts[21:24]])
-    folder_of(folder / "line", [scratched(part, (80, 90, 60, 3)) for part in parts[24:]])
-    return fitted.teach(fine=scratched(parts[20], (90, 70, 9, 9)), defect=folder)
+    fitted = Detector.fit(parts[:10], roi=(64, 0, 128, 128), mask=encoded(mask), resolution=128)
+    folder_of(folder / "spot", [scratched(part, FLAW) for part in parts[11:14]])
+    folder_of(folder / "line", [scratched(part, (80, 90, 60, 3)) for part in parts[14:]])
+    return fitted.teach(fine=scratched(parts[10], (90, 70, 9, 9)), defect=folder)
 
 
 def fit(store: Store, folder: Path) -> None:
     tiny = few_scenes(800, side=8)[..., 0]
-    store.save(taught_detector(folder / "defects"), "default")
+    with chdir(folder):  # a lesson stores the names of its files
+        store.save(taught_detector(Path("defects")), "default")
     store.save(Detector.fit(tiny, spaces=["pixels"], density="pcf"), "pcf")
     store.save(Detector.fit(tiny[:60], spaces=["pixels"], recipe="paper", epochs=5, width=8), "paper")
     store.save(Detector.fit(plates(12), spaces=["resnet18"], precision="int8", resolution=128), "int8")
