@@ -34,7 +34,7 @@ def test_the_thorough_preset_boxes_a_small_defect_at_its_own_resolution():
     detector = Detector.fit(plates(12), preset="thorough", tolerance="none", epochs=1)
     good, bad = detector.score([GOOD[1], BAD])
 
-    assert detector.view.resolution == 448
+    assert detector.view.detail_area == pytest.approx(448**2, rel=0.01)
     assert bad.ood and touches(bad.regions[0].box, FLAW)
     assert good.score < bad.score / 2
 
