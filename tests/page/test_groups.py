@@ -1,15 +1,18 @@
 """Naming a batch's groups of like images."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from oodflow import Store
-from support.browser import GOOD, HOSTILE, as_admin, check_access, listed_answers, press, visit
+from support.browser import GOOD, HOSTILE, Held, as_admin, check_access, listed_answers, press, visit
 from support.pictures import NORMAL, encoded, plates, scratched
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(2)>"
+MAY_LEAVE = "() => dispatchEvent(new Event('beforeunload', { cancelable: true }))"
 
 
 def mixed_batch():
@@ -57,7 +60,7 @@ def test_groups_are_looked_through_named_at_once_and_taught(page, site, inspecto
     expect(dents.get_by_role("status")).to_have_text(f"Your answers: 4 {MARKUP}.")
     check_access(page)
 
-    page.wait_for_function("() => dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+    page.wait_for_function(MAY_LEAVE)
     page.reload()
     name_all(dents, "dent")
     expect(dents.get_by_role("status")).to_have_text("Your answers: 4 dent.")
@@ -67,3 +70,22 @@ def test_groups_are_looked_through_named_at_once_and_taught(page, site, inspecto
     assert sorted(listed_answers(page)) == sorted(expected)
     press(page, "Make a new version")
     expect(page.locator("#jobs-view")).to_contain_text("The kinds that were named: paint (2), dent (4).")
+
+
+def test_copying_the_images_of_stored_answers_does_not_warn_of_leaving(page, site, inspector):
+    Store(site.store).save(inspector, "leaving")
+    job = site.http.post("/v1/detectors/leaving/jobs?keep_images=true", files=mixed_batch()).json()["id"]
+    site.ended(job)
+    copies = Held(page, re.compile(r"\?original"))
+    visit(page, f"jobs/{job}?show=passed")
+    name_all(page.get_by_role("group", name="Group 1"), "dent")
+    copies.wait()
+    page.wait_for_function(MAY_LEAVE)
+    page.evaluate(f"""() => {{
+        window.mayLeave = [];
+        addEventListener("answers", () => queueMicrotask(() => mayLeave.push(({MAY_LEAVE})())));
+    }}""")
+
+    copies.release()
+    page.wait_for_function("() => mayLeave.length >= 4")
+    assert page.evaluate("mayLeave") == [True] * 4

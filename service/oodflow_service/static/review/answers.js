@@ -42,16 +42,20 @@ function reportToHistory(before, after) {
   reporting = reporting.then(() => call(answerUrl, request)).catch(ifDeleted(null)).catch(showError);
 }
 
-/** Sets an answer, or removes it if given null: on screen at once, and then in the database and in other tabs. */
-async function commit(id, answer) {
+/**
+ * Sets an answer, or removes it if given null: on screen at once, and then in the database and in other tabs.
+ * A change that is `repeatable` is made again after a reload, so it is no reason to warn of leaving.
+ */
+async function commit(id, answer, repeatable = false) {
   reportToHistory(answers.get(id), answer);
   apply(id, answer);
-  unsavedChanges += 1;
+  if (!repeatable) unsavedChanges += 1;
   try {
     await (answer ? storage.write(answer) : storage.erase(id));
-    unsavedChanges -= 1;
+    if (!repeatable) unsavedChanges -= 1;
     otherTabs.postMessage({ id, answer });
   } catch (error) {
+    if (repeatable) unsavedChanges += 1;
     showError(new Error(`This browser cannot store your answers, so teach them before you leave: ${error?.message}`));
   }
 }
@@ -69,7 +73,9 @@ function copyImage(id, original) {
   copying = copying.then(async () => {
     if (!answers.has(id) || answers.get(id).file) return;
     try {
-      amend(id, { file: await original(), lost: null });
+      const file = await original();
+      const copied = answers.get(id);
+      if (copied) commit(id, { ...copied, file, lost: null }, Boolean(copied.url));
     } catch (error) {
       amend(id, { lost: error.message });
     }
