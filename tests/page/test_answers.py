@@ -8,6 +8,7 @@ from support.browser import (
     BAD,
     GOOD,
     LAPTOP,
+    MAY_LEAVE,
     STICKER,
     Held,
     as_admin,
@@ -96,7 +97,7 @@ def test_answers_given_during_scoring_survive_a_reload_and_a_move_and_are_taught
     expect(page.locator("#tries-summary")).to_contain_text("2 flagged, 1 normal.")
     for path in paths:
         path.unlink()
-    page.wait_for_function("() => dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+    page.wait_for_function(MAY_LEAVE)
     page.reload()
 
     assert open_answers(page) == [["a.png", "Fine"], ["b.png", "Fine"], ["c.png", "scratch"]]

@@ -6,13 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 from oodflow import Store
-from support.browser import GOOD, HOSTILE, Held, as_admin, check_access, listed_answers, press, visit
+from support.browser import GOOD, HOSTILE, MAY_LEAVE, Held, as_admin, check_access, listed_answers, press, visit
 from support.pictures import NORMAL, encoded, plates, scratched
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(2)>"
-MAY_LEAVE = "() => dispatchEvent(new Event('beforeunload', { cancelable: true }))"
 
 
 def mixed_batch():

@@ -12,6 +12,7 @@ FLAW = (150, 30, 12, 12)
 GOOD = plates(4, seed=1)
 BAD = scratched(GOOD[0], FLAW)
 STICKER = scratched(GOOD[1], (20, 80, 16, 16))
+MAY_LEAVE = "() => dispatchEvent(new Event('beforeunload', { cancelable: true }))"
 
 expect.set_options(timeout=60_000)
 

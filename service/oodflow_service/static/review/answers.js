@@ -55,13 +55,13 @@ async function commit(id, answer, repeatable = false) {
     if (!repeatable) unsavedChanges -= 1;
     otherTabs.postMessage({ id, answer });
   } catch (error) {
-    if (repeatable) unsavedChanges += 1;
+    if (repeatable) unsavedChanges += 1; // it would fail after a reload too
     showError(new Error(`This browser cannot store your answers, so teach them before you leave: ${error?.message}`));
   }
 }
 
-export function amend(id, changes) {
-  if (answers.has(id)) commit(id, { ...answers.get(id), ...changes });
+export function amend(id, changes, repeatable = false) {
+  if (answers.has(id)) commit(id, { ...answers.get(id), ...changes }, repeatable);
 }
 
 export function takeBack(entry) {
@@ -74,8 +74,7 @@ function copyImage(id, original) {
     if (!answers.has(id) || answers.get(id).file) return;
     try {
       const file = await original();
-      const copied = answers.get(id);
-      if (copied) commit(id, { ...copied, file, lost: null }, Boolean(copied.url));
+      amend(id, { file, lost: null }, Boolean(answers.get(id)?.url));
     } catch (error) {
       amend(id, { lost: error.message });
     }
