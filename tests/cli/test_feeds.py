@@ -2,7 +2,6 @@
 
 import os
 import ssl
-import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -20,9 +19,10 @@ from oodflow.inputs.sources import urls
 from oodflow.inputs.view import WHOLE
 from oodflow_cli.feeds import folder as folder_feed
 from oodflow_cli.feeds.stream import Pacer, Stream
+from support.certificates import self_signed
 from support.footage import counting, video
 from support.pictures import NORMAL
-from support.processes import eventually, free_port, program
+from support.processes import eventually, free_port
 
 
 @pytest.fixture
@@ -77,10 +77,7 @@ def serve(tmp_path):
         server.handle_error = lambda *_: None
         pem = tmp_path / f"{server.server_port}.pem"
         if tls:
-            key = pem.with_suffix(".key")
-            request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=camera"
-            names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", pem]
-            subprocess.run([program("openssl"), *request.split(), *names], check=True, capture_output=True)
+            key = self_signed(pem)
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(pem, key)
             server.socket = context.wrap_socket(server.socket, server_side=True)

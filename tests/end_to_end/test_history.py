@@ -2,7 +2,9 @@
 
 import base64
 import json
+import subprocess
 from collections import Counter
+from urllib.parse import quote
 
 import pytest
 from paho.mqtt.client import Client
@@ -10,9 +12,10 @@ from paho.mqtt.enums import CallbackAPIVersion
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from support import kills
+from support.certificates import self_signed
 from support.databases import Postgres, mosquitto
 from support.pictures import NORMAL, STRANGE, encoded, noisy, scenes
-from support.processes import Cluster, eventually
+from support.processes import Cluster, eventually, free_port, program
 from support.receiver import Receiver
 
 pytestmark = pytest.mark.slow
@@ -168,3 +171,27 @@ def test_mqtt_carries_verdicts_at_once_and_events_through_an_outage(serve, clust
     messages = subscribe(broker)
     server.start()
     assert eventually(lambda: messages)[0][0] == "plant/2/image.flagged/demo/(unnamed)"
+
+
+def test_mqtt_over_tls_needs_a_trusted_certificate_and_the_password(serve, cluster):
+    pem = cluster.folder / "broker.pem"
+    passwords = cluster.folder / "passwords"
+    password = "Pear@2031?/#"
+    subprocess.run([program("mosquitto_passwd"), "-b", "-c", passwords, "line", password], check=True)
+    port = free_port()
+    guarded = [f"certfile {pem}", f"keyfile {self_signed(pem)}", f"password_file {passwords}"]
+    messages = subscribe(mosquitto(cluster, f"listener {port} 127.0.0.1", *guarded))
+
+    def log_of(given, awaited):
+        url = f"mqtts://line:{quote(given, safe='')}@127.0.0.1:{port}"
+        server = serve("--mqtt-url", url, "--mqtt-verdicts")
+        eventually(lambda: awaited in server.log.read_text())
+        assert server.score(NORMAL, source=awaited).is_success
+        return server.log.read_text()
+
+    logs = log_of(password, "certificate")
+    cluster.env["SSL_CERT_FILE"] = str(pem)
+    logs += log_of("Pear", "refuses the connection")
+    logs += log_of(password, "connected to")
+    assert [topic for topic, _ in eventually(lambda: messages)] == ["oodflow/image.scored/demo/connected to"]
+    assert "Pear" not in logs

@@ -71,12 +71,12 @@ class Postgres:
             return True
 
 
-def mosquitto(cluster):
-    """A broker that keeps its subscribers' sessions only while it runs."""
+def mosquitto(cluster, *more_settings):
+    """A broker that keeps its subscribers' sessions only while it runs. Its first listener is open to all."""
     port = free_port()
-    (cluster.folder / "mosquitto.conf").write_text(
-        f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_dest stderr\n"
-    )
+    settings = ["user root", "log_dest stderr", "per_listener_settings true"]  # another user could not read our files
+    settings += [f"listener {port} 127.0.0.1", "allow_anonymous true", *more_settings]
+    (cluster.folder / "mosquitto.conf").write_text("".join(f"{line}\n" for line in settings))
     path = shutil.which("mosquitto", path="/usr/sbin") or program("mosquitto")
     broker = cluster.run(path, "-c", cluster.folder / "mosquitto.conf")
     broker.port = port

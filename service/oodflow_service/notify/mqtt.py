@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import uuid
 from concurrent.futures import Future
 from contextlib import suppress
@@ -51,7 +52,7 @@ class MqttTransport:
         if address.scheme == "mqtts":
             self._client.tls_set()
         self._client.on_connect = self._connected
-        self._client.on_connect_fail = lambda *_: self._limited_log.warning("the MQTT broker cannot be reached")
+        self._client.on_connect_fail = self._failed
 
     def start(self) -> None:
         """It connects in the background, and again whenever the connection is lost."""
@@ -92,6 +93,10 @@ class MqttTransport:
             self._limited_log.warning(f"the MQTT broker refuses the connection: {reason}")
         else:
             log.info("connected to the MQTT broker")
+
+    def _failed(self, client: Client, userdata: Any) -> None:
+        """paho passes no cause, but calls this while it handles the exception."""
+        self._limited_log.warning(f"the MQTT broker cannot be reached: {sys.exception()}")
 
 
 def _level(text: str) -> str:
