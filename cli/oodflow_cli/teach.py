@@ -5,7 +5,6 @@ from typing import Annotated, Any
 from typer import Option
 
 from oodflow.config import ThresholdTarget
-from oodflow.errors import InputError
 from oodflow.options import taking
 from oodflow.storage.names import check_new_name, parse
 from oodflow_cli import options, saving
@@ -36,15 +35,15 @@ def teach(
     """Make a new version that has learned from corrections. Promoting the old one undoes it."""
     name = check_new_name(name or parse(detector)[0])
     ThresholdTarget(**chosen)  # a mistake is found before any image is read
-    if masks is not None and url:
-        raise InputError("a server takes no masks: teach without --url, on its store, or leave out --masks")
     good, bad = (options.open_data(paths, every, fps, start, end) if paths else None for paths in (fine, defect))
     if url:
         from oodflow_cli.server import connected, follow, paths
 
         with connected(url, api_key) as client:
             chosen |= {"every": every, "fps": fps, "start": start, "end": end}
-            job = client.teach(detector, fine=paths(fine), defect=paths(defect), name=name, promote=promote, **chosen)
+            job = client.teach(
+                detector, fine=paths(fine), defect=paths(defect), masks=masks, name=name, promote=promote, **chosen
+            )
             return follow(client, job, name, saving.lesson_notes)
     target = saving.writable(store)
     with showing_progress() as progress:

@@ -108,6 +108,7 @@ def teach(
     *,
     fine: Images | None = None,
     defect: Images | None = None,
+    masks: Images | None = None,
     alpha: float | None = None,
     catch: float | None = None,
     name: str | None = None,
@@ -121,7 +122,7 @@ def teach(
     """
     query = {"alpha": alpha, "catch": catch, "name": name, "promote": promote} | options
     form: _Form = []
-    for field, images in (("fine", fine), ("defect", defect)):
+    for field, images in (("fine", fine), ("defect", defect), ("masks", masks)):
         if images is not None:
             files = yield from _uploads(session, detector, images)
             form += _form(field, files)

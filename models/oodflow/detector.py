@@ -208,7 +208,7 @@ class Detector:
         *,
         fine: Images | None = None,
         defect: Images | None = None,
-        masks: str | os.PathLike[str] | None = None,
+        masks: Images | None = None,
         progress: Progress = silent,
         **options: Any,
     ) -> Self:
@@ -218,13 +218,13 @@ class Detector:
         that catches the share `catch` of the known defects; a `threshold` decides in place of either. The last of its
         `lessons` says how it does on defects that it was not trained on, and has an `objection` if it got worse.
 
-        `masks` is a folder of pictures that are black but for the defects, each named as its image is.
+        `masks` are picture files that are black but for the defects, each named as its image is.
         """
         target = ThresholdTarget(**options)
         good = teaching.corrections(None if fine is None else Data.of(fine), "fine", self.view, progress)
         bad = teaching.corrections(None if defect is None else Data.of(defect), "defect", self.view, progress)
         if masks is not None:
-            bad = teaching.with_masks(bad, Masks(os.fspath(masks), DEFAULT_LIMITS), self.feedback)
+            bad = teaching.with_masks(bad, Masks(masks, DEFAULT_LIMITS), self.feedback)
         old = self.manifest
         before = teaching.DetectorState(self.network, self.feedback, self.record.calibration_scores, old.kinds)
         decision = lesson.Decision(old.alpha(), old.threshold, old.min_size)

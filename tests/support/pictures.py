@@ -119,3 +119,10 @@ def same_result(first, second):
 def assert_same_results(found, expected):
     assert len(found) == len(expected)
     assert [(a, b) for a, b in zip(found, expected, strict=True) if not same_result(a, b)] == []
+
+
+def box(left, top, width, height, shape=(128, 192)):
+    """A mask, by default of a plate's size."""
+    mask = np.zeros(shape, np.uint8)
+    mask[top : top + height, left : left + width] = 255
+    return mask

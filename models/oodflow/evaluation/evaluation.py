@@ -142,10 +142,10 @@ class Judge:
     def summarise(self, normal: ScoredSet, strange: list[ScoredSet]) -> Evaluation:
         if self.masks and not any(each.pixels.masks for each in strange):
             raise InputError(
-                f"no strange image has a mask in {self.masks.folder}: name each mask as its image is named"
+                f"no strange image has a mask in {self.masks.origin}: name each mask as its image is named"
             )
         if self.masks and not any(each.pixels.defective.any() for each in strange):
-            raise InputError(f"the masks in {self.masks.folder} are all black: mark the defects in another colour")
+            raise InputError(f"the masks in {self.masks.origin} are all black: mark the defects in another colour")
         alpha = self.model.manifest.alpha(self.alpha)
         return Evaluation(
             detector=self.model.name,

@@ -85,7 +85,7 @@ def with_masks(defects: list[Correction], masks: Masks, feedback: Feedback) -> l
         raise InputError("this detector keeps no patches to learn from, so it cannot use masks: teach it without")
     defects = [each._replace(marked=_marked(each, masks)) for each in defects]
     if all(each.marked is None for each in defects):
-        raise InputError(f"no mask in {masks.folder} marks any of these defects: name each as its image is named")
+        raise InputError(f"no mask in {masks.origin} marks any of these defects: name each as its image is named")
     return defects
 
 

@@ -1,4 +1,4 @@
-"""A folder of pictures that show where the defects are, and which of them belongs to an image."""
+"""Pictures that show where the defects are, and which of them belongs to an image."""
 
 import os
 import re
@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from oodflow.errors import InputError
-from oodflow.inputs.data import Data
+from oodflow.inputs.data import Data, Images
 from oodflow.inputs.decode import naming_the_cause, opened, orientation_of
 from oodflow.inputs.formats.rasters import Raster
 from oodflow.inputs.formats.upright import TURNS
@@ -27,13 +27,16 @@ _MOST_CLASSES = 32
 class Masks:
     """An image's mask has its name, perhaps with `_mask`, `_gt` or `_label` added, and any extension."""
 
-    def __init__(self, folder: str, limits: ImageLimits) -> None:
-        if not os.path.isdir(folder):
-            raise InputError(f"{folder}: no such folder of masks")
-        self.folder = folder
-        self._limits = limits
+    def __init__(self, masks: Images, limits: ImageLimits) -> None:
+        self.origin = "the files given"
+        if isinstance(masks, str | os.PathLike):
+            self.origin = os.fspath(masks)
+            if not os.path.exists(masks):
+                raise InputError(f"{self.origin}: no such folder of masks")
+        data = masks if isinstance(masks, Data) else Data(masks, limits)
+        self._limits = data.limits
         self._by_stem = defaultdict[str, list[Item]](list)
-        for item in Data(folder, limits):
+        for item in data:
             stem = PurePosixPath(item.name).stem
             for name in {stem, _SUFFIX.sub("", stem)}:
                 self._by_stem[name].append(item)

@@ -16,6 +16,7 @@ FILES = "files"
 MASK = "mask"
 FINE = "fine"
 DEFECT = "defect"
+MASKS = "masks"
 _RAW_NAME = "upload"
 _FIRST_SECONDS = 10
 _BINARY = {"type": "string", "format": "binary"}
@@ -35,7 +36,7 @@ def request_body(*single_files: str) -> dict[str, Any]:
 
 
 def lesson_body() -> dict[str, Any]:
-    fields = {field: {"type": "array", "items": _BINARY} for field in (FINE, DEFECT)}
+    fields = {field: {"type": "array", "items": _BINARY} for field in (FINE, DEFECT, MASKS)}
     return {"requestBody": {"content": {"multipart/form-data": {"schema": {"type": "object", "properties": fields}}}}}
 
 
@@ -154,4 +155,4 @@ def _text(header: str) -> str:
 
 
 def _either(fields: tuple[str, ...]) -> str:
-    return " or ".join(f"'{field}'" for field in fields if field != MASK)
+    return " or ".join(f"'{field}'" for field in fields if field not in (MASK, MASKS))

@@ -7,7 +7,7 @@ from oodflow.inputs.formats import filetypes
 from oodflow.inputs.formats.multiframe import FrameSampling
 from oodflow.inputs.limits import MEGABYTE
 from oodflow.space_names import PIXEL_AE, VECTORS
-from oodflow_service.bodies.uploads import DEFECT, MASK, Sent
+from oodflow_service.bodies.uploads import DEFECT, MASK, MASKS, Sent
 from oodflow_service.parsing.messages import ParseRequest
 from oodflow_service.parsing.pool import ParserError, ParserPool
 from oodflow_service.settings import ServiceSettings
@@ -59,8 +59,11 @@ class JobWriter:
         self._note_upload(sent.name)
         first = self._count
         self._parse(sent.name, stream)
-        if sent.field == DEFECT and self._submission.teach:
-            self._submission.teach.defects += range(first, self._count)
+        lesson = self._submission.teach
+        if lesson and sent.field == DEFECT:
+            lesson.defects += range(first, self._count)
+        if lesson and sent.field == MASKS:
+            lesson.masks = [*(lesson.masks or ()), *range(first, self._count)]
 
     def submit(self, idempotency_key: str | None) -> str:
         """Make the job exist. Returns its id, or that of a job which took the key first."""

@@ -38,7 +38,11 @@ _Key = Annotated[
     Header(max_length=255, description="A repeat of the request returns its first job. Other work gets 409."),
 ]
 _Files = AsyncGenerator[tuple[uploads.Sent, IO[bytes]], None]
-_FIELDS = {"score": (uploads.FILES,), "fit": (uploads.FILES, uploads.MASK), "teach": (uploads.FINE, uploads.DEFECT)}
+_FIELDS = {
+    "score": (uploads.FILES,),
+    "fit": (uploads.FILES, uploads.MASK),
+    "teach": (uploads.FINE, uploads.DEFECT, uploads.MASKS),
+}
 _BuiltInSpace = Literal[*BUILT_IN]  # type: ignore[valid-type]
 _STRICTER: dict[str, Any] = {
     "spaces": Annotated[list[_BuiltInSpace] | None, Query(alias="space", description="May be repeated.")],
@@ -126,7 +130,7 @@ async def submit_lesson(
     idempotency_key: _Key = None,
     **chosen: Any,
 ) -> Job:
-    """Make a new version, as a job, from the form's `fine` and `defect` images. Takes the admin key."""
+    """Make a new version, as a job, from the form's `fine` and `defect` images and `masks`. Takes the admin key."""
     own_name, version, record = await asyncio.to_thread(state.store.open, detector)
     config = ThresholdTarget(**chosen)
     if config == ThresholdTarget() and not uploads.is_form(request):

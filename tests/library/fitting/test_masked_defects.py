@@ -9,7 +9,7 @@ from oodflow.inputs.frames import Frame
 from oodflow.inputs.limits import DEFAULT_LIMITS
 from oodflow.inputs.masks import Masks
 from oodflow.signals.patch_search import HOT_PATCHES
-from support.pictures import folder_of, plates, scenes, scratched
+from support.pictures import box, folder_of, plates, scenes, scratched
 
 SCRATCH = (24, 40, 12, 12)
 
@@ -18,12 +18,6 @@ def painted(image):
     image = image.copy()
     image[70:94, 140:164] = (40, 170, 70)
     return image
-
-
-def box(left, top, width, height, shape=(128, 192)):
-    mask = np.zeros(shape, np.uint8)
-    mask[top : top + height, left : left + width] = 255
-    return mask
 
 
 def test_a_mark_outside_the_mask_is_not_learned_as_the_defect(oodflow, inspector, tmp_path):
@@ -57,7 +51,7 @@ def test_a_mask_of_another_size_is_cut_to_the_region_and_a_defect_needs_none(ins
         with_masks(defects, Masks(str(tmp_path), DEFAULT_LIMITS), inspector.feedback)
 
 
-def test_masks_that_cannot_be_used_are_refused_with_the_cause(oodflow, inspector, detector, tmp_path):
+def test_masks_that_cannot_be_used_are_refused_with_the_cause(inspector, detector, tmp_path):
     masks = folder_of(tmp_path / "masks", [box(*SCRATCH)])
     for model, options, cause in (
         (inspector, {"alpha": 0.1}, "give the defects too"),
@@ -67,6 +61,3 @@ def test_masks_that_cannot_be_used_are_refused_with_the_cause(oodflow, inspector
     ):
         with pytest.raises(OodflowError, match=cause):
             model.teach(masks=masks, **options)
-    status, _, notes = oodflow("teach", "plates", "--defect", "square", "--masks", masks, "--url", "not-a-url")
-    assert status != 0
-    assert "a server takes no masks" in notes

@@ -4,14 +4,14 @@ import pytest
 
 from oodflow import Store
 from oodflow_client import Client
-from support.pictures import encoded, plates, scratched
+from support.pictures import box, encoded, folder_of, plates, scratched
 from support.processes import Cluster
 
 
 @pytest.fixture(scope="module")
 def station(tmp_path_factory, inspector):
     with Cluster(tmp_path_factory.mktemp("station")) as cluster:
-        for name in ("named", "greedy"):
+        for name in ("named", "greedy", "masked"):
             Store(cluster.store).save(inspector, name)
         yield cluster.service("embedded")
 
@@ -61,8 +61,24 @@ def test_a_lesson_that_would_cost_too_many_false_alarms_is_saved_but_not_current
     assert (described["current_version"], described["versions"]) == (1, [1, 2])
 
 
-def test_a_lesson_with_masks_is_refused(station):
-    image = encoded(plates(1, seed=4)[0])
-    answer = station.http.post("/v1/detectors/greedy/teach", files={"defect": image, "masks": image})
-    assert answer.status_code == 422
-    assert "masks" in answer.json()["detail"]
+def test_masks_teach_a_server_what_they_teach_in_python(station, oodflow, inspector, tmp_path):
+    places = {"left": (24, 40, 12, 12), "right": (140, 70, 24, 24)}
+    for seed, (kind, place) in enumerate(places.items(), 4):
+        folder_of(tmp_path / "bad" / kind, [scratched(image, place) for image in plates(3, seed)])
+        folder_of(tmp_path / "masks" / kind, [box(*place)] * 2)
+    status, printed, notes = oodflow("teach", "masked", "--defect", "bad", "--masks", "masks", "--url", station.url)
+    assert (status, printed) == (0, "masked@2\n")
+    assert "Masks marked 4 of the 6 defects." in notes
+
+    fresh = [scratched(plates(1, seed=9)[0], place) for place in places.values()]
+    expected = inspector.teach(defect=tmp_path / "bad", masks=tmp_path / "masks").score(fresh)
+    results = station.score(*map(encoded, fresh), detector="masked@2").json()["results"]
+    assert [each["score"] for each in results] == pytest.approx([each.score for each in expected], abs=0.02)
+
+
+@pytest.mark.parametrize("mask", [("other.png", encoded(box(0, 0, 9, 9))), ("masks/notes.txt", b"none yet")])
+def test_a_lesson_whose_masks_mark_nothing_fails_with_the_cause(station, mask):
+    files = {"defect": ("dent.png", encoded(plates(1, seed=4)[0])), "masks": mask}
+    job = station.ended(station.http.post("/v1/detectors/masked/teach", files=files).json()["id"])
+    assert job["status"] == "failed"
+    assert "name each as its image is named" in job["error"]

@@ -134,7 +134,7 @@ class Engine:
         job = self._jobs.submission(task.job)
         uploads = (upload for index in range(len(job.chunks)) for upload in self._jobs.chunk(job, index))
         if job.teach:
-            self._overall = OverallProgress.of_lesson(sum(job.chunks))
+            self._overall = OverallProgress.of_lesson(sum(job.chunks) - len(job.teach.masks or ()))
             model = self._taught(task.base, job.teach, uploads)
         else:
             config = (job.fit or FitOptions()).config(self._jobs.mask(job.id))
@@ -150,13 +150,16 @@ class Engine:
         return Reply()
 
     def _taught(self, detector: str, options: TeachOptions, uploads: Iterable[Upload]) -> Detector:
-        groups: tuple[list[Upload], list[Upload]] = ([], [])
-        defect_positions = set(options.defects)
-        for position, upload in enumerate(uploads):
-            groups[position in defect_positions].append(upload)
-        fine, defects = (self._data(group) if group else None for group in groups)
+        by_position = dict(enumerate(uploads))
+        defects = [by_position.pop(position) for position in options.defects]
+        masks = [by_position.pop(position) for position in options.masks or ()]
+        fine = list(by_position.values())
         return self._detector(detector, Stopwatch()).teach(
-            fine=fine, defect=defects, progress=self._progress, **values_of(options.config())
+            fine=self._data(fine) if fine else None,
+            defect=self._data(defects) if defects else None,
+            masks=None if options.masks is None else self._data(masks),
+            progress=self._progress,
+            **values_of(options.config()),
         )
 
     def _detector(self, detector: str, stopwatch: Stopwatch) -> Detector:

@@ -43,7 +43,8 @@ class TeachOptions(BaseModel):
     """Of the new version."""
     promote: bool = True
     defects: list[int] = []
-    """Their positions among the job's images. The rest are fine."""
+    masks: list[int] | None = None
+    """Positions among the job's images. The rest are fine. `masks` is empty if none of those sent was a picture."""
     on_current: bool = False
     """Whether its base was current when it was submitted. Then it is applied on top of any lesson that overtakes it."""
 
