@@ -15,6 +15,7 @@ from oodflow.signals import kinds
 from oodflow.signals.bank import BankConfig, Matches, MemoryBank
 from oodflow.signals.base import Encoded, Observations, Signal, SignalConfig, SignalOutput
 from oodflow.signals.coreset import k_centres
+from oodflow.signals.inverted_index import IndexConfig
 
 HOT_HEAT = "hot/heat"
 HOT_CELLS = "hot/cells"
@@ -24,6 +25,8 @@ HOT_PATCHES = "hot/patches"
 _CANDIDATES_A_STORED_PATCH = 4
 _SAMPLED_PATCHES = 64
 _SEARCH_ROWS = 2048
+_CLUSTERS = 64
+_LISTED_SHARE = 0.1
 _HOT_PATCH_BUDGET = 4000
 """Of all calibration images together."""
 _HOT_PATCHES = (8, 32)
@@ -69,10 +72,12 @@ class PatchSearch(Signal):
         if not spaces:
             return []
         size = PRESETS[context.config.preset].bank
-        half_precision = context.config.precision == "float16"
+        precision = context.config.precision
         bank = BankConfig(
-            size=size.patches, components=size.components, nearest=size.nearest, half_precision=half_precision
+            size=size.patches, components=size.components, nearest=size.nearest, half_precision=precision == "float16"
         )
+        if precision == "int8":  # the others promise more exactness, or are for a GPU
+            bank.index = IndexConfig(clusters=_CLUSTERS, list_length=round(_LISTED_SHARE * size.patches))
         config = PatchSearchConfig(
             spaces=spaces,
             banks=[bank] * len(spaces),
