@@ -76,6 +76,11 @@ def _pooled(ranges: list[_Range]) -> _Range:
     return _Range(low, np.maximum(highs.max(0), mean + reach), mean, ranks[0])
 
 
+def _weight_steps(weight: np.ndarray) -> np.ndarray:
+    """One for each output of a convolution."""
+    return np.abs(weight).max(tuple(range(1, weight.ndim)), keepdims=True).clip(min=1e-12) / _WEIGHT_LEVELS
+
+
 class _Rewriter:
     """Copies nodes in order. A rounding is written as a pair of nodes, which a runtime fuses into its neighbours."""
 
@@ -94,11 +99,19 @@ class _Rewriter:
         self.nodes.append(node)
 
     def convolution(self, node: onnx.NodeProto) -> None:
-        if (name := node.input[0]) not in self._convolved:
-            low, high = min(0, self._ranges[name].low.min()), max(1e-6, self._ranges[name].high.max())
-            step = _HEADROOM * (high - low) / 255
+        name = node.input[0]
+        low = min(0, self._ranges[name].low.min())
+        high = max(1e-6, self._ranges[name].high.max())
+        step = _HEADROOM * (high - low) / 255
+        if name not in self._convolved:
             self._convolved[name] = self._rounded(name, step, round(-_HEADROOM * low / step))
-        node.input[0], node.input[1] = self._convolved[name], self._levels(self._constants[node.input[1]], axis=0)[0]
+        weight = self._constants[node.input[1]]
+        node.input[0] = self._convolved[name]
+        node.input[1], _ = self._levels(weight)
+        if len(node.input) > 2 and node.input[2] in self._constants:
+            # ONNX Runtime would round it so, and OpenVINO would not, so an export would give other scores.
+            product_steps = step * _weight_steps(weight).ravel()
+            node.input[2] = self._constant(np.round(self._constants[node.input[2]] / product_steps) * product_steps)
         self.nodes.append(node)
 
     def dense(self, node: onnx.NodeProto, readers: list[np.ndarray]) -> None:
@@ -119,7 +132,7 @@ class _Rewriter:
             pixels = self._node("Transpose", levels, perm=[0, 3, 1, 2])
             self._smoothed[name] = pixels, low, scale
         levels, low, scale = self._smoothed[name]
-        weight, values = self._levels((scale * self._constants[node.input[1]].T)[..., None, None], axis=0)
+        weight, values = self._levels((scale * self._constants[node.input[1]].T)[..., None, None])
         exact_at_mean = mean.astype(float) @ self._constants[node.input[1]]
         bias = self._constant(exact_at_mean - values[..., 0, 0] @ ((mean - low) / scale).astype(float))
         product = self._node("Transpose", self._node("Conv", levels, weight, bias), perm=[0, 2, 3, 1])
@@ -139,13 +152,12 @@ class _Rewriter:
         grid = self._constant(np.array(step)), self._constant(np.array(zero), np.uint8)
         return self._node("DequantizeLinear", self._node("QuantizeLinear", name, *grid), *grid)
 
-    def _levels(self, weight: np.ndarray, axis: int) -> tuple[str, np.ndarray]:
-        """With a step for each output. Also gives the values that the levels stand for."""
-        others = tuple(np.delete(np.arange(weight.ndim), axis))
-        steps = np.abs(weight).max(others, keepdims=True).clip(min=1e-12) / _WEIGHT_LEVELS
+    def _levels(self, weight: np.ndarray) -> tuple[str, np.ndarray]:
+        """Also gives the values that the levels stand for."""
+        steps = _weight_steps(weight)
         levels, zeros = np.round(weight / steps), self._constant(np.zeros(steps.size), np.int8)
         parts = self._constant(levels, np.int8), self._constant(steps.ravel()), zeros
-        return self._node("DequantizeLinear", *parts, axis=axis), levels * steps
+        return self._node("DequantizeLinear", *parts, axis=0), levels * steps
 
     def _constant(self, values: np.ndarray, kind: type = np.float32) -> str:
         self._constants[name := f"int8_constant_{len(self._constants)}"] = values.astype(kind)

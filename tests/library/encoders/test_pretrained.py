@@ -91,6 +91,18 @@ def test_a_quantised_graph_is_near_its_network_and_no_pair_of_its_products_overf
     assert all(2 * 255 * np.abs(each).max() < 2**15 for each in weights)
 
 
+def test_openvino_and_onnx_runtime_agree_on_a_quantised_graph():
+    torch.manual_seed(0)
+    layers = [layer for inputs in (3, 16, 16) for layer in (torch.nn.Conv2d(inputs, 16, 3), torch.nn.ReLU())]
+    network = torch.nn.Sequential(*layers).requires_grad_(False)
+    *images, new = torch.rand(9, 1, 3, 24, 24).numpy()
+    graph = quantised(graphs.exported(network, [torch.tensor(new)]), images)
+    session = graphs.onnx_session(graph)
+    (exported,) = session.run(None, {session.get_inputs()[0].name: new})
+    (own,) = graphs.Graph(graph)(new)
+    assert np.median(np.abs(exported - own)[own > 0]) < 1e-6  # a stray value may round the other way
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
 def test_a_precision_belongs_to_the_detector_and_serves_on_hardware_that_lacks_it(oodflow, tmp_path, precision):
