@@ -91,16 +91,17 @@ def test_a_quantised_graph_is_near_its_network_and_no_pair_of_its_products_overf
     assert all(2 * 255 * np.abs(each).max() < 2**15 for each in weights)
 
 
-def test_openvino_and_onnx_runtime_agree_on_a_quantised_graph():
+def test_a_quantised_bias_is_whole_steps_of_its_products_so_that_no_runtime_rounds_it():
     torch.manual_seed(0)
-    layers = [layer for inputs in (3, 16, 16) for layer in (torch.nn.Conv2d(inputs, 16, 3), torch.nn.ReLU())]
-    network = torch.nn.Sequential(*layers).requires_grad_(False)
-    *images, new = torch.rand(9, 1, 3, 24, 24).numpy()
-    graph = quantised(graphs.exported(network, [torch.tensor(new)]), images)
-    session = graphs.onnx_session(graph)
-    (exported,) = session.run(None, {session.get_inputs()[0].name: new})
-    (own,) = graphs.Graph(graph)(new)
-    assert np.median(np.abs(exported - own)[own > 0]) < 1e-6  # a stray value may round the other way
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 3), torch.nn.ReLU(), torch.nn.Conv2d(16, 16, 3))
+    images = torch.rand(8, 1, 3, 12, 12)
+    graph = onnx.load_from_string(quantised(graphs.exported(network, [images[0]]), images.numpy())).graph
+    constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    steps = {node.output[0]: constants[node.input[1]] for node in graph.node if node.op_type == "DequantizeLinear"}
+    pixels, weight, bias = graph.node[-1].input
+    levels = constants[bias] / (steps[pixels] * steps[weight])
+    assert levels == pytest.approx(levels.round(), abs=0.01)
+    assert constants[bias] == pytest.approx(network[-1].bias.tolist(), abs=1e-5)
 
 
 @pytest.mark.slow
