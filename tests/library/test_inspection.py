@@ -30,7 +30,8 @@ def test_the_default_detector_boxes_a_small_defect_and_scores_the_same_however_i
 
 
 @pytest.mark.slow
-def test_the_thorough_preset_boxes_a_small_defect_at_its_own_resolution():
+def test_the_thorough_preset_boxes_a_small_defect_at_its_own_resolution(monkeypatch):
+    monkeypatch.setattr("oodflow.fitting.planted._IMAGES", 1)  # they only feed the summary, and take half of this fit
     detector = Detector.fit(plates(12), preset="thorough", tolerance="none", epochs=1)
     good, bad = detector.score([GOOD[1], BAD])
 
